@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+# The editable install rebuilds changed kernels on import, and looks for its tools on the PATH.
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test lint
+
+demo: .venv/built
+	$(BIN)/python benchmarks/demo.py $(DATA)
+
+test: .venv/test
+	$(BIN)/pytest
+
+lint: .venv/lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint sklearn_asvrg/_kernels/*.pyx sklearn_asvrg/_kernels/*.pxd
+	$(BIN)/mypy
+
+.venv/built: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/pip install --quiet --group build
+	$(BIN)/pip install --quiet --no-build-isolation --editable .
+	touch $@
+
+.venv/test .venv/lint: .venv/%: .venv/built
+	$(BIN)/pip install --quiet --group $*
+	touch $@

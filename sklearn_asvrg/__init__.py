@@ -1,0 +1,1 @@
+"""Fast logistic regression and multilayer perceptrons for scikit-learn."""

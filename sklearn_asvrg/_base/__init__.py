@@ -1,0 +1,1 @@
+"""What the estimators share: checks of input and parameters, labels, and reporting."""

@@ -1,0 +1,56 @@
+"""A fit's progress, as `history_`, as printed lines and as scikit-learn's callbacks."""
+
+from collections.abc import Callable, Mapping
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from .estimator import Estimator
+
+SECONDS_BETWEEN_LINES = 0.5
+
+
+class Reporter:
+    """Follows one fit of at most `max_steps` steps. Its clock starts when it is made."""
+
+    def __init__(
+        self, estimator: Estimator, X: Any, y: Any, sample_weight: Any, max_steps: int | None
+    ) -> None:
+        self.start, self.printed_at = perf_counter(), -np.inf
+        self.verbose = estimator.verbose
+        self.entries: list[dict[str, Any]] = []
+        metadata = None if sample_weight is None else {"sample_weight": sample_weight}
+        self.task = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
+        self.context = estimator._init_callback_context(max_subtasks=max_steps)
+        self.context.call_on_fit_task_begin(**self.task)
+
+    def step(self, entry: Mapping[str, Any], attributes: Callable[[], dict[str, Any]]) -> bool:
+        """Record a row of `history_`, and return whether a callback asks the fit to stop.
+
+        `attributes` gives the fitted attributes at this step, if a callback wants them.
+        """
+        seconds = perf_counter() - self.start
+        self.entries.append({**entry, "seconds": seconds})
+        if self.verbose > 1 or (self.verbose and seconds > self.printed_at + SECONDS_BETWEEN_LINES):
+            self._print_last()
+        context = self.context.subcontext(task_name="iteration")
+        context.call_on_fit_task_begin(**self.task)
+        return context.call_on_fit_task_end(**self.task, reconstruction_attributes=attributes)
+
+    def finish(self) -> dict[str, np.ndarray]:
+        """Return `history_`. Call it once the other fitted attributes are set."""
+        if self.verbose and self.entries and self.entries[-1]["seconds"] > self.printed_at:
+            self._print_last()
+        self.context.call_on_fit_task_end(**self.task, reconstruction_attributes={})
+        names = dict.fromkeys(name for entry in self.entries for name in entry)
+        return {name: np.array([row.get(name, np.nan) for row in self.entries]) for name in names}
+
+    def _print_last(self) -> None:
+        entry = self.entries[-1]
+        self.printed_at = entry["seconds"]
+        cells = (
+            f"{name} {value:.7g}" if isinstance(value, float) else f"{name} {value}"
+            for name, value in entry.items()
+        )
+        print(f"[{self.context.estimator_name}] {len(self.entries)}:", ", ".join(cells), flush=True)

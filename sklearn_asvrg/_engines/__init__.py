@@ -1,0 +1,1 @@
+"""Where the rows live, and how sums over them are formed."""

@@ -1,0 +1,1 @@
+"""Compiled loops over arrays. A kernel trusts its arguments and does bounded work."""

@@ -1,0 +1,22 @@
+/* The OpenMP runtime, or a serial stand-in where the compiler has none. */
+#ifndef SKLEARN_ASVRG_OPENMP_H
+#define SKLEARN_ASVRG_OPENMP_H
+
+#ifdef _OPENMP
+#include <omp.h>
+#define OPENMP_VERSION _OPENMP
+#else
+#define OPENMP_VERSION 0
+#define omp_get_max_threads() 1
+#define omp_get_thread_limit() 1
+#define omp_get_thread_num() 0
+#endif
+
+/* libgomp's idle threads do not survive a fork, and the child would wait for them for ever. */
+#if defined(_OPENMP) && defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 9
+#define release_idle_threads() ((void)omp_pause_resource_all(omp_pause_soft))
+#else
+#define release_idle_threads() ((void)0)
+#endif
+
+#endif

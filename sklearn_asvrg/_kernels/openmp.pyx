@@ -1,0 +1,28 @@
+"""What the OpenMP runtime and the processor offer."""
+
+from .simd cimport instruction_set
+
+
+def version():
+    """Return the year and month of the OpenMP standard that was compiled in, or 0 for none."""
+    return OPENMP_VERSION
+
+
+def max_threads():
+    """Return the size of a team when the user asks for no other."""
+    return omp_get_max_threads()
+
+
+def thread_limit():
+    """Return the size that no team exceeds."""
+    return omp_get_thread_limit()
+
+
+def release_threads():
+    """End the calling thread's idle team. The next kernel starts a new one."""
+    release_idle_threads()
+
+
+def vector_instructions():
+    """Return the name of the instruction set that the kernels use on this processor."""
+    return instruction_set().decode()

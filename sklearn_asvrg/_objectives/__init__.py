@@ -1,0 +1,1 @@
+"""One worker's rows and caches: loss, gradient and curvature."""
