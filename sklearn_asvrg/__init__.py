@@ -1,1 +1,5 @@
 """Fast logistic regression and multilayer perceptrons for scikit-learn."""
+
+from .linear_model import LogisticRegressionCommDir
+
+__all__ = ["LogisticRegressionCommDir"]

@@ -13,12 +13,33 @@ cython_args = [
   '-Xinitializedcheck=' + checks,
   '-Xwraparound=False',
   '-Xcdivision=True',
+  '--shared=sklearn_asvrg._kernels._cython',
 ]
+libm = compiler.find_library('m', required: false)
+
+# Cython's memoryview code is built once, not into every kernel, which halves the build's time.
+python.extension_module(
+  '_cython',
+  custom_target(
+    output: '_cython.c',
+    command: [meson.get_compiler('cython').cmd_array(), '-3', '--generate-shared=@OUTPUT@'],
+  ),
+  install: true,
+  subdir: 'sklearn_asvrg/_kernels',
+)
 
 kernels = [
   'checks',
+  'dense',
+  'dual',
+  'logistic',
   'openmp',
+  'preconditioning',
+  'probabilities',
   'rows',
+  'sparse',
+  'sparse_rows',
+  'vectors',
 ]
 
 python.install_sources('__init__.py', 'threads.py', subdir: 'sklearn_asvrg/_kernels')
@@ -28,7 +49,7 @@ foreach name : kernels
     name + '.pyx',
     c_args: c_args,
     cython_args: cython_args,
-    dependencies: [openmp, compiler.find_library('m', required: false)],
+    dependencies: [openmp, libm],
     install: true,
     subdir: 'sklearn_asvrg/_kernels',
   )

@@ -40,4 +40,11 @@ DEFINE_DOT(dot_doubles, double, double)
 DEFINE_DOT(dot_floats, float, float)
 DEFINE_DOT(dot_mixed, float, double)
 
+static inline double sum_doubles(const double *a, int64_t n) {
+    double sum = 0;
+    SIMD_SUM
+    for (int64_t i = 0; i < n; i++) sum += a[i];
+    return sum;
+}
+
 #endif

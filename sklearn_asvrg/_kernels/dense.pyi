@@ -1,0 +1,15 @@
+import numpy as np
+
+def product(X: np.ndarray, weights: np.ndarray, out: np.ndarray, n_threads: int) -> None: ...
+def transposed_product(
+    X: np.ndarray, factors: np.ndarray, origin: np.ndarray | None, out: np.ndarray, n_threads: int
+) -> None: ...
+def gram(
+    X: np.ndarray,
+    weights: np.ndarray,
+    least: np.ndarray,
+    columns: np.ndarray,
+    origin: np.ndarray,
+    out: np.ndarray,
+    n_threads: int,
+) -> None: ...

@@ -1,0 +1,217 @@
+"""Passes over a C- or Fortran-ordered matrix with a column of ones appended.
+
+Weights are (n_columns + 1, n_outputs), the last row being the intercept, and whatever belongs to
+rows is (n_outputs, n_rows). BLAS gets a tile of rows at a time, in float64, and must be serial.
+"""
+
+import numpy as np
+
+from cython cimport floating
+from cython.parallel cimport prange
+from libc.math cimport sqrt
+from libc.stdint cimport int64_t
+from scipy.linalg.cython_blas cimport dgemm, dgemv, dsyrk
+
+from .simd cimport sum_doubles, vectorised
+from .tasks cimport sampled_weight, task_start
+
+cdef enum:
+    TILE_VALUES = 1 << 15  # stays in a core's second-level cache
+    COLUMN_RUN = 512  # the shortest stretch of a column that streams well from memory
+    GRAM_ROWS = 192  # enough for dsyrk to reach its rate
+
+
+cdef struct Tile:
+    double* values
+    int n_rows
+    int n_columns
+    int stride
+    bint by_rows
+
+
+cdef inline bint by_rows(const floating[:, :] X) noexcept nogil:
+    return X.shape[1] == 1 or (X.strides[1] == sizeof(floating) and X.shape[0] > 0)
+
+
+cdef int64_t tile_rows(const floating[:, :] X) noexcept:
+    cdef int64_t rows = max(TILE_VALUES // X.shape[1] // 8 * 8, 8)
+    if not by_rows(X):
+        rows = max(rows, min(<int64_t> COLUMN_RUN, 16 * rows))
+    return max(1, min(rows, X.shape[0]))
+
+
+cdef vectorised convert(
+    const floating* source, int64_t stride, int64_t n_lines, int64_t length, bint lines_are_rows,
+    const double* origin, double* to,
+) noexcept nogil:
+    cdef int64_t line, k
+    cdef double value
+    for line in range(n_lines):
+        if not origin:
+            for k in range(length):
+                to[k] = source[k]
+        elif lines_are_rows:
+            for k in range(length):
+                value = source[k] - origin[k]
+                to[k] = value * value
+        else:
+            for k in range(length):
+                value = source[k] - origin[line]
+                to[k] = value * value
+        source, to = source + stride, to + length
+
+
+cdef inline Tile load(
+    const floating[:, :] X, int64_t first, int64_t n_rows, const double* origin, double* scratch
+) noexcept nogil:
+    """Some rows, in place if they can be, or their squared distances from `origin`."""
+    cdef Tile tile = Tile(<double*> &X[first, 0], n_rows, X.shape[1], 0, by_rows(X))
+    cdef int64_t stride = X.shape[1] if tile.by_rows else X.shape[0]
+    tile.stride = stride
+    if floating is float or origin:
+        tile.values, tile.stride = scratch, tile.n_columns if tile.by_rows else n_rows
+        convert(
+            &X[first, 0], stride, n_rows if tile.by_rows else tile.n_columns, tile.stride,
+            tile.by_rows, origin, scratch,
+        )
+    return tile
+
+
+cdef void multiply_vector(
+    Tile tile, bint transposed, const double* vector, double* out
+) noexcept nogil:
+    cdef int step = 1
+    cdef double one = 1
+    dgemv(
+        "T" if tile.by_rows != transposed else "N",
+        &tile.n_columns if tile.by_rows else &tile.n_rows,
+        &tile.n_rows if tile.by_rows else &tile.n_columns,
+        &one, tile.values, &tile.stride, <double*> vector, &step, &one, out, &step,
+    )
+
+
+cdef void multiply(
+    Tile tile, const double* weights, int n_outputs, double* out, int n_rows
+) noexcept nogil:
+    cdef double one = 1
+    cdef int64_t output, i
+    for output in range(n_outputs):
+        for i in range(tile.n_rows):
+            out[output * n_rows + i] = weights[<int64_t> tile.n_columns * n_outputs + output]
+    if n_outputs == 1:
+        multiply_vector(tile, False, weights, out)
+    else:
+        dgemm(
+            "T" if tile.by_rows else "N", "T", &tile.n_rows, &n_outputs, &tile.n_columns, &one,
+            tile.values, &tile.stride, <double*> weights, &n_outputs, &one, out, &n_rows,
+        )
+
+
+def product(const floating[:, :] X, const double[:, ::1] weights, double[:, ::1] out, int n_threads):
+    """out = (X W + intercepts)'"""
+    cdef int64_t task, first, last, n = X.shape[0], height = tile_rows(X)
+    cdef double[:, ::1] scratch = np.empty((n_threads, height * X.shape[1]))
+    for task in prange(n_threads, nogil=True, num_threads=n_threads):
+        first, last = task_start(n, task, n_threads), task_start(n, task + 1, n_threads)
+        while first < last:
+            multiply(
+                load(X, first, min(height, last - first), NULL, &scratch[task, 0]),
+                &weights[0, 0], weights.shape[1], &out[0, first], n,
+            )
+            first = first + height
+
+
+cdef vectorised multiply_transposed(
+    Tile tile, const double* factors, int n_rows, int n_outputs, double* sums
+) noexcept nogil:
+    """Add to `sums`, which is (n_outputs, n_columns + 1)."""
+    cdef double one = 1
+    cdef int stride = tile.n_columns + 1
+    cdef int64_t output
+    for output in range(n_outputs):
+        sums[output * stride + tile.n_columns] += sum_doubles(
+            factors + output * n_rows, tile.n_rows
+        )
+    if n_outputs == 1:
+        multiply_vector(tile, True, factors, sums)
+    else:
+        dgemm(
+            "N" if tile.by_rows else "T", "N", &tile.n_columns, &n_outputs, &tile.n_rows, &one,
+            tile.values, &tile.stride, <double*> factors, &n_rows, &one, sums, &stride,
+        )
+
+
+def transposed_product(
+    const floating[:, :] X, const double[:, ::1] factors, const double[::1] origin,
+    double[:, ::1] out, int n_threads,
+):
+    """out = (factors X)'. With an `origin`, X stands for its squared distances from there."""
+    cdef int64_t task, first, last, j, output, n = X.shape[0], height = tile_rows(X)
+    cdef int n_groups = max(1, min(n_threads, n // out.shape[1]))  # their sums are smaller than X
+    cdef const double* centre = NULL if origin is None else <double*> &origin[0]
+    cdef double[:, ::1] scratch = np.empty((n_groups, height * X.shape[1]))
+    cdef double[:, :, ::1] sums = np.zeros((n_groups + 1, out.shape[1], out.shape[0]))
+    for task in prange(n_groups, nogil=True, num_threads=n_threads):
+        first, last = task_start(n, task, n_groups), task_start(n, task + 1, n_groups)
+        while first < last:
+            multiply_transposed(
+                load(X, first, min(height, last - first), centre, &scratch[task, 0]),
+                &factors[0, first], n, out.shape[1], &sums[task, 0, 0],
+            )
+            first = first + height
+    for j in prange(out.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
+        for output in range(out.shape[1]):
+            out[j, output] = sums[0, output, j]
+            for task in range(1, n_groups):
+                out[j, output] += sums[task, output, j]
+
+
+cdef vectorised add_pairs(
+    const floating[:, :] X, const double* weights, double least, const int64_t* columns,
+    const double* origin, int size, int64_t first, int64_t last, double* out, double* tile,
+) noexcept nogil:
+    cdef int64_t rows[GRAM_ROWS]
+    cdef double roots[GRAM_ROWS]
+    cdef double one = 1
+    cdef int n, stride = size if by_rows(X) else GRAM_ROWS
+    cdef int64_t a, b
+    cdef const floating* line
+    while first < last:
+        n = 0
+        while n < GRAM_ROWS and first < last:
+            rows[n], roots[n] = first, sqrt(sampled_weight(weights[first], least, first))
+            n, first = n + (roots[n] > 0), first + 1
+        if by_rows(X):
+            for a in range(n):
+                line = &X[rows[a], 0]
+                for b in range(size - 1):
+                    tile[a * stride + b] = roots[a] * (line[columns[b]] - origin[b])
+                tile[a * stride + size - 1] = roots[a]
+        else:
+            for b in range(size - 1):
+                line = &X[0, columns[b]]
+                for a in range(n):
+                    tile[b * stride + a] = roots[a] * (line[rows[a]] - origin[b])
+            for a in range(n):
+                tile[(size - 1) * stride + a] = roots[a]
+        dsyrk("U", "N" if by_rows(X) else "T", &size, &n, &one, tile, &stride, &one, out, &size)
+
+
+def gram(
+    const floating[:, :] X, const double[:, ::1] weights, const double[::1] least,
+    const int64_t[::1] columns, const double[::1] origin, double[:, :, :, ::1] out, int n_threads,
+):
+    """Add to the lower triangles of out[group, output] the weighted products of pairs of columns.
+
+    The block is `columns`, measured from origin[place], and then the column of ones. Rows lighter
+    than least[output] are sampled.
+    """
+    cdef int64_t task, group, output, n = X.shape[0], n_groups = out.shape[0]
+    cdef double[:, ::1] tiles = np.empty((n_groups * out.shape[1], GRAM_ROWS * out.shape[2]))
+    for task in prange(tiles.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
+        group, output = task % n_groups, task // n_groups
+        add_pairs(
+            X, &weights[output, 0], least[output], &columns[0], &origin[0], out.shape[2],
+            task_start(n, group, n_groups), task_start(n, group + 1, n_groups),
+            &out[group, output, 0, 0], &tiles[task, 0],
+        )

@@ -1,0 +1,27 @@
+import numpy as np
+
+def centre_squares(
+    squares: np.ndarray, means: np.ndarray, origin: np.ndarray, totals: np.ndarray, n_threads: int
+) -> None: ...
+def factor_blocks(
+    blocks: np.ndarray, offsets: np.ndarray, variances: np.ndarray, ridge: float, n_threads: int
+) -> np.ndarray: ...
+def solve_blocks(
+    factors: np.ndarray,
+    scales: np.ndarray,
+    columns: np.ndarray,
+    gradient: np.ndarray,
+    means: np.ndarray,
+    n_threads: int,
+) -> np.ndarray: ...
+def precondition(
+    gradient: np.ndarray,
+    means: np.ndarray,
+    variances: np.ndarray,
+    ridge: float,
+    columns: np.ndarray,
+    solved: np.ndarray,
+    out: np.ndarray,
+    n_threads: int,
+) -> float: ...
+def solve_independent(matrix: np.ndarray, target: np.ndarray) -> np.ndarray: ...

@@ -1,0 +1,3 @@
+import numpy as np
+
+def probabilities(margins: np.ndarray, n_threads: int) -> np.ndarray: ...

@@ -1,0 +1,126 @@
+/* The inner loops over one row of a CSR matrix. They branch on its types once, outside the loop. */
+#ifndef SKLEARN_ASVRG_SPARSE_ROW_H
+#define SKLEARN_ASVRG_SPARSE_ROW_H
+
+#include <stdint.h>
+
+/* Several outputs are handled this many at a time: a cache line, and a vector register. */
+#define LANES 8
+
+/* The row's values are factor * values[k]. Where they are all equal, as in one-hot data, `values`
+   is NULL and stands for ones, which saves reading most of the matrix. */
+typedef struct {
+    const void *values, *columns;
+    int64_t length;
+    double factor;
+    int single, wide; /* float32 values; 64-bit columns */
+} Row;
+
+#define WITH_VALUES(row, LOOP)                                            \
+    if (!row.values) { LOOP(ONE) }                                        \
+    else if (row.single) { const float *x = row.values; LOOP(STORED) }    \
+    else { const double *x = row.values; LOOP(STORED) }
+#define WITH_TYPES(row, LOOP)                                             \
+    if (row.wide) { const int64_t *j = row.columns; WITH_VALUES(row, LOOP) } \
+    else { const int32_t *j = row.columns; WITH_VALUES(row, LOOP) }
+#define ONE(k) 1.0
+#define STORED(k) (double)x[k]
+
+#ifdef __GNUC__
+#define EACH_LANE _Pragma("omp simd") for (int lane = 0; lane < LANES; lane++)
+#else
+#define EACH_LANE for (int lane = 0; lane < LANES; lane++)
+#endif
+
+static inline double row_dot(Row row, const double *v) {
+    double a = 0, b = 0, c = 0, d = 0; /* independent sums hide the adder's latency */
+    int64_t k = 0;
+#define LOOP(VALUE)                       \
+    for (; k + 4 <= row.length; k += 4) { \
+        a += VALUE(k) * v[j[k]];          \
+        b += VALUE(k + 1) * v[j[k + 1]];  \
+        c += VALUE(k + 2) * v[j[k + 2]];  \
+        d += VALUE(k + 3) * v[j[k + 3]];  \
+    }                                     \
+    for (; k < row.length; k++) a += VALUE(k) * v[j[k]];
+    WITH_TYPES(row, LOOP)
+#undef LOOP
+    return row.factor * ((a + b) + (c + d));
+}
+
+/* v += scale * row */
+static inline void row_add(Row row, double scale, double *v) {
+    int64_t k = 0;
+    scale *= row.factor;
+#define LOOP(VALUE)                          \
+    for (; k + 4 <= row.length; k += 4) {    \
+        v[j[k]] += VALUE(k) * scale;         \
+        v[j[k + 1]] += VALUE(k + 1) * scale; \
+        v[j[k + 2]] += VALUE(k + 2) * scale; \
+        v[j[k + 3]] += VALUE(k + 3) * scale; \
+    }                                        \
+    for (; k < row.length; k++) v[j[k]] += VALUE(k) * scale;
+    WITH_TYPES(row, LOOP)
+#undef LOOP
+}
+
+/* The same two for a matrix v of LANES columns. */
+static inline void row_dot_lanes(Row row, const double *v, double *out) {
+    double a[LANES] = {0}, b[LANES] = {0};
+    int64_t k = 0;
+#define LOOP(VALUE)                                                              \
+    for (; k + 2 <= row.length; k += 2) {                                        \
+        EACH_LANE a[lane] += VALUE(k) * v[(int64_t)j[k] * LANES + lane];         \
+        EACH_LANE b[lane] += VALUE(k + 1) * v[(int64_t)j[k + 1] * LANES + lane]; \
+    }                                                                            \
+    if (k < row.length) { EACH_LANE a[lane] += VALUE(k) * v[(int64_t)j[k] * LANES + lane]; }
+    WITH_TYPES(row, LOOP)
+#undef LOOP
+    EACH_LANE out[lane] = row.factor * (a[lane] + b[lane]);
+}
+
+static inline void row_add_lanes(Row row, const double *scales, double *v) {
+    double a[LANES];
+    EACH_LANE a[lane] = row.factor * scales[lane];
+#define LOOP(VALUE)                                             \
+    for (int64_t k = 0; k < row.length; k++) {                  \
+        double value = VALUE(k), *to = v + (int64_t)j[k] * LANES; \
+        EACH_LANE to[lane] += value * a[lane];                  \
+    }
+    WITH_TYPES(row, LOOP)
+#undef LOOP
+}
+
+/* Copy the row out as float64 values and 64-bit columns. */
+static inline void row_copy(Row row, double *values, int64_t *columns) {
+#define LOOP(VALUE)                            \
+    for (int64_t k = 0; k < row.length; k++) { \
+        values[k] = row.factor * VALUE(k);     \
+        columns[k] = j[k];                     \
+    }
+    WITH_TYPES(row, LOOP)
+#undef LOOP
+}
+
+static inline int row_is_ordered(Row row) {
+    int falls = 0;
+#define LOOP(VALUE) for (int64_t k = 1; k < row.length; k++) falls |= j[k] <= j[k - 1];
+    if (row.wide) { const int64_t *j = row.columns; LOOP() }
+    else { const int32_t *j = row.columns; LOOP() }
+#undef LOOP
+    return !falls;
+}
+
+/* The value that all of the row's entries share, or 0 if they differ. */
+static inline double row_common_value(Row row) {
+    int differs = 0;
+    double first = 0;
+#define LOOP(VALUE)                    \
+    first = row.length ? VALUE(0) : 0; \
+    for (int64_t k = 1; k < row.length; k++) differs |= VALUE(k) != first;
+    WITH_VALUES(row, LOOP)
+#undef LOOP
+    return differs ? 0 : row.factor * first;
+}
+
+#endif

@@ -1,0 +1,76 @@
+from libc.stdint cimport int64_t
+
+from .rows cimport CSR64, Matrix, Rows, row_start
+
+
+cdef extern from "sparse_row.h" nogil:
+    enum:
+        LANES
+
+    ctypedef struct Row:
+        const void* values
+        const void* columns
+        int64_t length
+        double factor
+        int single
+        int wide
+
+    double row_dot(Row row, const double* v)
+    void row_add(Row row, double scale, double* v)
+    void row_dot_lanes(Row row, const double* v, double* out)
+    void row_add_lanes(Row row, const double* scales, double* v)
+    void row_copy(Row row, double* values, int64_t* columns)
+    bint row_is_ordered(Row row)
+    double row_common_value(Row row)
+
+
+cdef struct Surveyed:
+    Matrix matrix
+    const double* common  # each row's one value, or 0
+    int64_t longest
+    bint ordered  # columns increase along every row, so none repeats
+
+
+cdef class SparseRows(Rows):
+    cdef Surveyed surveyed
+    cdef object common
+
+
+cdef inline Row row_from(
+    const Matrix* X, int64_t start, int64_t length, double common
+) noexcept nogil:
+    cdef Row row
+    row.single, row.wide, row.length = X.single, X.layout == CSR64, length
+    row.columns = <const char*> X.columns + start * (8 if row.wide else 4)
+    if common:
+        row.values, row.factor = NULL, common
+    else:
+        row.values, row.factor = <const char*> X.values + start * (4 if X.single else 8), 1
+    return row
+
+
+cdef inline Row row_at(const Surveyed* X, int64_t i) noexcept nogil:
+    cdef int64_t start = row_start(&X.matrix, i)
+    return row_from(&X.matrix, start, row_start(&X.matrix, i + 1) - start, X.common[i])
+
+
+cdef inline Row merged_row(const Surveyed* X, int64_t i, int64_t* scratch) noexcept nogil:
+    """A writable copy of a row, with repeated columns summed, in one row of `X.scratch()`."""
+    cdef Row row = row_at(X, i)
+    cdef int64_t* columns = scratch
+    cdef double* values = <double*> (scratch + X.longest)
+    cdef int64_t* seen_at = scratch + 2 * X.longest  # may be stale, so it is verified
+    cdef int64_t k, j, length = row.length
+    row_copy(row, values, columns)
+    if not X.ordered:
+        length = 0
+        for k in range(row.length):
+            j = columns[k]
+            if seen_at[j] < length and columns[seen_at[j]] == j:
+                values[seen_at[j]] += values[k]
+            else:
+                seen_at[j], columns[length], values[length] = length, j, values[k]
+                length += 1
+    row.values, row.columns, row.length = values, columns, length
+    row.factor, row.single, row.wide = 1, False, True
+    return row

@@ -1,0 +1,9 @@
+from typing import Any
+
+import numpy as np
+
+from .rows import Rows
+
+class SparseRows(Rows):
+    def __init__(self, X: Any, n_threads: int) -> None: ...
+    def scratch(self, n_tasks: int) -> np.ndarray: ...

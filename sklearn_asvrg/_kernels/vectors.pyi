@@ -1,0 +1,23 @@
+import numpy as np
+
+def add_scaled(
+    target: np.ndarray, keep: bool, source: np.ndarray, scale: float, n_threads: int
+) -> float: ...
+def inner_products(
+    basis: np.ndarray,
+    slots: np.ndarray,
+    gradient: np.ndarray,
+    weights: np.ndarray,
+    n_penalised: int,
+    n_threads: int,
+) -> np.ndarray: ...
+def take_step(
+    basis: np.ndarray,
+    slots: np.ndarray,
+    step: np.ndarray,
+    into: int,
+    position: np.ndarray,
+    n_counted: int,
+    n_threads: int,
+) -> float: ...
+def squared_norm(vector: np.ndarray, n_threads: int) -> float: ...

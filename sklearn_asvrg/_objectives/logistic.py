@@ -1,0 +1,120 @@
+"""One worker's share of the logistic loss. The penalty is the solver's."""
+
+from typing import Any
+
+import numpy as np
+
+from .._kernels.logistic import LogisticLoss
+from .._kernels.threads import thread_count
+from .._kernels.vectors import take_step
+from .matrices import as_matrix
+
+# What the loss costs for each row and output, in multiplications.
+LOSS_WORK = 20
+
+
+class LogisticObjective:
+    """The weighted loss of some rows, at a point and within a few directions from it.
+
+    Vectors are flat (n_columns + 1, n_outputs) arrays that end with the intercepts. The margins of
+    the point and of each direction are kept, so only `move_to`, `gradient` and `add_direction`
+    pass over X. Every answer can be summed over workers.
+    """
+
+    def __init__(
+        self, X: Any, labels: np.ndarray, weights: np.ndarray, n_outputs: int, n_jobs: int | None
+    ) -> None:
+        self.n_threads = thread_count(n_jobs, n_outputs * (X.size + LOSS_WORK * len(labels)))
+        self.matrix = as_matrix(X, n_outputs, self.n_threads)
+        self.loss = LogisticLoss(labels, weights, n_outputs, self.n_threads)
+        self.n_outputs = n_outputs
+        self.directions = np.empty((0, n_outputs, len(labels)))
+        self.sums = np.empty((0, n_outputs))
+
+    def reweigh(self, weights: np.ndarray) -> None:
+        """Give the rows other weights. Call `move_to` next."""
+        self.loss.weights[:] = weights
+
+    def move_to(self, point: np.ndarray) -> float:
+        """Return the loss at a new point."""
+        point = point.reshape(-1, self.n_outputs)
+        self.matrix.product(point, self.loss.margins)
+        return self.loss.update()
+
+    def move_to_intercepts(self, intercepts: np.ndarray) -> float:
+        """The same for a point whose other weights are 0, with no pass over X."""
+        self.loss.margins[:] = intercepts[:, np.newaxis]
+        return self.loss.update()
+
+    def gradient(self) -> np.ndarray:
+        if len(self.sums) != self.matrix.n_columns + 1:
+            self.sums = self._new_sums()
+        self.matrix.transposed_product(self.loss.residuals, self.sums)
+        return self.sums.ravel()
+
+    # Within the directions. Each lives in a slot, and `step` has a length for each of `slots`.
+
+    def reserve_directions(self, n_slots: int) -> None:
+        self.directions = np.empty((n_slots, *self.loss.margins.shape))
+
+    def add_direction(self, slot: int, direction: np.ndarray) -> None:
+        self.matrix.product(direction.reshape(-1, self.n_outputs), self.directions[slot])
+
+    def curvature(self, slots: np.ndarray) -> np.ndarray:
+        """Return the Hessian's lower triangle, above a row with the slope along each direction."""
+        return self.loss.curvature(self.directions, slots)
+
+    def change(self, slots: np.ndarray, step: np.ndarray) -> float:
+        return self.loss.change(self.directions, slots, step)
+
+    def advance(self, slots: np.ndarray, step: np.ndarray, into: int) -> float:
+        """Take a step, keep it in slot `into` unless that is negative, and return the loss."""
+        margins = self.loss.margins.ravel()
+        directions = self.directions.reshape(len(self.directions), len(margins))
+        take_step(directions, slots, step, into, margins, 0, self.n_threads)
+        return self.loss.update()
+
+    # For the preconditioner. The last three weigh the rows by their second derivatives.
+
+    def column_counts(self) -> np.ndarray:
+        return self.matrix.column_counts()
+
+    def keep_columns(self, columns: np.ndarray | None) -> None:
+        self.matrix.keep_columns(columns)
+
+    def column_sums(self) -> np.ndarray:
+        """Call this first: it takes the second derivatives at the current point."""
+        self.second_derivatives = self.loss.second_derivatives()
+        self.matrix.transposed_product(self.second_derivatives, sums := self._new_sums())
+        return sums
+
+    def column_squares(self, origin: np.ndarray) -> np.ndarray:
+        self.matrix.squares(self.second_derivatives, origin, sums := self._new_sums())
+        return sums
+
+    def column_products(
+        self, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
+    ) -> np.ndarray:
+        return self.matrix.gram(self.second_derivatives, least, columns, origin)
+
+    # For telling that no optimum exists.
+
+    def rows_lighter_than(self, weight: float) -> float:
+        return float(np.count_nonzero((self.loss.weights > 0) & (self.loss.weights <= weight)))
+
+    def moved_rows(self, slot: int, far: float, near: float) -> np.ndarray:
+        """Count the rows that a direction helps by over `far`, and that it harms by over `near`.
+
+        A row that is already certain of its class is not helped.
+        """
+        loss, shifts = self.loss, self.directions[slot]
+        if self.n_outputs == 1:
+            gains = shifts * (2 * loss.labels - 1)
+        else:
+            gains = shifts[loss.labels, np.arange(len(loss.labels))] - shifts
+        counted = loss.weights > 0
+        helped = (gains > far) & (loss.probabilities > np.finfo(float).eps ** 2) & counted
+        return np.array([helped.sum(), ((gains < -near) & counted).sum()], float)
+
+    def _new_sums(self) -> np.ndarray:
+        return np.empty((self.matrix.n_columns + 1, self.n_outputs))

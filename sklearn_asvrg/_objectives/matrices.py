@@ -1,0 +1,144 @@
+"""One interface over dense and sparse X, with a column of ones appended and nothing copied.
+
+Weights are (n_columns + 1, n_outputs), the last row being the intercept. Whatever belongs to rows
+is (n_outputs, n_rows). Both are float64.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._kernels import dense, sparse
+from .._kernels.sparse_rows import SparseRows
+
+# Groups of rows for each thread where no sum depends on them, so that a slow thread takes fewer.
+GROUPS_PER_THREAD = 8
+
+
+class DenseMatrix:
+    def __init__(self, X: np.ndarray, n_outputs: int, n_threads: int) -> None:
+        self.X = np.require(X, requirements=["F" if np.isfortran(X) else "C", "A"])
+        self.n_outputs, self.n_threads = n_outputs, n_threads
+        self.n_columns, self.n_stored = X.shape[1], X.size
+
+    def column_counts(self) -> np.ndarray:
+        """Return how many rows store each column, the ones included."""
+        return np.full(self.n_columns + 1, float(len(self.X)))
+
+    def keep_columns(self, columns: np.ndarray | None) -> None:
+        """No column of a dense matrix is ever left out."""
+
+    def product(self, weights: np.ndarray, out: np.ndarray) -> None:
+        dense.product(self.X, weights, out, self.n_threads)
+
+    def transposed_product(self, factors: np.ndarray, out: np.ndarray) -> None:
+        dense.transposed_product(self.X, factors, None, out, self.n_threads)
+
+    def squares(self, factors: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
+        """The transposed product of the stored values' squared distances from `origin`."""
+        dense.transposed_product(self.X, factors, origin, out, self.n_threads)
+
+    def gram(
+        self, factors: np.ndarray, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
+    ) -> np.ndarray:
+        """Return lower triangles of weighted products among `columns` and the ones.
+
+        Stored values are measured from `origin`. Rows with a factor below `least` are sampled.
+        """
+        parts = _gram_parts(self, len(columns))
+        dense.gram(self.X, factors, least, columns, origin, parts, self.n_threads)
+        return _add_up(parts)
+
+
+class SparseMatrix:
+    """The same for CSR. Its weights can leave out the columns that no row uses."""
+
+    def __init__(self, X: Any, n_outputs: int, n_threads: int) -> None:
+        self.rows = SparseRows(X, n_threads)
+        self.n_outputs, self.n_threads = n_outputs, n_threads
+        self.n_columns, self.n_stored = X.shape[1], self.rows.n_stored
+        self.kept: np.ndarray | None = None
+
+        width = 1 if n_outputs == 1 else sparse.WIDTH
+        packed = (-(-n_outputs // width), X.shape[1], width)
+        # Each group of rows sums into its own buffer. Beyond two, they must not outgrow X.
+        self.n_groups = int(min(n_threads, max(2, self.n_stored // np.prod(packed, dtype=float))))
+        self.groups = _split_rows(X.indptr, self.n_groups)
+        self.fine_groups = _split_rows(X.indptr, GROUPS_PER_THREAD * n_threads)
+        self.packed, self.buffers = np.zeros(packed), np.zeros((self.n_groups, *packed))
+
+    def column_counts(self) -> np.ndarray:
+        counts = np.empty((self.rows.shape[1] + 1, 1))
+        self._scatter(np.ones((1, self.rows.shape[0])), 0, None, None, counts)
+        return counts[:, 0]
+
+    def keep_columns(self, columns: np.ndarray | None) -> None:
+        """From now on weights stand for these columns, or for all. No row may use another."""
+        self.kept = columns
+        self.n_columns = self.rows.shape[1] if columns is None else len(columns)
+
+    def product(self, weights: np.ndarray, out: np.ndarray) -> None:
+        packed = weights[np.newaxis, :-1]
+        if self.kept is not None or self.n_outputs > 1:
+            sparse.pack(weights, self.kept, packed := self.packed, self.n_threads)
+        sparse.product(self.rows, packed, weights[-1], self.fine_groups, out, self.n_threads)
+
+    def transposed_product(self, factors: np.ndarray, out: np.ndarray) -> None:
+        self._scatter(factors, 1, None, self.kept, out)
+
+    def squares(self, factors: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
+        everywhere = None
+        if origin.any():
+            everywhere = np.zeros(self.rows.shape[1])
+            everywhere[slice(None) if self.kept is None else self.kept] = origin
+        self._scatter(factors, 2, everywhere, self.kept, out)
+
+    def gram(
+        self, factors: np.ndarray, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
+    ) -> np.ndarray:
+        positions = np.full(self.rows.shape[1], len(columns), np.int32)
+        positions[columns if self.kept is None else self.kept[columns]] = np.arange(len(columns))
+        parts = _gram_parts(self, len(columns))
+        origin = np.append(origin, 0)
+        sparse.gram(self.rows, factors, least, positions, origin, parts, self.n_threads)
+        return _add_up(parts)
+
+    def _scatter(
+        self,
+        factors: np.ndarray,
+        power: int,
+        origin: np.ndarray | None,
+        kept: np.ndarray | None,
+        out: np.ndarray,
+    ) -> None:
+        sparse.transposed_product(
+            self.rows, factors, power, origin, kept, self.groups, self.buffers, out, self.n_threads
+        )
+
+
+Matrix = DenseMatrix | SparseMatrix
+
+
+def as_matrix(X: Any, n_outputs: int, n_threads: int) -> Matrix:
+    return (SparseMatrix if sp.issparse(X) else DenseMatrix)(X, n_outputs, n_threads)
+
+
+def _split_rows(starts: np.ndarray, n_groups: int) -> np.ndarray:
+    """Return the bounds of groups of rows that hold about as many values each."""
+    shares = np.arange(n_groups + 1) * int(starts[-1]) // n_groups
+    bounds = np.searchsorted(starts, shares.astype(starts.dtype)).astype(np.int64)
+    bounds[-1] = len(starts) - 1
+    return bounds
+
+
+def _gram_parts(matrix: Matrix, n_columns: int) -> np.ndarray:
+    """Return zeros for each group of rows. Beyond one group, they must not outgrow X."""
+    shape = (matrix.n_outputs, n_columns + 1, n_columns + 1)
+    wanted = -(-matrix.n_threads // matrix.n_outputs)
+    affordable = matrix.n_stored // (shape[0] * shape[1] * shape[2])
+    return np.zeros((max(1, min(wanted, affordable)), *shape))
+
+
+def _add_up(parts: np.ndarray) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else parts.sum(axis=0)

@@ -1,0 +1,88 @@
+"""A first stage for two classes on wide sparse rows: accelerated dual coordinate ascent.
+
+Plain ascent needs about as many epochs as the rows are stiff, C * ||x||^2 * share * (1 - share).
+A proximal term on the weights softens them, and its centre runs ahead of the weights with
+momentum, moving once an epoch.
+"""
+
+from collections.abc import Generator
+
+import numpy as np
+
+from .._kernels.dual import recentre
+from .._objectives.dual import LogisticDual
+from .progress import Progress, Stopping
+
+# The proximal term's weight, over the rows' stiffness. The ascent within it and the moves of its
+# centre then converge at about the same rate.
+PROXIMITY = 0.5
+# One epoch solves the inner problem so roughly that more momentum amplifies its noise. With the
+# momentum held there, the two rates balance at this multiple of the stiffness's square root.
+MAX_MOMENTUM, ROOT_PROXIMITY = 0.6, 2.6
+# The intercept's share of a row's stiffness.
+INTERCEPT_SHARE = 0.03
+# The stage gives up when its gap has not halved in this many epochs.
+PATIENCE = 20
+
+
+def dual_stage(
+    dual: LogisticDual, point: np.ndarray, warm: bool, stopping: Stopping
+) -> Generator[Progress, None, bool]:
+    """Improve `point` in place, and raise `stopping.floor`. Return whether the gap is within tol.
+
+    If `warm` the objective stands at `point`. Otherwise only the point's intercept is not 0.
+    """
+    ascent, gaps, caution = _Ascent(dual, point, warm), [np.inf], 1.0
+    while True:
+        gap, scale = ascent.epoch()
+        # The estimate is from mid-epoch, and a proof costs passes: try one when it should succeed.
+        expected = gap * min(1, gap / gaps[-1] if len(gaps) > 1 else 1) / scale
+        gaps.append(gap)
+        value, proven = np.nan, np.nan
+        if caution * expected <= stopping.tol:
+            value = dual.primal_value(point)
+            stopping.floor = max(stopping.floor, dual.floor())
+            proven = max(value - stopping.floor, 0) / value
+            caution = proven / expected
+        yield Progress("dual", value, np.nan, proven, dual.passes, lambda: point)
+        if proven <= stopping.tol:
+            return True
+        if len(gaps) > PATIENCE + 1 and not min(gaps[-PATIENCE:]) < min(gaps[:-PATIENCE]) / 2:
+            return False
+
+
+class _Ascent:
+    """`point` holds the last epoch's weights, and `weights` those that the next starts from."""
+
+    def __init__(self, dual: LogisticDual, point: np.ndarray, warm: bool) -> None:
+        self.dual, self.point = dual, point
+        self.weights, self.centre = np.zeros(len(point)), np.zeros(len(point) - 1)
+        self.weights[-1], self.pull = point[-1], _pull(dual.first_stiffness)
+        if warm:
+            own = dual.start_from(point)
+            self.pull, self.centre[:] = _pull(dual.totals.mean_stiffness), point[:-1]
+            self.weights[:-1] = self.centre + self.pull * (own[:-1] - self.centre)
+
+    def epoch(self) -> tuple[float, float]:
+        """Return estimates of the duality gap and of the objective, in the dual's units."""
+        dual, weights, point, before = self.dual, self.weights, self.point, self.dual.totals
+        # The intercept has no penalty, only a proximal term, so nothing holds it in the limit.
+        intercept_pull = INTERCEPT_SHARE * (self.pull * dual.mean_norm + 4 / dual.mean_cost)
+        intercept_pull *= dual.fit_intercept
+        weights[-1] += intercept_pull * (before.positive - before.negative)
+        dual.epoch(weights, self.pull, intercept_pull)
+
+        pull = _pull(dual.totals.mean_stiffness)
+        momentum = min((1 - pull**0.5) / (1 + pull**0.5), MAX_MOMENTUM) * (dual.n_epochs > 1)
+        norm, distance = recentre(
+            weights[:-1], self.centre, point[:-1], self.pull, pull, momentum, dual.n_threads
+        )
+        point[-1], weights[-1] = weights[-1], weights[-1] + momentum * (weights[-1] - point[-1])
+        self.pull = pull
+        gap = abs(dual.totals.lagrangian - before.entropy) + distance / 2 + 1e-300
+        return gap, max(dual.totals.entropy - norm / 2, 0) + gap
+
+
+def _pull(stiffness: float) -> float:
+    """Return 1 / (1 + the proximal term's weight)."""
+    return 1 / min(1 + PROXIMITY * stiffness, max(ROOT_PROXIMITY * stiffness**0.5, 2))

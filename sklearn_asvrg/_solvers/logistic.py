@@ -1,0 +1,156 @@
+"""Logistic regression by L-CommDir: the start, the route, and the case of no optimum.
+
+The solvers minimise loss + ||W||^2 / (2 C), which is defined for an infinite C too.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from .._engines.local import Engine, LocalEngine
+from .._kernels.threads import thread_count
+from .._objectives.dual import LogisticDual
+from .._objectives.matrices import SparseMatrix
+from .commdir import Directions, commdir
+from .directions import PlainGradient, kept_directions
+from .dual_stage import dual_stage
+from .preconditioner import MAX_BLOCK, Preconditioner
+from .progress import Progress, Stopping
+from .subspace import Subspace
+
+# Leaving out unused columns adds a gather to every pass, so it has to save this share of them.
+MIN_UNUSED_SHARE = 0.25
+# Stiffer rows than this come from unscaled columns, which only the preconditioner mends.
+MAX_STIFFNESS = 1e6
+# The dual stage is serial. L-CommDir needs more passes, the more so on stiff rows, and is expected
+# to win from this many threads times the fourth root of the stiffness.
+BREAK_EVEN_THREADS = 10
+# Without a penalty, a last step that moves some margins this far the right way, and none a tenth
+# as far the wrong way, can be repeated for ever.
+RECEDING_STEP = 0.2
+# A fit to separable classes ends at this loss, over the weight of the lightest class.
+SEPARATED_LOSS = 1e-6
+
+
+@dataclass
+class LogisticSolver:
+    """Solves for the rows behind `engine`. `class_totals` is each class's positive weight."""
+
+    engine: Engine
+    n_features: int
+    class_totals: np.ndarray
+    n_outputs: int
+    fit_intercept: bool
+    directions: str
+    memory: int | None
+    tol: float
+    n_jobs: int | None
+    unbounded: bool = False  # the last solve showed that no finite optimum exists
+
+    def solve(self, C: float, start: np.ndarray | None) -> Iterator[Progress]:
+        """Report each iteration. Points are flat (n_features + 1, n_outputs) arrays."""
+        self.engine.tell("keep_columns", None)
+        self.unbounded, stopping, passes = False, Stopping(self.tol), 0
+        point, loss, warm = self._start(C, start)
+        if dual := self._dual(C):
+            if (yield from dual_stage(dual, point, warm, stopping)):
+                return
+            passes = dual.passes
+            del dual  # Its memory is better spent on the directions.
+            point, loss, _ = self._start(C, point)
+        for progress in self._primal(1 / C, point, loss, stopping):
+            progress.passes += passes
+            yield progress
+
+    def _start(self, C: float, start: np.ndarray | None) -> tuple[np.ndarray, float, bool]:
+        """Move the workers to the better of `start` and the model that ignores X."""
+        logits = np.log(self.class_totals) * self.fit_intercept
+        intercepts = np.diff(logits) if self.n_outputs == 1 else logits - logits.mean()
+        if start is not None:
+            point = start.reshape(-1, self.n_outputs).astype(float)
+            point[-1] *= self.fit_intercept
+            if self.n_outputs > 1:  # Softmax ignores what the classes share; the penalty does not.
+                point -= point.mean(axis=1, keepdims=True)
+            loss = self.engine.sum("move_to", point.ravel())
+            blind_loss = self.class_totals @ (np.logaddexp.reduce(logits) - logits)
+            if loss + np.vdot(point[:-1], point[:-1]) / (2 * C) < blind_loss:
+                return point.ravel(), loss, True
+        point = np.zeros((self.n_features + 1, self.n_outputs))
+        point[-1] = intercepts
+        return point.ravel(), self.engine.sum("move_to_intercepts", intercepts), False
+
+    def _dual(self, C: float) -> LogisticDual | None:
+        """Return the dual if it is the quicker route. This counts operations, never seconds."""
+        if not isinstance(self.engine, LocalEngine) or self.directions != "auto":
+            return None
+        objective = self.engine.objective
+        matrix = objective.matrix
+        wide = isinstance(matrix, SparseMatrix) and self.n_features > MAX_BLOCK
+        if not wide or self.n_outputs > 1 or np.isinf(C) or matrix.rows.shape[0] >= 2**32:
+            return None
+        dual = LogisticDual(objective, matrix, C, self.fit_intercept)
+        stiffness = dual.first_stiffness
+        outrun = matrix.n_groups >= BREAK_EVEN_THREADS * max(stiffness, 1) ** 0.25
+        return dual if stiffness <= MAX_STIFFNESS and not outrun else None
+
+    @cached_property
+    def _columns(self) -> tuple[np.ndarray | None, np.ndarray]:
+        """The columns worth keeping, or None for all, and their counts with the rows' last."""
+        counts = self.engine.sum("column_counts")
+        if not 1 < np.count_nonzero(counts) <= (1 - MIN_UNUSED_SHARE) * len(counts):
+            return None, counts
+        used = np.flatnonzero(counts)
+        return used[:-1], counts[used]
+
+    def _primal(
+        self, ridge: float, point: np.ndarray, loss: float, stopping: Stopping
+    ) -> Iterator[Progress]:
+        kept, counts = self._columns
+        if kept is not None:
+            self.engine.tell("keep_columns", kept)
+            point = point.reshape(-1, self.n_outputs)[np.append(kept, -1)].ravel()
+        n_threads, n_weights = (
+            thread_count(self.n_jobs, 4 * len(point)),
+            len(point) - self.n_outputs,
+        )
+        memory = kept_directions(self.directions, self.memory)
+        space = Subspace(point, n_weights, ridge, *memory, n_threads)
+        directions = self._directions(counts, space)
+        if isinstance(directions, Preconditioner) and directions.narrow and self.n_outputs == 1:
+            stopping.shortest_window = 1  # This is Newton's method, whose falls dwindle at once.
+
+        for progress in commdir(self.engine, space, loss, directions, stopping):
+            self.unbounded = not ridge and self._separated(progress.objective)
+            yield (
+                progress
+                if kept is None
+                else replace(progress, point=partial(self._expand, point, kept))
+            )
+            if self.unbounded:
+                return
+        if not ridge and space.steps:
+            far, near = RECEDING_STEP, RECEDING_STEP / 10
+            helped, harmed = self.engine.sum("moved_rows", space.steps[0], far, near)
+            self.unbounded = helped > 0 and harmed == 0
+
+    def _separated(self, loss: float) -> bool:
+        """Whether the loss is all but gone, with every row on its own side of the boundary."""
+        vanished = loss <= SEPARATED_LOSS * self.class_totals.min()
+        return vanished and not self.engine.sum("rows_lighter_than", loss / np.log(2))
+
+    def _directions(self, counts: np.ndarray, space: Subspace) -> Directions:
+        n_threads = thread_count(self.n_jobs, counts.sum() * self.n_outputs)
+        settings = self.n_outputs, space.ridge, self.fit_intercept, n_threads
+        preconditioner = partial(Preconditioner, self.engine, counts, *settings)
+        if self.directions == "auto":
+            return preconditioner()
+        if self.fit_intercept:
+            return PlainGradient(preconditioner, len(space.point), 0, space.n_threads)
+        return PlainGradient(preconditioner, space.n_penalised, space.ridge, space.n_threads)
+
+    def _expand(self, point: np.ndarray, kept: np.ndarray) -> np.ndarray:
+        whole = np.zeros((self.n_features + 1, self.n_outputs))
+        whole[np.append(kept, -1)] = point.reshape(-1, self.n_outputs)
+        return whole.ravel()

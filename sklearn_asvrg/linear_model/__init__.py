@@ -1,0 +1,5 @@
+"""Logistic regression."""
+
+from ._commdir import LogisticRegressionCommDir
+
+__all__ = ["LogisticRegressionCommDir"]

@@ -1,0 +1,138 @@
+"""A fitted logistic model: its attributes and its predictions, whichever method trained it."""
+
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import log_expit, log_softmax
+from sklearn.base import ClassifierMixin
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.extmath import safe_sparse_dot
+from sklearn.utils.validation import check_is_fitted
+
+from .._base.estimator import Estimator
+from .._base.inputs import check_rows
+from .._base.parameters import BOOLEAN, CLASS_WEIGHT, COMMON_RULES, number, one_of
+from .._kernels.probabilities import probabilities
+from .._kernels.threads import thread_count
+
+# How far a class with no weight stays below the others: its probability is under 1e-43.
+ABSENT_CLASS_MARGIN = 100
+# What one probability costs, in multiplications.
+PROBABILITY_WORK = 10
+
+C_RULE = number("a number above 0, or numpy.inf for no penalty", lambda value: value > 0)
+LINEAR_RULES = COMMON_RULES | {
+    "fit_intercept": BOOLEAN,
+    "class_weight": CLASS_WEIGHT,
+    "l1_ratio": number("0, as only the L2 penalty is offered", lambda value: value == 0),
+    "engine": one_of("auto"),
+}
+
+
+def model_attributes(point: np.ndarray, present: np.ndarray, dtype: np.dtype) -> dict[str, Any]:
+    """Return `coef_` and `intercept_` from a solver's point, which covers the `present` classes."""
+    point = point.reshape(-1, 1 if len(present) == 2 else present.sum())
+    if not present.all():
+        solved, point = point, np.zeros((len(point), len(present)))
+        # The solved margins sum to 0 in every row, so the largest is never negative.
+        point[:, present], point[-1, ~present] = solved, -ABSENT_CLASS_MARGIN
+    with np.errstate(over="ignore"):
+        coef, intercept = point[:-1].astype(dtype).T, point[-1].astype(dtype)
+    if dtype != point.dtype and not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
+        raise ValueError("The weights overflow float32, as X is so small. Pass X as float64.")
+    return {"coef_": coef, "intercept_": intercept}
+
+
+class LinearClassifier(ClassifierMixin, Estimator):
+    classes_: np.ndarray
+    coef_: Any
+    intercept_: np.ndarray
+    n_iter_: np.ndarray
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the margins: the log-odds of `classes_[1]`, or a column for each of more classes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+        """
+        margins = self._margins(X)
+        return margins[:, 0] if margins.shape[1] == 1 else margins
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the likeliest class of each row of X."""
+        margins = self._margins(X)
+        binary = margins.shape[1] == 1
+        return self.classes_.take(margins[:, 0] > 0 if binary else margins.argmax(axis=1))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probabilities of `classes_`, with shape (n_samples, n_classes)."""
+        margins = np.ascontiguousarray(self._margins(X))
+        return probabilities(margins, thread_count(self.n_jobs, PROBABILITY_WORK * margins.size))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the logarithms of `predict_proba`. They stay finite far from the boundary."""
+        margins = self._margins(X)
+        if margins.shape[1] == 1:
+            return log_expit(np.hstack([-margins, margins]))
+        return log_softmax(margins, axis=1)
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a CSR matrix, which is smaller if most columns were never used."""
+        check_is_fitted(self, "coef_")
+        self.coef_ = sp.csr_array(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array, as a fit does."""
+        check_is_fitted(self, "coef_")
+        self.coef_ = self._dense_coef()
+        return self
+
+    def to_sklearn(self) -> LogisticRegression:
+        """Return the same model as a fitted `sklearn.linear_model.LogisticRegression`."""
+        check_is_fitted(self, "coef_")
+        model = LogisticRegression(
+            C=self._fitted_C(), fit_intercept=self.fit_intercept, class_weight=self.class_weight
+        )
+        model.coef_, model.n_iter_ = self._dense_coef().copy(), np.ravel(self.n_iter_)[-1:].copy()
+        for name in ("intercept_", "classes_", "n_features_in_", "feature_names_in_"):
+            if hasattr(self, name):
+                setattr(model, name, copy(getattr(self, name)))
+        return model
+
+    def _fitted_C(self) -> float:
+        return self.C
+
+    def _dense_coef(self) -> np.ndarray:
+        return self.coef_.toarray() if sp.issparse(self.coef_) else self.coef_
+
+    def _margins(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "coef_")
+        X = check_rows(self, X, reset=False)
+        margins = safe_sparse_dot(X, self.coef_.T, dense_output=True)
+        margins += self.intercept_
+        return margins
+
+    def _warm_point(self, classes: np.ndarray, present: np.ndarray) -> np.ndarray | None:
+        """Return the last fit as a solver's point, if `warm_start` asks for it."""
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None
+        if self.coef_.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"warm_start needs the {self.coef_.shape[1]} features of the last fit, "
+                f"but X has {self.n_features_in_}."
+            )
+        if not np.array_equal(classes, self.classes_):
+            raise ValueError(
+                f"warm_start needs the classes of the last fit, {self.classes_}, "
+                f"but y has {classes}."
+            )
+        point = np.vstack([self._dense_coef().T, self.intercept_], dtype=float)
+        return (point if len(classes) == 2 else point[:, present]).ravel()

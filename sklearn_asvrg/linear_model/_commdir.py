@@ -1,0 +1,220 @@
+"""Logistic regression by L-CommDir."""
+
+import warnings
+from collections.abc import Callable
+from itertools import islice
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from .._base.estimator import fitting
+from .._base.labels import ClassWeight
+from .._base.parameters import integer, one_of
+from .._base.reporting import Reporter
+from .._solvers.directions import DEFAULT_MEMORY
+from .._solvers.logistic import LogisticSolver
+from .._solvers.progress import Progress
+from ._classifier import C_RULE, LINEAR_RULES, LinearClassifier, model_attributes
+from ._problem import Problem, pose_problem
+
+COMMDIR_RULES = LINEAR_RULES | {
+    "directions": one_of(*DEFAULT_MEMORY),
+    "memory": one_of(None) | integer(1),
+}
+
+
+class CommDirClassifier(LinearClassifier):
+    """What a fit for one C and a search for C share."""
+
+    def _solver(self, problem: Problem) -> LogisticSolver:
+        return LogisticSolver(
+            problem.engine,
+            self.n_features_in_,
+            problem.totals[problem.present],
+            problem.n_outputs,
+            self.fit_intercept,
+            self.directions,
+            self.memory,
+            self.tol,
+            self.n_jobs,
+        )
+
+    def _solve(
+        self,
+        solver: LogisticSolver,
+        C: float,
+        start: np.ndarray | None,
+        observe: Callable[[Progress], bool] = lambda progress: False,
+    ) -> tuple[Progress, int]:
+        """Return the last state and the iterations taken. `observe` may ask to stop."""
+        # The solver refuses what is not finite, by name.
+        with np.errstate(all="ignore"):
+            for n_iter, progress in enumerate(islice(solver.solve(C, start), self.max_iter), 1):
+                if observe(progress):
+                    return progress, n_iter
+        if solver.unbounded:
+            self._warn(
+                "found no finite optimum: with C=inf, some classes are separable from the others, "
+                "at least in part. It stopped at finite weights. Choose a finite C."
+            )
+        elif not progress.gap <= self.tol:
+            cause = "Raise max_iter." if n_iter == self.max_iter else "Rounding allows no more."
+            self._warn(
+                f"did not converge at C={C:g}: after {n_iter} iterations the relative gap is about "
+                f"{progress.gap:.1e}, above tol={self.tol:g}. {cause}"
+            )
+        return progress, n_iter
+
+    def _fit_problem(
+        self, problem: Problem, C: float, start: np.ndarray | None, reporter: Reporter
+    ) -> int:
+        """Set the model's attributes, and return the iterations taken."""
+        self.classes_, present = problem.classes, problem.present
+        units = C if np.isfinite(C) else 1  # The solver's objective is the user's over C.
+
+        def attributes(progress: Progress) -> dict[str, Any]:
+            return model_attributes(progress.point(), present, problem.dtype)
+
+        def observe(progress: Progress) -> bool:
+            entry = {
+                "stage": progress.stage,
+                "objective": units * progress.objective,
+                "gradient_norm": units * progress.gradient_norm,
+                "gap": progress.gap,
+                "passes": progress.passes,
+            }
+            return reporter.step(entry, lambda: attributes(progress))
+
+        last, n_iter = self._solve(self._solver(problem), C, start, observe)
+        self.__dict__.update(attributes(last))
+        return n_iter
+
+    def _warn(self, message: str) -> None:
+        warnings.warn(f"{type(self).__name__} {message}", ConvergenceWarning, stacklevel=7)
+
+
+class LogisticRegressionCommDir(CommDirClassifier):
+    """L2-regularised logistic regression, trained by the common-directions method.
+
+    It minimises scikit-learn's objective, ``C * sum(weight * log_loss) + ||coef_||^2 / 2``, with
+    one output for two classes and a softmax for more. The intercept is not penalised, and the
+    columns need no scaling.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The inverse of the penalty's strength. ``numpy.inf`` means no penalty.
+    l1_ratio : float, default=0.0
+        Must be 0: there is no L1 penalty.
+    fit_intercept : bool, default=True
+        Whether the model has an intercept.
+    class_weight : dict or "balanced", default=None
+        A factor on the weight of each class's rows. "balanced" gives all classes the same total.
+    tol : float, default=1e-6
+        The relative gap ``(f - f*) / f`` of the objective at which to stop.
+    max_iter : int, default=5000
+        The most iterations, the epochs of a dual first stage included.
+    directions : {"auto", "bfgs", "step", "grad"}, default="auto"
+        What spans each Newton step. "auto" is preconditioned, and the fastest by far. The others
+        are as published: past steps and gradient differences, past steps, or past gradients.
+    memory : int, default=None
+        How many past directions of each kind are kept. None is 2 for "auto", 5 for "bfgs", and
+        10 otherwise.
+    warm_start : bool, default=False
+        Whether to start from the last fit, which must have had the same columns and classes.
+    random_state : int or RandomState, default=None
+        Has no effect: a fit repeats bit for bit at any fixed number of threads.
+    verbose : int, default=0
+        1 prints the progress twice a second, and 2 at every iteration.
+    n_jobs : int, default=None
+        The most threads. None or -1 is every core that this process may use.
+    engine : {"auto"}, default="auto"
+        Where the rows live.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The weights, in float32 if X was.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The intercepts, which are 0 unless `fit_intercept`.
+    n_iter_ : ndarray of shape (1,)
+        The iterations taken. A start that is already optimal counts as one.
+    history_ : dict of ndarray of shape (n_iter_,)
+        For each iteration its "stage" ("dual" or "commdir"), "objective", "gradient_norm",
+        relative "gap", and the "passes" over X and "seconds" so far. NaN stands for what the fit
+        had no need to compute.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names that were all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from sklearn_asvrg import LogisticRegressionCommDir
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> round(LogisticRegressionCommDir().fit(X, y).score(X, y), 2)
+    0.96
+    """
+
+    _rules: ClassVar = COMMDIR_RULES | {"C": C_RULE}
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        class_weight: ClassWeight = None,
+        tol: float = 1e-6,
+        max_iter: int = 5000,
+        directions: str = "auto",
+        memory: int | None = None,
+        warm_start: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        engine: str = "auto",
+    ) -> None:
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.directions = directions
+        self.memory = memory
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.engine = engine
+
+    @fitting
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model. If that fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows. Contiguous arrays and CSR matrices of floats are not copied.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights. A weight of 2 is the same as a repeated row.
+
+        Returns
+        -------
+        self
+        """
+        reporter = Reporter(self, X, y, sample_weight, self.max_iter)
+        problem = pose_problem(self, X, y, sample_weight)
+        start = self._warm_point(problem.classes, problem.present)
+        n_iter = self._fit_problem(problem, float(self.C), start, reporter)
+        self.n_iter_ = np.array([n_iter], np.int32)
+        self.history_ = reporter.finish()
+        return self
