@@ -107,7 +107,9 @@ cdef void multiply(
         )
 
 
-def product(const floating[:, :] X, const double[:, ::1] weights, double[:, ::1] out, int n_threads):
+def product(
+    const floating[:, :] X, const double[:, ::1] weights, double[:, ::1] out, int n_threads
+):
     """out = (X W + intercepts)'"""
     cdef int64_t task, first, last, n = X.shape[0], height = tile_rows(X)
     cdef double[:, ::1] scratch = np.empty((n_threads, height * X.shape[1]))

@@ -23,6 +23,7 @@ from .sparse_rows cimport (
     row_at,
     row_dot,
     row_from,
+    row_prefetch,
 )
 from .tasks cimport scramble, task_start
 
@@ -144,6 +145,8 @@ cdef vectorised visit_rows(
         row = row_of(X, record)
         record.margin = (row_dot(row, weights) + intercept) * (1 if record.cost > 0 else -1)
         record.share_before = record.share
+        if i + 1 < n:
+            row_prefetch(row_of(X, records + order[i + 1]), weights)
         solve_row(record, fabs(record.cost) * (pull * record.norm + intercept_pull))
         change = record.cost * (record.share - record.share_before)
         row_add(row, pull * change, weights)

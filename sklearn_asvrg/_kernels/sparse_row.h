@@ -2,7 +2,7 @@
 #ifndef SKLEARN_ASVRG_SPARSE_ROW_H
 #define SKLEARN_ASVRG_SPARSE_ROW_H
 
-#include <stdint.h>
+#include "simd.h"
 
 /* Several outputs are handled this many at a time: a cache line, and a vector register. */
 #define LANES 8
@@ -61,6 +61,14 @@ static inline void row_add(Row row, double scale, double *v) {
     }                                        \
     for (; k < row.length; k++) v[j[k]] += VALUE(k) * scale;
     WITH_TYPES(row, LOOP)
+#undef LOOP
+}
+
+/* Ask memory for the entries of v that the row will need. */
+static inline void row_prefetch(Row row, const double *v) {
+#define LOOP(VALUE) for (int64_t k = 0; k < row.length; k++) prefetch(v + j[k]);
+    if (row.wide) { const int64_t *j = row.columns; LOOP() }
+    else { const int32_t *j = row.columns; LOOP() }
 #undef LOOP
 }
 

@@ -17,6 +17,7 @@ cdef extern from "sparse_row.h" nogil:
 
     double row_dot(Row row, const double* v)
     void row_add(Row row, double scale, double* v)
+    void row_prefetch(Row row, const double* v)
     void row_dot_lanes(Row row, const double* v, double* out)
     void row_add_lanes(Row row, const double* scales, double* v)
     void row_copy(Row row, double* values, int64_t* columns)

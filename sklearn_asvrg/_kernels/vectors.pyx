@@ -40,7 +40,9 @@ def squared_norm(const double[::1] vector, int n_threads):
     return sum(parts)
 
 
-def add_scaled(double[::1] target, bint keep, const double[::1] source, double scale, int n_threads):
+def add_scaled(
+    double[::1] target, bint keep, const double[::1] source, double scale, int n_threads
+):
     """Add scale * source to the start of `target`, which counts as 0 there unless `keep`.
 
     Return the squared norm of all of `target`.

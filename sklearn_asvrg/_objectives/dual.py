@@ -8,11 +8,10 @@ from scipy.special import expit
 from .._kernels import dual
 from .._kernels.vectors import squared_norm
 from .logistic import LogisticObjective
-from .matrices import SparseMatrix
+from .matrices import SparseMatrix, aligned_zeros
 
 # Stored values in one kernel call, so that Ctrl-C is answered soon.
 VALUES_PER_CALL = 2e7
-CACHE_LINE = 64
 TINY = 1e-300
 
 
@@ -40,9 +39,7 @@ class LogisticDual:
         self.objective, self.matrix, self.n_threads = objective, matrix, objective.n_threads
         self.C, self.fit_intercept = C, fit_intercept
         loss = objective.loss
-        memory = np.empty((len(loss.labels) + 1) * dual.RECORD.itemsize, np.uint8)
-        start = -memory.ctypes.data % CACHE_LINE
-        self.records = memory[start : start - dual.RECORD.itemsize].view(dual.RECORD)
+        self.records = aligned_zeros((len(loss.labels), 8)).view(dual.RECORD)[:, 0]
         dual.describe(matrix.rows, loss.labels, loss.weights, C, self.records, self.n_threads)
         self.order = np.flatnonzero(loss.weights).astype(np.uint32)
         self.totals, self.n_epochs, self.passes = Totals(), 0, 0
@@ -79,12 +76,13 @@ class LogisticDual:
         self.passes += 1
         return self.objective.move_to(point) + self._squared_norm(point) / (2 * self.C)
 
-    def floor(self) -> float:
-        """Return the dual's value, which no primal value is below."""
-        scales = np.ones(2)
-        if self.fit_intercept:  # Then it is a bound only if the classes' shares balance.
-            sums = np.array([self.totals.negative, self.totals.positive]) + TINY
-            scales = sums.min() / sums
+    def floor(self, own_squared_norm: float) -> float:
+        """Return the dual's value, which no primal value is below, from its own weights' norm."""
+        if not self.fit_intercept:
+            return (self.totals.entropy - own_squared_norm / 2) / self.C
+        # With an intercept it is a bound only if the classes' shares balance.
+        sums = np.array([self.totals.negative, self.totals.positive]) + TINY
+        scales = sums.min() / sums
         factors = np.empty(len(self.records))
         entropy = dual.scaled_shares(self.records, scales[0], scales[1], factors, self.n_threads)
         return (entropy - self._squared_norm(self._own_weights(factors)) / 2) / self.C

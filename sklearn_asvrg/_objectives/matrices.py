@@ -4,6 +4,7 @@ Weights are (n_columns + 1, n_outputs), the last row being the intercept. Whatev
 is (n_outputs, n_rows). Both are float64.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -63,10 +64,10 @@ class SparseMatrix:
         width = 1 if n_outputs == 1 else sparse.WIDTH
         packed = (-(-n_outputs // width), X.shape[1], width)
         # Each group of rows sums into its own buffer. Beyond two, they must not outgrow X.
-        self.n_groups = int(min(n_threads, max(2, self.n_stored // np.prod(packed, dtype=float))))
+        self.n_groups = int(min(n_threads, max(2, self.n_stored // math.prod(packed))))
         self.groups = _split_rows(X.indptr, self.n_groups)
         self.fine_groups = _split_rows(X.indptr, GROUPS_PER_THREAD * n_threads)
-        self.packed, self.buffers = np.zeros(packed), np.zeros((self.n_groups, *packed))
+        self.packed, self.buffers = aligned_zeros(packed), aligned_zeros((self.n_groups, *packed))
 
     def column_counts(self) -> np.ndarray:
         counts = np.empty((self.rows.shape[1] + 1, 1))
@@ -122,6 +123,13 @@ Matrix = DenseMatrix | SparseMatrix
 
 def as_matrix(X: Any, n_outputs: int, n_threads: int) -> Matrix:
     return (SparseMatrix if sp.issparse(X) else DenseMatrix)(X, n_outputs, n_threads)
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Zeros that start a cache line, so that a random access of 8 of them fetches one line."""
+    memory = np.zeros(math.prod(shape) + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start - 8].reshape(shape)
 
 
 def _split_rows(starts: np.ndarray, n_groups: int) -> np.ndarray:

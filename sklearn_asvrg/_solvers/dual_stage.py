@@ -41,7 +41,7 @@ def dual_stage(
         value, proven = np.nan, np.nan
         if caution * expected <= stopping.tol:
             value = dual.primal_value(point)
-            stopping.floor = max(stopping.floor, dual.floor())
+            stopping.floor = max(stopping.floor, dual.floor(ascent.own_squared_norm))
             proven = max(value - stopping.floor, 0) / value
             caution = proven / expected
         yield Progress("dual", value, np.nan, proven, dual.passes, lambda: point)
@@ -78,7 +78,7 @@ class _Ascent:
             weights[:-1], self.centre, point[:-1], self.pull, pull, momentum, dual.n_threads
         )
         point[-1], weights[-1] = weights[-1], weights[-1] + momentum * (weights[-1] - point[-1])
-        self.pull = pull
+        self.pull, self.own_squared_norm = pull, norm
         gap = abs(dual.totals.lagrangian - before.entropy) + distance / 2 + 1e-300
         return gap, max(dual.totals.entropy - norm / 2, 0) + gap
 

@@ -39,7 +39,7 @@ def model_attributes(point: np.ndarray, present: np.ndarray, dtype: np.dtype) ->
         # The solved margins sum to 0 in every row, so the largest is never negative.
         point[:, present], point[-1, ~present] = solved, -ABSENT_CLASS_MARGIN
     with np.errstate(over="ignore"):
-        coef, intercept = point[:-1].astype(dtype).T, point[-1].astype(dtype)
+        coef, intercept = point[:-1].astype(dtype, copy=False).T, point[-1].astype(dtype)
     if dtype != point.dtype and not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
         raise ValueError("The weights overflow float32, as X is so small. Pass X as float64.")
     return {"coef_": coef, "intercept_": intercept}

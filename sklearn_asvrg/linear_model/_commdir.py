@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from copy import deepcopy
 from itertools import islice
 from typing import Any, ClassVar, Self
 
@@ -85,7 +86,7 @@ class CommDirClassifier(LinearClassifier):
                 "gap": progress.gap,
                 "passes": progress.passes,
             }
-            return reporter.step(entry, lambda: attributes(progress))
+            return reporter.step(entry, lambda: deepcopy(attributes(progress)))
 
         last, n_iter = self._solve(self._solver(problem), C, start, observe)
         self.__dict__.update(attributes(last))
