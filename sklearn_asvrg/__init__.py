@@ -1,5 +1,6 @@
 """Fast logistic regression and multilayer perceptrons for scikit-learn."""
 
 from .linear_model import LogisticRegressionCommDir
+from .neural_network import MLPClassifierASVRG, MLPRegressorASVRG
 
-__all__ = ["LogisticRegressionCommDir"]
+__all__ = ["LogisticRegressionCommDir", "MLPClassifierASVRG", "MLPRegressorASVRG"]

@@ -1,0 +1,37 @@
+from cython cimport floating
+from libc.stdint cimport int32_t, int64_t
+
+from .rows cimport Matrix
+
+# What a step needs of one tail column, side by side so that one cache line holds it.
+cdef struct TailColumn:
+    float factor  # a stored value times this is the input
+    float rarity  # 1 over the share of rows that hold the column
+
+cdef struct Inputs:
+    Matrix X
+    int64_t n_head
+    const int32_t* slots  # CSR: each column's place in the head, then in the tail; -1 for none
+    const double* centres  # of the head
+    const double* factors  # of the head
+    const TailColumn* tail
+    double constant  # the input that the first layer's biases multiply
+
+# A non-zero input in the tail.
+cdef struct Entry:
+    int32_t row  # in the block
+    int32_t column  # in the tail
+    double value
+
+
+cdef class Features:
+    cdef Inputs inputs
+    cdef object arrays
+
+
+cdef int64_t gather(
+    const Inputs* inputs, const int64_t* rows, int64_t n_rows, floating* head, Entry* entries
+) noexcept nogil
+cdef int64_t most_entries(
+    const Inputs* inputs, const int64_t* rows, int64_t n_rows, int64_t block
+) noexcept nogil

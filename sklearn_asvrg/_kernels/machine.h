@@ -1,0 +1,34 @@
+/* What threads that share weights need of the machine: prefetching, a lock, and no denormals. */
+#ifndef SKLEARN_ASVRG_MACHINE_H
+#define SKLEARN_ASVRG_MACHINE_H
+
+#include "openmp.h"
+#include "simd.h"
+
+static inline void prefetch_bytes(const void *start, int64_t size) {
+    for (int64_t at = 0; at < size; at += 64) prefetch((const char *)start + at);
+}
+
+#ifndef _OPENMP
+typedef int omp_lock_t;
+#define omp_init_lock(lock) ((void)0)
+#define omp_destroy_lock(lock) ((void)0)
+#define omp_set_lock(lock) ((void)0)
+#define omp_unset_lock(lock) ((void)0)
+#endif
+
+/* Weights that only decay sink into denormal numbers, which many x86 processors are slow on. */
+#if defined(__x86_64__) || defined(_M_X64)
+#include <xmmintrin.h>
+static inline unsigned flush_denormals(void) {
+    const unsigned mode = _mm_getcsr(), flush_results = 0x8000, flush_operands = 0x40;
+    _mm_setcsr(mode | flush_results | flush_operands);
+    return mode;
+}
+#define restore_denormals(mode) _mm_setcsr(mode)
+#else
+#define flush_denormals() 0u
+#define restore_denormals(mode) ((void)(mode))
+#endif
+
+#endif

@@ -1,0 +1,3 @@
+import numpy as np
+
+def matmul(A: np.ndarray, B: np.ndarray, transpose_left: bool, n_threads: int) -> np.ndarray: ...

@@ -1,0 +1,137 @@
+"""Standardised inputs without a standardised copy of X: the statistics, and the way back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._kernels.features import Features
+from .._kernels.rows import Rows
+
+# A sparse X's columns that this share of the rows hold are its head. A dense block of them has at
+# most 16 cells for each stored value, and a cell costs about a tenth of what a stored value does.
+HEAD_SHARE = 1 / 16
+# A scale is at most this many geometric means of the deviations. A normal column's is 1.9 of them,
+# so only outliers and heavy tails are held back.
+MAX_SCALE = 2.5
+# But the largest 2% of a column's deviations start no further out than this many scales.
+MAX_REACH = 30
+# A sparse column's inputs grow as its share of the rows to this negative power.
+RARITY_POWER = 0.25
+FLOAT32_RANGE = 1e-30, 1e30
+
+
+@dataclass(frozen=True)
+class Guide:
+    """What a few rows say of each column: a typical value, and a large deviation from it."""
+
+    origins: np.ndarray
+    reaches: np.ndarray
+
+    N_ROWS = 127  # odd, so that a median is one of the values
+    N_BEYOND_REACH = 2
+
+    @classmethod
+    def of(cls, sample: Any) -> "Guide":
+        n_rows, n_columns = sample.shape
+        columns: Any = slice(None)
+        if sp.issparse(sample):
+            held, counts = np.unique(sample.indices, return_counts=True)
+            columns = held[counts > cls.N_BEYOND_REACH]
+            sample = sample[:, columns].toarray()
+        values = np.sort(np.ascontiguousarray(sample.T), axis=1)
+        medians = values[:, n_rows // 2].astype(np.float64)
+        origins, reaches = np.zeros(n_columns), np.zeros(n_columns)
+        origins[columns] = medians
+        reaches[columns] = np.maximum(
+            medians - values[:, cls.N_BEYOND_REACH], values[:, -1 - cls.N_BEYOND_REACH] - medians
+        )
+        return cls(origins, reaches)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Weighted statistics of the columns that matter: the head's first, then the tail's."""
+
+    n_features: int
+    columns: np.ndarray
+    n_head: int
+    origins: np.ndarray
+    reaches: np.ndarray
+    share: np.ndarray  # of the rows that differ from the origin
+    mean: np.ndarray  # of the deviations from the origin
+    square: np.ndarray  # their mean square
+    typical: np.ndarray  # the geometric mean size of those that are not 0
+
+    @classmethod
+    def of(cls, guide: Guide, means: np.ndarray, sparse: bool) -> "Moments":
+        """`means` is `NetworkObjective.column_sums` over all the rows, for weights of sum 1."""
+        in_head = is_head(guide.origins, means[:, 0], sparse)
+        columns = np.r_[np.flatnonzero(in_head), np.flatnonzero(~in_head & (means[:, 0] > 0))]
+        share, mean, square, logarithm = means[columns].T
+        typical = np.exp2(logarithm / np.where(share > 0, share, 1))
+        origins, reaches = guide.origins[columns], guide.reaches[columns]
+        n_head = int(in_head.sum())
+        return cls(len(means), columns, n_head, origins, reaches, share, mean, square, typical)
+
+    def as_given(self, constant: float = 1.0) -> "Standardisation":
+        return Standardisation(self, np.zeros(self.n_head), np.ones(len(self.columns)), constant)
+
+    def for_network(self, penalty: float) -> "Standardisation":
+        """Centre the head, and give each column's deviations a size near 1.
+
+        So a rare flag stays a flag. `penalty` is any on the weights of the columns as given.
+        """
+        head = slice(self.n_head)
+        with np.errstate(all="ignore"):  # Constant columns, and squares beyond float64's range.
+            variance = self.square.copy()
+            variance[head] -= self.mean[head] ** 2
+            plain = np.sqrt(variance / self.share)
+            plain = np.where(plain > 0, plain, self.typical)
+            scales = np.minimum(plain, np.fmax(MAX_SCALE * self.typical, self.reaches / MAX_REACH))
+        centres = (self.origins + self.mean * (scales / plain))[head]
+        constant = (self.share == 0) & (self.origins != 0)
+        scales[constant] = np.abs(self.origins[constant])
+        # The rarer a column, the more it says and the less noise it adds to a step.
+        scales[self.n_head :] *= (self.share[self.n_head :] / HEAD_SHARE) ** RARITY_POWER
+        return Standardisation(self, centres, np.hypot(scales, np.sqrt(penalty)))
+
+
+def is_head(origins: np.ndarray, shares: np.ndarray, sparse: bool) -> np.ndarray:
+    return (origins != 0) | (shares >= HEAD_SHARE) | (not sparse)
+
+
+class Standardisation:
+    """The first layer's inputs: (x - centre) * factor, and a constant. The tail has no centres."""
+
+    def __init__(
+        self, moments: Moments, centres: np.ndarray, scales: np.ndarray, constant: float = 1.0
+    ) -> None:
+        self.n_features, self.n_head = moments.n_features, moments.n_head
+        self.head, self.tail = np.split(moments.columns, [self.n_head])
+        self.head_share, self.tail_share = np.split(moments.share, [self.n_head])
+        self.centres, self.constant = centres, constant
+        self.head_factors = 1 / scales[: self.n_head]
+        self.tail_factors = np.clip(1 / scales[self.n_head :], *FLOAT32_RANGE).astype(np.float32)
+
+    def features(self, X: Rows) -> Features:
+        slots = np.full(self.n_features, -1, np.int32)
+        slots[np.r_[self.head, self.tail]] = np.arange(len(self.head) + len(self.tail))
+        rarities = 1 / np.clip(self.tail_share, *FLOAT32_RANGE).astype(np.float32)
+        tail = np.column_stack([self.tail_factors, rarities])
+        return Features(X, slots, self.centres, self.head_factors, tail, self.constant)
+
+    def fold(self, head: np.ndarray, tail: np.ndarray, coef: np.ndarray) -> np.ndarray:
+        """Write the weights for the columns as given into `coef`, and return their intercept."""
+        coef[self.head] = head[:-1] * self.head_factors[:, None]
+        coef[self.tail] = tail * self.tail_factors[:, None].astype(coef.dtype)
+        return (self.constant * head[-1] - self.centres @ coef[self.head]).astype(coef.dtype)
+
+    def unfold(
+        self, coef: np.ndarray, intercept: np.ndarray, head: np.ndarray, tail: np.ndarray
+    ) -> None:
+        """Write into `head` and `tail` what `fold` would turn into `coef` and `intercept`."""
+        head[:-1] = coef[self.head] / self.head_factors[:, None]
+        head[-1] = (intercept + self.centres @ coef[self.head]) / (self.constant or np.inf)
+        tail[:] = coef[self.tail] / self.tail_factors[:, None]

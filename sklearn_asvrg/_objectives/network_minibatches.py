@@ -1,0 +1,149 @@
+"""What ASVRG asks of a worker beyond the loss: minibatch steps, and samples to size them by."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._kernels.inner_loop import take_steps
+from .._kernels.products import matmul
+from .network import WORK_PER_CALL, NetworkObjective
+from .network_curvature import top_curvature
+
+# Enough rows to find the few leading directions of a layer's inputs.
+SAMPLE_ROWS = 2000
+# Threads wait for each other at the end of a call, so each gets at least a few steps.
+MIN_STEPS_PER_CALL = 4
+
+
+@dataclass(frozen=True)
+class StepRule:
+    """How a minibatch becomes an update. It is fixed for an epoch."""
+
+    penalties: np.ndarray  # for each row of weights
+    bases: list[np.ndarray]  # a layer's preconditioner is I - BB'
+    max_promise: float  # a step that promises a larger decrease is shortened
+    atom: bool
+    snapshot: np.ndarray | None  # None for no variance reduction
+    full_gradient: np.ndarray | None  # of the loss, from the latest `loss_and_gradient`
+
+
+def draw(weights: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Return positions in proportion to their weights, as evenly as can be, in a random order."""
+    cumulative = np.cumsum(weights)
+    taken = (cumulative / cumulative[-1] * size + rng.random()).astype(np.int64).clip(max=size)
+    positions = np.repeat(np.arange(len(weights), dtype=np.int64), np.diff(taken, prepend=0))
+    rng.shuffle(positions)
+    return positions
+
+
+def tame(inputs: np.ndarray) -> np.ndarray:
+    """Shorten outlying rows, in place. Their steps are clipped, so they must not size the rest."""
+    norms = np.sqrt(np.einsum("ij,ij->i", inputs, inputs))
+    longest = 2 * np.partition(norms, place := len(norms) * 9 // 10)[place]
+    outliers = np.flatnonzero(norms > longest)
+    inputs[outliers] *= longest / norms[outliers, None]
+    return inputs
+
+
+class MinibatchObjective(NetworkObjective):
+    """A batch is positions among the rows that have weight. Once drawn, they count equally."""
+
+    def __init__(
+        self, X: Any, targets: np.ndarray, weights: np.ndarray, n_jobs: int | None, seed: int
+    ) -> None:
+        super().__init__(X, targets, weights, n_jobs)
+        self.rng = np.random.default_rng(seed)
+        self.share = float(self.weights.sum())
+
+    def draw_batches(self, n_batches: int, size: int) -> np.ndarray:
+        return draw(self.weights, n_batches * size, self.rng).reshape(n_batches, size)
+
+    def run_epoch(self, x: np.ndarray, rates: np.ndarray, size: int, rule: StepRule) -> None:
+        """Take a step at each rate, on all the threads, changing the parameters x in place."""
+        batches = self.draw_batches(len(rates), size)
+        step_work = 2 * size * self.row_work + 64 * self.layout.n_dense
+        per_call = self.n_threads * max(MIN_STEPS_PER_CALL, int(WORK_PER_CALL / step_work))
+        for start in range(0, len(rates), per_call):
+            part = slice(start, start + per_call)
+            self.step(x, x, batches[part], rates[part], rule)
+
+    def step(
+        self,
+        source: np.ndarray,
+        target: np.ndarray,
+        batches: np.ndarray,
+        rates: np.ndarray,
+        rule: StepRule,
+    ) -> None:
+        """For each batch, compute the update at the parameters `source` and add it to `target`.
+
+        Of the tail, both are used only in the rows that `touched` names. So a server's parameters
+        as `source` and zeros as `target` give the update to send back to it.
+        """
+        take_steps(
+            self.features,
+            self.network,
+            self.targets,
+            batches,
+            self.rows[batches],
+            rates,
+            source,
+            target,
+            rule.penalties,
+            rule.snapshot,
+            rule.full_gradient,
+            self.cache,
+            np.concatenate([basis.ravel() for basis in rule.bases]),
+            np.array([basis.shape[1] for basis in rule.bases], np.int64),
+            rule.max_promise,
+            rule.atom,
+            min(self.n_threads, len(batches)),
+        )
+
+    def touched(self, batches: np.ndarray) -> np.ndarray:
+        """Return the rows of the tail's weights that these batches read and write."""
+        return np.unique(self.features.read_tail(self.rows[batches.ravel()])["column"])
+
+    def take_sample(self, parameters: np.ndarray, first_layer: int) -> np.ndarray:
+        """Keep the inputs of the layers from `first_layer` on for `moments_times`.
+
+        Return the mean square of each one's inputs.
+        """
+        positions = draw(self.weights, min(SAMPLE_ROWS, len(self.rows)), self.rng)
+        hidden = self.layout.outputs(self.records(parameters, positions))[:-1]
+        head = [] if first_layer else [self._head(positions)]
+        self.sample = [tame(np.ascontiguousarray(a)) for a in head + hidden]
+        return self.share * np.array([np.vdot(a, a) / a.size for a in self.sample], np.float64)
+
+    def moments_times(self, layer: int, basis: np.ndarray) -> np.ndarray:
+        """Multiply by the uncentred second moments of the inputs of one of the sampled layers."""
+        inputs = self.sample[layer]
+        along = matmul(inputs, basis, False, self.n_threads)
+        product = matmul(inputs, along, True, self.n_threads)
+        return product.astype(np.float64) * (self.share / len(inputs))
+
+    def curvature(self, parameters: np.ndarray, bases: list[np.ndarray], n_rows: int) -> float:
+        """Return the largest preconditioned curvature of a random batch's loss."""
+        positions = draw(self.weights, n_rows, self.rng)
+        outputs = self.layout.outputs(self.records(parameters, positions))
+        grams = []
+        for inputs, basis in zip([self._head(positions), *outputs[:-1]], bases, strict=True):
+            inputs = tame(inputs.copy())
+            along = inputs @ basis
+            grams.append(inputs @ inputs.T - along @ along.T)
+        if self.layout.n_tail:
+            grams[0] += self._tail_gram(positions)
+        return self.share * top_curvature(self.layout, parameters, outputs, grams, self.rng)
+
+    def _head(self, positions: np.ndarray) -> np.ndarray:
+        head = np.empty((len(positions), self.layout.n_head + 1), self.layout.dtype)
+        self.features.read(self.rows[positions], head, self.n_threads)
+        return head
+
+    def _tail_gram(self, positions: np.ndarray) -> np.ndarray:
+        entries = self.features.read_tail(self.rows[positions])
+        shape = len(positions), self.layout.n_tail
+        tail = sp.csr_array((entries["value"], (entries["row"], entries["column"])), shape)
+        return (tail @ tail.T).toarray()

@@ -1,0 +1,50 @@
+"""ASVRG's preconditioner: each layer's gradient is shrunk along its inputs' leading directions."""
+
+import numpy as np
+
+from .._engines.local import Engine
+from .._objectives.network_layout import Layout
+
+RANK = 16
+# Subspace iteration finds the leading directions sooner if it carries a few more.
+SPARE_RANK = 8
+SUBSPACE_ITERATIONS = 3
+# No direction is shrunk below this share of the mean eigenvalue: the inputs may have a low rank.
+LEVEL_FLOOR = 0.1
+
+
+def no_bases(layout: Layout) -> list[np.ndarray]:
+    return [np.empty((n_inputs, 0), layout.dtype) for n_inputs, _ in layout.shapes[:-1]]
+
+
+def find_bases(
+    engine: Engine,
+    layout: Layout,
+    parameters: np.ndarray,
+    first_layer: int,
+    rng: np.random.Generator,
+) -> list[np.ndarray]:
+    """For each layer from `first_layer` on, return B such that its preconditioner is I - BB'.
+
+    That brings the top eigenvalues of the inputs' second moments down to the level of the next.
+    """
+    sizes = [n_inputs for n_inputs, _ in layout.shapes[first_layer:-1]]
+    mean_values = engine.sum("take_sample", parameters, first_layer) if sizes else []
+    bases = []
+    for layer, (size, mean_value) in enumerate(zip(sizes, mean_values, strict=True)):
+        vectors = rng.standard_normal((size, min(RANK + SPARE_RANK, size)))
+        for _ in range(SUBSPACE_ITERATIONS):
+            product = engine.sum("moments_times", layer, vectors.astype(layout.dtype))
+            values, vectors = _orthonormalise(product)
+        level = max(values[min(RANK, size - 1)], LEVEL_FLOOR * mean_value)
+        rank = np.count_nonzero(values > level)
+        basis = vectors[:, :rank] * np.sqrt(1 - level / values[:rank])
+        bases.append(basis.astype(layout.dtype))
+    return bases
+
+
+def _orthonormalise(tall: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the singular values and left vectors, far sooner than an SVD. Noise is left short."""
+    squares, rotation = np.linalg.eigh(np.nan_to_num(tall.T @ tall))
+    values = np.sqrt(np.maximum(squares[::-1], max(1e-14 * squares[-1], 1e-300)))
+    return values, tall @ (rotation[:, ::-1] / values)

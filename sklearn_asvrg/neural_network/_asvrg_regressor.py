@@ -1,0 +1,184 @@
+"""The regressor that ASVRG trains."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._base.asvrg import ASVRG_RULES
+from .._base.estimator import fitting
+from .._base.parameters import one_of
+from ._asvrg import NetworkASVRG
+from ._base import NETWORK_RULES, NetworkRegressor
+from ._outputs import Output, Values
+
+
+class MLPRegressorASVRG(NetworkRegressor, NetworkASVRG):
+    """A multilayer perceptron regressor, trained by asynchronous variance-reduced gradients.
+
+    It replaces `sklearn.neural_network.MLPRegressor`, and needs no scaling of X or y and no
+    learning rate. With `alpha="auto"` several outputs count equally, whatever their units.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, default=(100,)
+        The units in each hidden layer.
+    activation : {"identity", "logistic", "tanh", "relu"}, default="relu"
+        The hidden layers' activation.
+    loss : {"squared_error", "poisson"}, default="squared_error"
+        "poisson" is for a y that is never negative, and predicts through an exponential.
+    alpha : float or "auto", default="auto"
+        The L2 penalty. A number means what it does to scikit-learn's Adam, so a tuned value
+        carries over. "auto" chooses one, on the weights of the standardised inputs.
+    update : {"wild", "atom"}, default="wild"
+        Threads read and write the weights with no lock, or under one.
+    batch_size : int or "auto", default="auto"
+        The rows in a minibatch. "auto" is 100, and down to 20 on small data.
+    step_size : float or "auto", default="auto"
+        "auto" follows the curvature from epoch to epoch. Adam's rates are far too small here.
+    step_decay : float, default=0.0
+        The step is divided by `1 + step_decay * epoch`.
+    epoch_size : int or "auto", default="auto"
+        The rows drawn in an epoch. "auto" is `n_samples` in a plain epoch and twice that in a
+        variance-reduced one, and at least 50 minibatches.
+    preconditioner : "auto" or None, default="auto"
+        "auto" standardises inside, and evens out each layer's leading input directions.
+        None with a numeric `step_size` is the published algorithm.
+    variance_reduction : bool, default=True
+        False gives asynchronous SGD.
+    tol : float, default=1e-2
+        Training ends after `n_iter_no_change` epochs in a row that change the objective by under
+        this share of it. Unlike scikit-learn's, it is relative.
+    max_iter : int, default=100
+        The most epochs.
+    early_stopping : bool, default=False
+        Apply `tol` to a validation loss instead, and keep the epoch where that was least.
+    validation_fraction : float, default=0.1
+        The share of the rows that early stopping holds out, unless `fit` gets `X_val`.
+    n_iter_no_change : int, default=3
+        See `tol`.
+    warm_start : bool, default=False
+        Continue from the previous fit's weights.
+    random_state : int, RandomState or None, default=None
+        Seeds the weights and the minibatches. With `n_jobs=1` a fit then repeats exactly.
+    verbose : int, default=0
+        1 prints progress twice a second, and 2 after every epoch.
+    n_jobs : int or None, default=None
+        Threads. None is every core that this process may use, or one for a small fit.
+    engine : "auto", default="auto"
+        Where the rows live: in this process.
+
+    Attributes
+    ----------
+    coefs_, intercepts_ : list of ndarray
+        Each layer's weights, of shape (n_inputs, n_units), and biases. They apply to X as given.
+    loss_, best_loss_ : float
+        The last and the least objective. With early stopping `best_loss_` is None.
+    loss_curve_ : list of float
+        The objective, penalty included, after each epoch.
+    validation_scores_, best_validation_score_ : list of float and float, or None
+        With early stopping, the validation rows' score after each epoch and at the one kept.
+    history_ : dict of ndarray
+        For each epoch of the last call: objective, gradient_norm, passes, step_size, seconds and
+        any validation_loss.
+    n_iter_, t_ : int
+        The epochs of the last call, and the rows drawn for minibatches in all.
+    n_layers_, n_outputs_, out_activation_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from sklearn_asvrg import MLPRegressorASVRG
+    >>> X, y = make_friedman1(1000, random_state=0)
+    >>> MLPRegressorASVRG(random_state=0).fit(X, y).score(X, y) > 0.95
+    True
+    """
+
+    _rules = NETWORK_RULES | ASVRG_RULES | {"loss": one_of("squared_error", "poisson")}
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | int = (100,),
+        activation: str = "relu",
+        *,
+        loss: str = "squared_error",
+        alpha: float | str = "auto",
+        update: str = "wild",
+        batch_size: int | str = "auto",
+        step_size: float | str = "auto",
+        step_decay: float = 0.0,
+        epoch_size: int | str = "auto",
+        preconditioner: str | None = "auto",
+        variance_reduction: bool = True,
+        tol: float = 1e-2,
+        max_iter: int = 100,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 3,
+        warm_start: bool = False,
+        random_state: Any = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        engine: str = "auto",
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.loss = loss
+        self.alpha = alpha
+        self.update = update
+        self.batch_size = batch_size
+        self.step_size = step_size
+        self.step_decay = step_decay
+        self.epoch_size = epoch_size
+        self.preconditioner = preconditioner
+        self.variance_reduction = variance_reduction
+        self.tol = tol
+        self.max_iter = max_iter
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.engine = engine
+
+    @fitting
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Train on one pass over these rows, without variance reduction.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self
+        """
+        X, y, weights, warm = self._check_chunk(X, y, sample_weight)
+        return self._partial_fit(X, y, weights, self._find_output(y, weights, warm), warm)
+
+    def _find_output(self, y: np.ndarray, weights: np.ndarray, warm: bool) -> Output:
+        """Scale the targets by these rows, and by those that earlier chunks brought."""
+        y, total = y.reshape(len(y), -1)[weights > 0], weights.sum()
+        if not total:
+            raise ValueError("The weights are all zero: at least one weight must be non-zero.")
+        if warm and y.shape[1] != self.n_outputs_:
+            raise ValueError(f"y has {y.shape[1]} outputs, but the model has {self.n_outputs_}.")
+        shares = weights[weights > 0] / total
+        mean = (shares @ y).clip(y.min(axis=0), y.max(axis=0))  # exact for a constant y
+        variance = shares @ (y - mean) ** 2
+        if "targets" in self._seen:
+            old_mean, old_variance = self._seen["targets"]
+            old = self._seen["weight"] / (self._seen["weight"] + total)
+            variance += old * (old_variance - variance + (1 - old) * (old_mean - mean) ** 2)
+            mean += old * (old_mean - mean)
+        self._seen["targets"] = mean, variance
+        scaling = "separate" if self.alpha == "auto" else "shared"
+        return Values(self.loss, mean, variance, self.preconditioner and scaling)

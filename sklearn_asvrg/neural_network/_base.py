@@ -1,0 +1,239 @@
+"""What a network is once fitted, whichever solver fitted it."""
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from scipy.special import expit, log_expit, log_softmax, softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from .._base.estimator import Estimator
+from .._base.inputs import check_rows
+from .._base.labels import encode_labels
+from .._base.parameters import BOOLEAN, COMMON_RULES, NOT_NEGATIVE, Rule, integer, number, one_of
+from ._outputs import Classes, Labels, Output
+
+# Prediction takes so many rows at a time that a layer has about this many values.
+BLOCK_VALUES = 2**21
+
+ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "identity": lambda z: z,
+    "logistic": lambda z: expit(z, out=z),
+    "tanh": lambda z: np.tanh(z, out=z),
+    "relu": lambda z: np.maximum(z, 0, out=z),
+}
+
+
+def _are_widths(value: Any) -> bool:
+    widths = value if isinstance(value, list | tuple | range | np.ndarray) else [value]
+    return all(isinstance(width, Integral) and int(width) > 0 for width in widths)
+
+
+NETWORK_RULES = COMMON_RULES | {
+    "hidden_layer_sizes": Rule("a sequence of integers above 0", _are_widths),
+    "activation": one_of(*ACTIVATIONS),
+    "alpha": one_of("auto") | NOT_NEGATIVE,
+    "early_stopping": BOOLEAN,
+    "validation_fraction": number("a number in [0, 1)", lambda value: 0 <= value < 1),
+    "n_iter_no_change": integer(1) | number("inf", lambda value: value == np.inf),
+}
+
+
+class Network(Estimator):
+    coefs_: list[np.ndarray]
+    intercepts_: list[np.ndarray]
+
+    def _hidden_sizes(self) -> list[int]:
+        return [int(width) for width in np.atleast_1d(self.hidden_layer_sizes)]
+
+    def _check_data(self, X: Any, y: Any, reset: bool) -> tuple[Any, np.ndarray]:
+        X, y = check_rows(self, X, y, reset=reset, multi_output=True)
+        y = y.toarray() if sp.issparse(y) else y
+        return X, column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
+
+    def _raw_outputs(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X = check_rows(self, X, reset=False)
+        raw = np.empty((X.shape[0], self.n_outputs_), self.coefs_[0].dtype)
+        row_size = max(X.size // X.shape[0], *map(len, self.intercepts_))
+        size = 1 + BLOCK_VALUES // row_size
+        for start in range(0, X.shape[0], size):
+            z = X[start : start + size].astype(raw.dtype, copy=False) @ self.coefs_[0]
+            z += self.intercepts_[0]
+            for coef, intercept in zip(self.coefs_[1:], self.intercepts_[1:], strict=True):
+                z = ACTIVATIONS[self.activation](z) @ coef
+                z += intercept
+            raw[start : start + size] = z
+        return raw
+
+    def _copy_into(self, stock: Any) -> Any:
+        """Replace the model of a scikit-learn network that has seen dummy rows."""
+        vars(stock).pop("_optimizer", None)  # Adam's moments, in the dummy's shapes
+        stock.set_params(hidden_layer_sizes=self.hidden_layer_sizes, activation=self.activation)
+        if self.alpha != "auto":
+            stock.set_params(alpha=self.alpha)
+        stock.coefs_ = [coef.copy() for coef in self.coefs_]
+        stock.intercepts_ = [intercept.copy() for intercept in self.intercepts_]
+        stock.loss_curve_ = list(self.loss_curve_)
+        for name in ("n_features_in_", "feature_names_in_", "n_layers_", "n_iter_", "loss_"):
+            if hasattr(self, name):
+                setattr(stock, name, getattr(self, name))
+        return stock
+
+
+class NetworkClassifier(ClassifierMixin, Network):
+    classes_: np.ndarray
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _find_output(self, y: np.ndarray, weights: np.ndarray, warm: bool) -> Output:
+        """Set `classes_` from all the rows of a fit."""
+        if y.ndim == 2:
+            return self._label_output(y, warm)
+        classes, labels = encode_labels(y)
+        self._set_classes(classes, False, warm)
+        return Classes(classes, np.bincount(labels, weights, len(classes)), self.class_weight)
+
+    def _label_output(self, y: np.ndarray, warm: bool) -> Output:
+        if self.class_weight is not None:
+            raise ValueError("class_weight needs one class for each row, but y is multilabel.")
+        self._set_classes(np.arange(y.shape[1]), True, warm)
+        return Labels(y.shape[1])
+
+    def _set_classes(self, classes: np.ndarray, multilabel: bool, warm: bool) -> None:
+        if warm and (multilabel != self._multilabel or not np.array_equal(classes, self.classes_)):
+            raise ValueError(
+                "warm_start and partial_fit need the same classes as the previous fit. "
+                f"It had {self.classes_}, and now there are {classes}."
+            )
+        self.classes_ = classes
+
+    @property
+    def _multilabel(self) -> bool:
+        return self.out_activation_ == "logistic" and self.n_outputs_ > 1
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Return the outputs before the last activation: one for each row if there are 2 classes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+        """
+        raw = self._raw_outputs(X)
+        return raw[:, 0] if self.n_outputs_ == 1 else raw
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's likeliest class, or a 0 or 1 for each label of a multilabel model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_classes)
+        """
+        scores = self.decision_function(X)
+        if self._multilabel:
+            return (scores > 0).astype(int)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return the probability of each class, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+        """
+        scores = self._class_scores(X)
+        return softmax(scores, axis=1) if self.out_activation_ == "softmax" else expit(scores)
+
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return the logarithm of `predict_proba`, which stays finite where that rounds to 0.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        logarithms : ndarray of shape (n_samples, n_classes)
+        """
+        scores = self._class_scores(X)
+        return log_softmax(scores, 1) if self.out_activation_ == "softmax" else log_expit(scores)
+
+    def _class_scores(self, X: ArrayLike) -> np.ndarray:
+        raw = self._raw_outputs(X)
+        return np.hstack([-raw, raw]) if self.n_outputs_ == 1 else raw
+
+    def to_sklearn(self) -> MLPClassifier:
+        """Return the same model as scikit-learn's own estimator, for ONNX and other tools.
+
+        Returns
+        -------
+        model : sklearn.neural_network.MLPClassifier
+        """
+        check_is_fitted(self)
+        y = np.eye(2, self.n_outputs_, dtype=int) if self._multilabel else self.classes_[:2]
+        stock = MLPClassifier(1, random_state=0).partial_fit(
+            np.zeros((2, 1)), y, classes=self.classes_
+        )
+        return self._copy_into(stock)
+
+
+class NetworkRegressor(RegressorMixin, Network):
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
+    def _check_data(self, X: Any, y: Any, reset: bool) -> tuple[Any, np.ndarray]:
+        X, y = super()._check_data(X, y, reset)
+        if not np.isfinite(y := y.astype(np.float64, copy=False)).all():  # None, in an object y
+            raise ValueError("Input y contains NaN or infinity.")
+        return X, y
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's predicted value, or values.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        """
+        raw = self._raw_outputs(X)
+        predicted = np.exp(raw) if self.out_activation_ == "exp" else raw
+        return predicted[:, 0] if self.n_outputs_ == 1 else predicted
+
+    def to_sklearn(self) -> MLPRegressor:
+        """Return the same model as scikit-learn's own estimator, for ONNX and other tools.
+
+        Returns
+        -------
+        model : sklearn.neural_network.MLPRegressor
+        """
+        check_is_fitted(self)
+        y = np.ones((2, self.n_outputs_)).squeeze()
+        stock = MLPRegressor(self.loss, 1, random_state=0).partial_fit(np.zeros((2, 1)), y)
+        return self._copy_into(stock)

@@ -1,0 +1,145 @@
+"""From y to the targets that a solver sees, and from its last layer to the model's."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from scipy.special import entr, kl_div
+from sklearn.metrics import r2_score
+
+from .._base.labels import ClassWeight, check_class_totals, class_factors
+
+# The intercept of a class that has no weight: its probability is about 1e-22.
+ABSENT = -50.0
+
+
+class Output(ABC):
+    """The model's raw outputs `kept` are the solver's times `scale`, plus `shift`."""
+
+    def __init__(self, activation: str, n_outputs: int) -> None:
+        self.activation, self.n_outputs, self.kept = activation, n_outputs, np.arange(n_outputs)
+        self.scale, self.shift = np.ones(n_outputs), np.zeros(n_outputs)
+        self.unit = 1.0  # the user's loss over the solver's
+
+    @abstractmethod
+    def encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the 2D targets, and the weights with any class's factor."""
+
+    @abstractmethod
+    def baseline(self, targets: np.ndarray, weights: np.ndarray) -> float:
+        """Return the loss of the best model that ignores X, for weights of sum 1."""
+
+    @abstractmethod
+    def score(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        """Return what the estimator's `score` would, from the solver's raw outputs."""
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """Return the group of each row, for a split that keeps their proportions."""
+        return np.zeros(len(targets), int)
+
+    def to_model(self, coef: np.ndarray, intercept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        all_coef = np.zeros((len(coef), self.n_outputs), coef.dtype)
+        all_intercept = np.full(self.n_outputs, ABSENT, coef.dtype)
+        all_coef[:, self.kept] = coef * self.scale[self.kept]
+        all_intercept[self.kept] = intercept * self.scale[self.kept] + self.shift[self.kept]
+        return all_coef, all_intercept
+
+    def from_model(self, coef: np.ndarray, intercept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        intercept = np.where((intercept == ABSENT) & ~coef.any(axis=0), 0, intercept)
+        return (coef / self.scale)[:, self.kept], ((intercept - self.shift) / self.scale)[self.kept]
+
+
+class Classes(Output):
+    """One class for each row. `totals` are their sums of sample weights, or None for a chunk."""
+
+    def __init__(
+        self, classes: np.ndarray, totals: np.ndarray | None, class_weight: ClassWeight
+    ) -> None:
+        binary = len(classes) == 2
+        super().__init__("logistic" if binary else "softmax", 1 if binary else len(classes))
+        known = np.ones(len(classes)) if totals is None else totals
+        self.classes, self.factors = classes, class_factors(class_weight, classes, known)
+        check_class_totals(classes, known * self.factors)
+        present = known * self.factors > 0
+        self.factors = self.factors * present
+        self.numbers = np.maximum(np.cumsum(present) - 1, 0)
+        if not binary:
+            self.kept = np.flatnonzero(present)
+
+    def encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if y.ndim != 1 or not np.isin(y, self.classes).all():
+            raise ValueError(f"y has labels that are not among the classes {self.classes}.")
+        labels = np.searchsorted(self.classes, y)
+        return self.numbers[labels, None], weights * self.factors[labels]
+
+    def baseline(self, targets: np.ndarray, weights: np.ndarray) -> float:
+        return float(entr(np.bincount(targets[:, 0], weights)).sum())
+
+    def score(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        predicted = raw[:, 0] > 0 if self.n_outputs == 1 else raw.argmax(axis=1)
+        return float(np.average(predicted == targets[:, 0], weights=weights))
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        return targets[:, 0]
+
+
+class Labels(Output):
+    """Any number of labels for each row."""
+
+    def __init__(self, n_labels: int) -> None:
+        super().__init__("logistic", n_labels)
+
+    def encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if y.shape[1:] != (self.n_outputs,) or not np.isin(y, (0, 1)).all():
+            raise ValueError(f"A multilabel y must have {self.n_outputs} columns of 0 and 1.")
+        return y.astype(bool), weights
+
+    def baseline(self, targets: np.ndarray, weights: np.ndarray) -> float:
+        shares = (weights @ targets).clip(0, 1)
+        return float((entr(shares) + entr(1 - shares)).sum())
+
+    def score(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        return float(np.average(((raw > 0) == targets).all(axis=1), weights=weights))
+
+
+class Values(Output):
+    """Regression on targets of the given means and variances, which the solver sees near 1.
+
+    Outputs that share a scale keep their weights in the loss. Otherwise they count equally.
+    """
+
+    def __init__(self, loss: str, mean: np.ndarray, variance: np.ndarray, scaling: str | None):
+        super().__init__("exp" if loss == "poisson" else "identity", len(mean))
+        self.offset, self.size = np.zeros(len(mean)), np.ones(len(mean))
+        if scaling is None:
+            return
+        sizes = mean if loss == "poisson" else np.sqrt(variance)
+        sizes = np.where(sizes > 0, sizes, np.where(mean != 0, np.abs(mean), 1))
+        self.unit = float(np.mean(sizes if loss == "poisson" else sizes**2))
+        if scaling == "shared":
+            sizes = np.full(len(mean), self.unit if loss == "poisson" else self.unit**0.5)
+        self.size = sizes
+        if loss == "poisson":
+            self.shift = np.log(sizes)
+        else:
+            self.offset, self.shift, self.scale = mean, mean, sizes
+
+    def encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        y = y.reshape(len(y), -1)
+        if y.shape[1] != self.n_outputs:
+            raise ValueError(f"y has {y.shape[1]} outputs, but the model has {self.n_outputs}.")
+        if self.activation == "exp" and (y < 0).any():
+            raise ValueError('loss="poisson" needs a y with no negative values.')
+        return np.where(weights[:, None] > 0, (y - self.offset) / self.size, 0), weights
+
+    def baseline(self, targets: np.ndarray, weights: np.ndarray) -> float:
+        mean = weights @ targets
+        if self.activation == "exp":
+            return float((weights @ kl_div(targets, mean.clip(1e-300))).sum())
+        return float((weights @ (targets - mean) ** 2).sum() / 2)
+
+    def score(self, raw: np.ndarray, targets: np.ndarray, weights: Any) -> float:
+        predicted = np.exp(raw.clip(max=80)) if self.activation == "exp" else raw
+        if len(raw) < 2 or not np.isfinite(predicted).all():
+            return np.nan
+        return float(r2_score(targets, predicted, sample_weight=weights))
