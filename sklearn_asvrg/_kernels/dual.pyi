@@ -4,24 +4,15 @@ from .sparse_rows import SparseRows
 
 RECORD: np.dtype
 
-def describe(
-    X: SparseRows,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    C: float,
+def describe(X: SparseRows, costs: np.ndarray, records: np.ndarray, n_threads: int) -> None: ...
+def plan_epoch(
     records: np.ndarray,
-    n_threads: int,
-) -> None: ...
-def shuffle(order: np.ndarray, seed: int) -> None: ...
-def visit(
-    X: SparseRows,
-    records: np.ndarray,
+    least_curvature: float,
+    visits_per_gap: float,
+    row_overhead: float,
+    epoch: int,
     order: np.ndarray,
-    pull: float,
-    intercept_pull: float,
-    weights: np.ndarray,
-) -> None: ...
-def totals(records: np.ndarray, n_threads: int) -> list[float]: ...
+) -> int: ...
 def recentre(
     weights: np.ndarray,
     centre: np.ndarray,
@@ -31,6 +22,3 @@ def recentre(
     momentum: float,
     n_threads: int,
 ) -> tuple[float, float]: ...
-def scaled_shares(
-    records: np.ndarray, negative: float, positive: float, out: np.ndarray, n_threads: int
-) -> float: ...

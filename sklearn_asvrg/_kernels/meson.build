@@ -29,6 +29,7 @@ python.extension_module(
 )
 
 kernels = [
+  'binary_dual',
   'checks',
   'dense',
   'deviations',
@@ -43,6 +44,7 @@ kernels = [
   'products',
   'rows',
   'snapshot',
+  'softmax_dual',
   'sparse',
   'sparse_rows',
   'vectors',

@@ -87,7 +87,7 @@ cdef vectorised multiply(
         if width == 1:
             out[i] = row_dot(row_at(X, i), packed) + intercepts[0]
         else:
-            row_dot_lanes(row_at(X, i), packed, sums)
+            row_dot_lanes(row_at(X, i), packed, LANES, sums)
             for lane in range(n_lanes):
                 out[lane * X.matrix.n_rows + i] = sums[lane] + intercepts[lane]
 
@@ -156,7 +156,7 @@ cdef vectorised scatter(
             scales[lane] = factors[lane * X.matrix.n_rows + i]
         for lane in range(LANES):
             running[lane] += scales[lane]
-        row_add_lanes(powered_row(X, i, power, origin, scratch), scales, sums)
+        row_add_lanes(powered_row(X, i, power, origin, scratch), scales, sums, LANES)
     for lane in range(n_lanes):
         totals[lane] = running[lane]
 

@@ -72,27 +72,27 @@ static inline void row_prefetch(Row row, const double *v) {
 #undef LOOP
 }
 
-/* The same two for a matrix v of LANES columns. */
-static inline void row_dot_lanes(Row row, const double *v, double *out) {
+/* The same two for LANES columns of a matrix v, whose rows lie `stride` apart. */
+static inline void row_dot_lanes(Row row, const double *v, int64_t stride, double *out) {
     double a[LANES] = {0}, b[LANES] = {0};
     int64_t k = 0;
 #define LOOP(VALUE)                                                              \
     for (; k + 2 <= row.length; k += 2) {                                        \
-        EACH_LANE a[lane] += VALUE(k) * v[(int64_t)j[k] * LANES + lane];         \
-        EACH_LANE b[lane] += VALUE(k + 1) * v[(int64_t)j[k + 1] * LANES + lane]; \
+        EACH_LANE a[lane] += VALUE(k) * v[j[k] * stride + lane];         \
+        EACH_LANE b[lane] += VALUE(k + 1) * v[j[k + 1] * stride + lane]; \
     }                                                                            \
-    if (k < row.length) { EACH_LANE a[lane] += VALUE(k) * v[(int64_t)j[k] * LANES + lane]; }
+    if (k < row.length) { EACH_LANE a[lane] += VALUE(k) * v[j[k] * stride + lane]; }
     WITH_TYPES(row, LOOP)
 #undef LOOP
     EACH_LANE out[lane] = row.factor * (a[lane] + b[lane]);
 }
 
-static inline void row_add_lanes(Row row, const double *scales, double *v) {
+static inline void row_add_lanes(Row row, const double *scales, double *v, int64_t stride) {
     double a[LANES];
     EACH_LANE a[lane] = row.factor * scales[lane];
 #define LOOP(VALUE)                                             \
     for (int64_t k = 0; k < row.length; k++) {                  \
-        double value = VALUE(k), *to = v + (int64_t)j[k] * LANES; \
+        double value = VALUE(k), *to = v + j[k] * stride; \
         EACH_LANE to[lane] += value * a[lane];                  \
     }
     WITH_TYPES(row, LOOP)

@@ -65,6 +65,7 @@ class SparseMatrix:
         packed = (-(-n_outputs // width), X.shape[1], width)
         # Each group of rows sums into its own buffer. Beyond two, they must not outgrow X.
         self.n_groups = int(min(n_threads, max(2, self.n_stored // math.prod(packed))))
+        self.n_tasks = min(n_threads, self.n_groups * packed[0])  # that run at once in X'u
         self.groups = _split_rows(X.indptr, self.n_groups)
         self.fine_groups = _split_rows(X.indptr, GROUPS_PER_THREAD * n_threads)
         self.packed, self.buffers = aligned_zeros(packed), aligned_zeros((self.n_groups, *packed))

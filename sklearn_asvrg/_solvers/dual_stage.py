@@ -1,4 +1,4 @@
-"""A first stage for two classes on wide sparse rows: accelerated dual coordinate ascent.
+"""A first stage for wide sparse rows: accelerated dual coordinate ascent.
 
 Plain ascent needs about as many epochs as the rows are stiff, C * ||x||^2 * share * (1 - share).
 A proximal term on the weights softens them, and its centre runs ahead of the weights with
@@ -10,12 +10,14 @@ from collections.abc import Generator
 import numpy as np
 
 from .._kernels.dual import recentre
-from .._objectives.dual import LogisticDual
+from .._kernels.sparse import WIDTH
+from .._objectives.dual import Dual
+from .._objectives.matrices import aligned_zeros
 from .progress import Progress, Stopping
 
 # The proximal term's weight, over the rows' stiffness. The ascent within it and the moves of its
 # centre then converge at about the same rate.
-PROXIMITY = 0.5
+PROXIMITY = 0.4
 # One epoch solves the inner problem so roughly that more momentum amplifies its noise. With the
 # momentum held there, the two rates balance at this multiple of the stiffness's square root.
 MAX_MOMENTUM, ROOT_PROXIMITY = 0.6, 2.6
@@ -26,7 +28,7 @@ PATIENCE = 20
 
 
 def dual_stage(
-    dual: LogisticDual, point: np.ndarray, warm: bool, stopping: Stopping
+    dual: Dual, point: np.ndarray, warm: bool, stopping: Stopping
 ) -> Generator[Progress, None, bool]:
     """Improve `point` in place, and raise `stopping.floor`. Return whether the gap is within tol.
 
@@ -52,35 +54,39 @@ def dual_stage(
 
 
 class _Ascent:
-    """`point` holds the last epoch's weights, and `weights` those that the next starts from."""
+    """`weights` are those that the next epoch starts from. The last epoch's are in `point`."""
 
-    def __init__(self, dual: LogisticDual, point: np.ndarray, warm: bool) -> None:
-        self.dual, self.point = dual, point
-        self.weights, self.centre = np.zeros(len(point)), np.zeros(len(point) - 1)
-        self.weights[-1], self.pull = point[-1], _pull(dual.first_stiffness)
+    def __init__(self, dual: Dual, point: np.ndarray, warm: bool) -> None:
+        n_weights = len(point) - dual.n_outputs
+        self.dual, self.padded = dual, aligned_zeros((len(point) + WIDTH,))
+        self.weights, self.intercepts = np.split(self.padded[: len(point)], [n_weights])
+        self.last_weights, self.last_intercepts = np.split(point, [n_weights])
+        self.centre, self.pull = np.zeros(n_weights), _pull(dual.first_stiffness)
+        self.intercepts[:] = self.last_intercepts
         if warm:
             own = dual.start_from(point)
-            self.pull, self.centre[:] = _pull(dual.totals.mean_stiffness), point[:-1]
-            self.weights[:-1] = self.centre + self.pull * (own[:-1] - self.centre)
+            self.pull, self.centre[:] = _pull(dual.totals.mean_stiffness), self.last_weights
+            self.weights[:] = self.centre + self.pull * (own - self.centre)
 
     def epoch(self) -> tuple[float, float]:
         """Return estimates of the duality gap and of the objective, in the dual's units."""
-        dual, weights, point, before = self.dual, self.weights, self.point, self.dual.totals
+        dual = self.dual
         # The intercept has no penalty, only a proximal term, so nothing holds it in the limit.
         intercept_pull = INTERCEPT_SHARE * (self.pull * dual.mean_norm + 4 / dual.mean_cost)
         intercept_pull *= dual.fit_intercept
-        weights[-1] += intercept_pull * (before.positive - before.negative)
-        dual.epoch(weights, self.pull, intercept_pull)
+        self.intercepts += intercept_pull * dual.totals.imbalance
+        dual.epoch(self.padded, self.pull, intercept_pull)
 
         pull = _pull(dual.totals.mean_stiffness)
         momentum = min((1 - pull**0.5) / (1 + pull**0.5), MAX_MOMENTUM) * (dual.n_epochs > 1)
-        norm, distance = recentre(
-            weights[:-1], self.centre, point[:-1], self.pull, pull, momentum, dual.n_threads
+        self.own_squared_norm, distance = recentre(
+            self.weights, self.centre, self.last_weights, self.pull, pull, momentum, dual.n_threads
         )
-        point[-1], weights[-1] = weights[-1], weights[-1] + momentum * (weights[-1] - point[-1])
-        self.pull, self.own_squared_norm = pull, norm
-        gap = abs(dual.totals.lagrangian - before.entropy) + distance / 2 + 1e-300
-        return gap, max(dual.totals.entropy - norm / 2, 0) + gap
+        lead = momentum * (self.intercepts - self.last_intercepts)
+        self.pull, self.last_intercepts[:] = pull, self.intercepts
+        self.intercepts += lead
+        gap = dual.totals.gap + distance / 2 + 1e-300
+        return gap, max(dual.totals.entropy - self.own_squared_norm / 2, 0) + gap
 
 
 def _pull(stiffness: float) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._engines.local import Engine, LocalEngine
 from .._kernels.threads import thread_count
-from .._objectives.dual import LogisticDual
+from .._objectives.dual import BinaryDual, Dual, SoftmaxDual
 from .._objectives.matrices import SparseMatrix
 from .commdir import Directions, commdir
 from .directions import PlainGradient, kept_directions
@@ -81,18 +81,19 @@ class LogisticSolver:
         point[-1] = intercepts
         return point.ravel(), self.engine.sum("move_to_intercepts", intercepts), False
 
-    def _dual(self, C: float) -> LogisticDual | None:
+    def _dual(self, C: float) -> Dual | None:
         """Return the dual if it is the quicker route. This counts operations, never seconds."""
         if not isinstance(self.engine, LocalEngine) or self.directions != "auto":
             return None
         objective = self.engine.objective
         matrix = objective.matrix
         wide = isinstance(matrix, SparseMatrix) and self.n_features > MAX_BLOCK
-        if not wide or self.n_outputs > 1 or np.isinf(C) or matrix.rows.shape[0] >= 2**32:
+        if not wide or np.isinf(C) or matrix.rows.shape[0] >= 2**31:
             return None
-        dual = LogisticDual(objective, matrix, C, self.fit_intercept)
+        kind = BinaryDual if self.n_outputs == 1 else SoftmaxDual
+        dual = kind(objective, matrix, C, self.fit_intercept)
         stiffness = dual.first_stiffness
-        outrun = matrix.n_groups >= BREAK_EVEN_THREADS * max(stiffness, 1) ** 0.25
+        outrun = matrix.n_tasks >= BREAK_EVEN_THREADS * max(stiffness, 1) ** 0.25
         return dual if stiffness <= MAX_STIFFNESS and not outrun else None
 
     @cached_property
