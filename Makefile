@@ -25,5 +25,5 @@ lint: .venv/lint
 	touch $@
 
 .venv/test .venv/lint: .venv/%: .venv/built
-	$(BIN)/pip install --quiet --group $*
+	$(BIN)/pip install --quiet --no-build-isolation --group $* --editable ".[mpi,dask]"
 	touch $@

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils import Tags
 
+from .._engines.local import team_of
 from .._kernels.threads import serial_blas
 from .parameters import Rule, check_parameters
 
@@ -24,7 +25,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
 
 
 def fitting(method: Method) -> Method:
-    """Check the parameters first, and undo a fit that fails or is interrupted.
+    """Check the parameters first, and undo a fit that fails or is interrupted, on any rank.
 
     The undoing is shallow: the method replaces fitted arrays and never writes into them.
     """
@@ -32,10 +33,10 @@ def fitting(method: Method) -> Method:
 
     @wraps(method)
     def guarded(estimator: Estimator, *args: Any, **kwargs: Any) -> Any:
-        check_parameters(estimator, estimator._rules)
         before = dict(vars(estimator))
         try:
-            with serial_blas():
+            with team_of(estimator.engine).together(), serial_blas():
+                check_parameters(estimator, estimator._rules)
                 return managed(estimator, *args, **kwargs)
         except BaseException:
             estimator.__dict__ = before

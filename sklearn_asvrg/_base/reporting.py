@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._engines.local import team_of
 from .estimator import Estimator
 
 SECONDS_BETWEEN_LINES = 0.5
@@ -18,7 +19,8 @@ class Reporter:
         self, estimator: Estimator, X: Any, y: Any, sample_weight: Any, max_steps: int | None
     ) -> None:
         self.start, self.printed_at = perf_counter(), -np.inf
-        self.verbose = estimator.verbose
+        self.team = team_of(estimator.engine)
+        self.verbose = 0 if self.team.rank else estimator.verbose
         self.entries: list[dict[str, Any]] = []
         metadata = None if sample_weight is None else {"sample_weight": sample_weight}
         self.task = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
@@ -26,7 +28,7 @@ class Reporter:
         self.context.call_on_fit_task_begin(**self.task)
 
     def step(self, entry: Mapping[str, Any], attributes: Callable[[], dict[str, Any]]) -> bool:
-        """Record a row of `history_`, and return whether a callback asks the fit to stop.
+        """Record a row of `history_`, and return whether a callback on any rank asks for a stop.
 
         `attributes` gives the fitted attributes at this step, if a callback wants them.
         """
@@ -36,7 +38,8 @@ class Reporter:
             self._print_last()
         context = self.context.subcontext(task_name="iteration")
         context.call_on_fit_task_begin(**self.task)
-        return context.call_on_fit_task_end(**self.task, reconstruction_attributes=attributes)
+        stop = context.call_on_fit_task_end(**self.task, reconstruction_attributes=attributes)
+        return self.team.sum(float(stop)) > 0
 
     def finish(self) -> dict[str, np.ndarray]:
         """Return `history_`. Call it once the other fitted attributes are set."""

@@ -19,8 +19,17 @@ MIN_WORK_PER_THREAD = 50_000
 
 
 @cache
-def _physical_cores() -> int:
+def physical_cores() -> int:
     return joblib.cpu_count(only_physical_cores=True)
+
+
+def usable_cores() -> int:
+    return min(openmp.max_threads(), physical_cores())
+
+
+def jobs_within(n_jobs: int | None, cores: int) -> int:
+    """None is all of `cores`, and negative numbers count back from there."""
+    return max(1, cores + 1 + (n_jobs or -1)) if n_jobs is None or n_jobs < 0 else n_jobs
 
 
 def thread_count(n_jobs: int | None, work: float) -> int:
@@ -30,8 +39,7 @@ def thread_count(n_jobs: int | None, work: float) -> int:
     """
     if work < 2 * MIN_WORK_PER_THREAD:
         return 1
-    if n_jobs is None or n_jobs < 0:
-        n_jobs = min(openmp.max_threads(), _physical_cores()) + 1 + (n_jobs or -1)
+    n_jobs = jobs_within(n_jobs, usable_cores())
     return int(max(1, min(n_jobs, MAX_THREADS, openmp.thread_limit(), work / MIN_WORK_PER_THREAD)))
 
 

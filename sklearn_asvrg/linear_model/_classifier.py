@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import log_expit, log_softmax
-from sklearn.base import ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.estimator import Estimator
 from .._base.inputs import check_rows
+from .._base.lazy import Classifier, blockwise
 from .._base.parameters import BOOLEAN, CLASS_WEIGHT, COMMON_RULES, number, one_of
 from .._kernels.probabilities import probabilities
 from .._kernels.threads import thread_count
@@ -27,7 +27,7 @@ LINEAR_RULES = COMMON_RULES | {
     "fit_intercept": BOOLEAN,
     "class_weight": CLASS_WEIGHT,
     "l1_ratio": number("0, as only the L2 penalty is offered", lambda value: value == 0),
-    "engine": one_of("auto"),
+    "engine": one_of("auto", "mpi"),
 }
 
 
@@ -45,12 +45,13 @@ def model_attributes(point: np.ndarray, present: np.ndarray, dtype: np.dtype) ->
     return {"coef_": coef, "intercept_": intercept}
 
 
-class LinearClassifier(ClassifierMixin, Estimator):
+class LinearClassifier(Classifier, Estimator):
     classes_: np.ndarray
     coef_: Any
     intercept_: np.ndarray
     n_iter_: np.ndarray
 
+    @blockwise
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the margins: the log-odds of `classes_[1]`, or a column for each of more classes.
 
@@ -65,17 +66,20 @@ class LinearClassifier(ClassifierMixin, Estimator):
         margins = self._margins(X)
         return margins[:, 0] if margins.shape[1] == 1 else margins
 
+    @blockwise
     def predict(self, X: Any) -> np.ndarray:
         """Return the likeliest class of each row of X."""
         margins = self._margins(X)
         binary = margins.shape[1] == 1
         return self.classes_.take(margins[:, 0] > 0 if binary else margins.argmax(axis=1))
 
+    @blockwise
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probabilities of `classes_`, with shape (n_samples, n_classes)."""
         margins = np.ascontiguousarray(self._margins(X))
         return probabilities(margins, thread_count(self.n_jobs, PROBABILITY_WORK * margins.size))
 
+    @blockwise
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithms of `predict_proba`. They stay finite far from the boundary."""
         margins = self._margins(X)

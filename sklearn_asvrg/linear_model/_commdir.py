@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from itertools import islice
 from typing import Any, ClassVar, Self
 
@@ -14,9 +15,11 @@ from .._base.estimator import fitting
 from .._base.labels import ClassWeight
 from .._base.parameters import integer, one_of
 from .._base.reporting import Reporter
+from .._engines.local import team_of
 from .._solvers.directions import DEFAULT_MEMORY
 from .._solvers.logistic import LogisticSolver
 from .._solvers.progress import Progress
+from .._solvers.recovery import resumed
 from ._classifier import C_RULE, LINEAR_RULES, LinearClassifier, model_attributes
 from ._problem import Problem, pose_problem
 
@@ -39,7 +42,7 @@ class CommDirClassifier(LinearClassifier):
             self.directions,
             self.memory,
             self.tol,
-            self.n_jobs,
+            problem.shares.n_jobs,
         )
 
     def _solve(
@@ -50,9 +53,10 @@ class CommDirClassifier(LinearClassifier):
         observe: Callable[[Progress], bool] = lambda progress: False,
     ) -> tuple[Progress, int]:
         """Return the last state and the iterations taken. `observe` may ask to stop."""
+        steps = islice(resumed(partial(solver.solve, C), start), self.max_iter)
         # The solver refuses what is not finite, by name.
         with np.errstate(all="ignore"):
-            for n_iter, progress in enumerate(islice(solver.solve(C, start), self.max_iter), 1):
+            for n_iter, progress in enumerate(steps, 1):
                 if observe(progress):
                     return progress, n_iter
         if solver.unbounded:
@@ -131,8 +135,10 @@ class LogisticRegressionCommDir(CommDirClassifier):
         1 prints the progress twice a second, and 2 at every iteration.
     n_jobs : int, default=None
         The most threads. None or -1 is every core that this process may use.
-    engine : {"auto"}, default="auto"
-        Where the rows live.
+    engine : {"auto", "mpi"}, default="auto"
+        Where the rows live. With "auto" they are in this process, or on the workers of the current
+        Dask client if X is a Dask array or frame. With "mpi" every rank calls `fit` with its own
+        rows, and gets the model of them all.
 
     Attributes
     ----------
@@ -201,7 +207,7 @@ class LogisticRegressionCommDir(CommDirClassifier):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_samples, n_features)
             The rows. Contiguous arrays and CSR matrices of floats are not copied.
         y : array-like of shape (n_samples,)
             Their labels.
@@ -213,9 +219,9 @@ class LogisticRegressionCommDir(CommDirClassifier):
         self
         """
         reporter = Reporter(self, X, y, sample_weight, self.max_iter)
-        problem = pose_problem(self, X, y, sample_weight)
-        start = self._warm_point(problem.classes, problem.present)
-        n_iter = self._fit_problem(problem, float(self.C), start, reporter)
+        with pose_problem(self, X, y, sample_weight) as problem:
+            start = team_of(self.engine).first(self._warm_point(problem.classes, problem.present))
+            n_iter = self._fit_problem(problem, float(self.C), start, reporter)
         self.n_iter_ = np.array([n_iter], np.int32)
         self.history_ = reporter.finish()
         return self

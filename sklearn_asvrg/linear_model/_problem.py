@@ -1,13 +1,15 @@
 """From a fit's arguments to the rows behind an engine."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._base.inputs import check_rows, check_weights
-from .._base.labels import check_class_totals, class_factors, encode_labels
-from .._engines.local import Engine, LocalEngine
+from .._base.labels import agree_on_classes
+from .._base.shares import Share, Shares, open_shares
+from .._engines.local import Engine
 from .._objectives.logistic import LogisticObjective
 
 
@@ -16,9 +18,13 @@ class Problem:
     """A class with no weight has no finite optimum, so the objective leaves it out."""
 
     engine: Engine
+    shares: Shares  # on each, `y` is positions among `classes`, and `weights` has the class weights
     classes: np.ndarray
     totals: np.ndarray  # each class's weight
-    dtype: np.dtype
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.shares.dtype
 
     @property
     def present(self) -> np.ndarray:
@@ -33,17 +39,15 @@ def count_outputs(present: np.ndarray) -> int:
     return 1 if len(present) == 2 else int(present.sum())
 
 
-def pose_problem(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Problem:
-    X, y = check_rows(estimator, X, y)
-    weights = check_weights(sample_weight, len(y))
-    classes, labels = encode_labels(y)
-    totals = np.bincount(labels, weights, len(classes))
-    if estimator.class_weight is not None:
-        factors = class_factors(estimator.class_weight, classes, totals)
-        weights, totals = weights * factors[labels], totals * factors
-    check_class_totals(classes, totals)
-    present = totals > 0
+@contextmanager
+def pose_problem(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[Problem]:
+    with open_shares(estimator, X, y, sample_weight) as shares:
+        classes, totals = agree_on_classes(shares.workers, estimator.class_weight)
+        yield Problem(shares.workers.engine(build_objective, totals > 0), shares, classes, totals)
+
+
+def build_objective(share: Share, present: np.ndarray) -> LogisticObjective:
+    labels = share.y
     if not present.all():
         labels = np.maximum(np.cumsum(present, dtype=np.int32) - 1, 0)[labels]
-    objective = LogisticObjective(X, labels, weights, count_outputs(present), estimator.n_jobs)
-    return Problem(LocalEngine(objective), classes, totals, X.dtype)
+    return LogisticObjective(share.X, labels, share.weights, count_outputs(present), share.n_jobs)

@@ -8,7 +8,6 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, log_softmax, softmax
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
@@ -16,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from .._base.estimator import Estimator
 from .._base.inputs import check_rows
 from .._base.labels import encode_labels
+from .._base.lazy import Classifier, Regressor, blockwise
 from .._base.parameters import BOOLEAN, COMMON_RULES, NOT_NEGATIVE, Rule, integer, number, one_of
 from ._outputs import Classes, Labels, Output
 
@@ -87,7 +87,7 @@ class Network(Estimator):
         return stock
 
 
-class NetworkClassifier(ClassifierMixin, Network):
+class NetworkClassifier(Classifier, Network):
     classes_: np.ndarray
 
     def __sklearn_tags__(self) -> Tags:
@@ -121,6 +121,7 @@ class NetworkClassifier(ClassifierMixin, Network):
     def _multilabel(self) -> bool:
         return self.out_activation_ == "logistic" and self.n_outputs_ > 1
 
+    @blockwise
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Return the outputs before the last activation: one for each row if there are 2 classes.
 
@@ -135,6 +136,7 @@ class NetworkClassifier(ClassifierMixin, Network):
         raw = self._raw_outputs(X)
         return raw[:, 0] if self.n_outputs_ == 1 else raw
 
+    @blockwise
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return each row's likeliest class, or a 0 or 1 for each label of a multilabel model.
 
@@ -151,6 +153,7 @@ class NetworkClassifier(ClassifierMixin, Network):
             return (scores > 0).astype(int)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
 
+    @blockwise
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the probability of each class, in the order of `classes_`.
 
@@ -165,6 +168,7 @@ class NetworkClassifier(ClassifierMixin, Network):
         scores = self._class_scores(X)
         return softmax(scores, axis=1) if self.out_activation_ == "softmax" else expit(scores)
 
+    @blockwise
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the logarithm of `predict_proba`, which stays finite where that rounds to 0.
 
@@ -198,7 +202,7 @@ class NetworkClassifier(ClassifierMixin, Network):
         return self._copy_into(stock)
 
 
-class NetworkRegressor(RegressorMixin, Network):
+class NetworkRegressor(Regressor, Network):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
@@ -211,6 +215,7 @@ class NetworkRegressor(RegressorMixin, Network):
             raise ValueError("Input y contains NaN or infinity.")
         return X, y
 
+    @blockwise
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return each row's predicted value, or values.
 

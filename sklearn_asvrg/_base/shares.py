@@ -1,0 +1,175 @@
+"""From a fit's arguments to a checked share of the rows on each worker, whatever the engine."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._engines.local import LocalWorker, Workers
+from .._kernels.threads import jobs_within
+from .inputs import check_rows, check_weights, is_dask
+
+# What ranks may set as they like. The first rank's `random_state` serves all, and `cv` splits
+# a rank's own rows.
+OWN_PARAMETERS = {"n_jobs", "verbose", "random_state", "cv"}
+
+
+class Share:
+    """One worker's rows. Its `blocks` of (X, y, sample_weight) are checked and joined first."""
+
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray  # the share's own array
+
+    def __init__(
+        self, n_jobs: int | None, blocks: list[Any], number: int = 0, cores: int | None = None
+    ) -> None:
+        self.blocks, self.number = blocks, number
+        self.n_jobs = n_jobs if cores is None else jobs_within(n_jobs, cores)
+
+
+@dataclass
+class Shares:
+    """All the rows of a fit."""
+
+    workers: Workers
+    n_rows: int
+    dtype: np.dtype
+    sparse: bool
+    n_jobs: int | None  # for the solver's own work
+
+
+class _Form(NamedTuple):
+    n_rows: int
+    n_features: int
+    names: list[str] | None
+    dtype: np.dtype
+    sparse: bool
+    y_shape: tuple[int, ...]
+
+
+@contextmanager
+def open_shares(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, **options: Any
+) -> Iterator[Shares]:
+    """Check the rows where they are, and set `n_features_in_` and `feature_names_in_`.
+
+    `options` go to `check_rows`.
+    """
+    n_jobs, rows = estimator.n_jobs, [(X, y, sample_weight)]
+    if estimator.engine == "mpi":
+        from .._engines.mpi import MPIWorkers, world
+
+        ranks = world()
+        _check_same_parameters(ranks.gather(_shared_parameters(estimator)))
+        share = Share(n_jobs, rows, ranks.rank, ranks.cores)
+        n_jobs = min(ranks.gather(share.n_jobs))  # Threads change the solver's rounding.
+        yield _agree(estimator, MPIWorkers(ranks, share), "rank", n_jobs, options)
+    elif is_dask(X):
+        from .._engines.dask import dask_workers
+
+        columns = {"y": y, "sample_weight": sample_weight}
+        with dask_workers(partial(Share, n_jobs), X, columns) as workers:
+            # The client's other threads would only take cores from workers on its machine.
+            yield _agree(estimator, workers, "share", 1, options)
+    else:
+        _check_share(share := Share(n_jobs, rows), estimator, options)
+        yield Shares(LocalWorker(share), len(share.y), share.X.dtype, sp.issparse(share.X), n_jobs)
+
+
+def _shared_parameters(estimator: Any) -> dict[str, str]:
+    parameters = estimator.get_params(deep=False).items()
+    return {name: _spell(value) for name, value in parameters if name not in OWN_PARAMETERS}
+
+
+def _spell(value: Any) -> str:
+    """Return the same text for equal values. A function need not pickle, and its address varies."""
+    if isinstance(value, Mapping):
+        return ", ".join(sorted(f"{_spell(key)}: {_spell(item)}" for key, item in value.items()))
+    if isinstance(value, list | tuple | np.ndarray):
+        return f"[{', '.join(map(_spell, value))}]"
+    if isinstance(value, Real):
+        return str(float(value)).removesuffix(".0")
+    return re.sub(r" at 0x\w+", "", str(value))
+
+
+def _check_same_parameters(ranks: list[dict[str, str]]) -> None:
+    for rank, parameters in enumerate(ranks):
+        for name, first in ranks[0].items():
+            if (value := parameters.get(name)) != first:
+                raise ValueError(f"{name} is {value} on rank {rank}, but {first} on rank 0.")
+
+
+def _agree(estimator: Any, workers: Workers, noun: str, n_jobs: int, options: Any) -> Shares:
+    blank = type(estimator)(**estimator.get_params(deep=False))  # no callbacks, and no model
+    forms = workers.gather(_describe_share, blank, options)
+    filled = [form for form in forms if form.n_rows]
+    if not filled:
+        raise ValueError(f"X has no rows on any {noun}.")
+    first, where = filled[0], f"on {noun} {forms.index(filled[0])}"
+    for number, form in enumerate(forms):
+        if form.n_features != first.n_features:
+            raise ValueError(
+                f"X has {form.n_features} features on {noun} {number}, "
+                f"but {first.n_features} {where}."
+            )
+        if form.n_rows and form.names != first.names:
+            raise ValueError(f"X has other column names on {noun} {number} than {where}.")
+        if form.n_rows and form.y_shape != first.y_shape:
+            raise ValueError(f"y has other columns on {noun} {number} than {where}.")
+
+    estimator.n_features_in_ = first.n_features
+    vars(estimator).pop("feature_names_in_", None)
+    if first.names is not None:
+        estimator.feature_names_in_ = np.array(first.names, object)
+    dtype = np.result_type(*(form.dtype for form in filled))
+    sparse = any(form.sparse for form in filled)
+    workers.gather(_conform, sparse, first.y_shape)
+    return Shares(workers, sum(form.n_rows for form in forms), dtype, sparse, n_jobs)
+
+
+# The rest runs on each worker.
+
+
+def _check_share(share: Share, estimator: Any, options: Any) -> None:
+    checked: list[Any] = []
+    for X, y, weights in share.blocks:
+        X, y = check_rows(estimator, X, y, reset=not checked, **options)
+        y = y.toarray() if sp.issparse(y) else y
+        checked.append((X, y, check_weights(weights, len(y))))
+    share.X, share.y, share.weights = map(_stack, zip(*checked, strict=True))
+    share.blocks = []  # Dask may now spill them.
+
+
+def _stack(blocks: tuple[Any, ...]) -> Any:
+    if len(blocks) == 1:
+        return blocks[0]
+    if any(map(sp.issparse, blocks)):
+        return sp.vstack([sp.csr_array(block) for block in blocks], format="csr")
+    return np.concatenate(blocks)
+
+
+def _describe_share(share: Share, estimator: Any, options: Any) -> _Form:
+    estimator.n_jobs = share.n_jobs
+    X, y, _ = share.blocks[0]
+    if getattr(X, "shape", ())[:1] == (0,) and not np.size(y):
+        share.X = check_rows(estimator, X, ensure_min_samples=0)
+        share.y, share.weights = np.empty(0), np.empty(0)
+    else:
+        _check_share(share, estimator, options)
+    names = list(estimator.feature_names_in_) if hasattr(estimator, "feature_names_in_") else None
+    X = share.X
+    return _Form(len(share.y), X.shape[1], names, X.dtype, sp.issparse(X), share.y.shape[1:])
+
+
+def _conform(share: Share, sparse: bool, y_shape: tuple[int, ...]) -> None:
+    """Objectives leave out unused columns only if they are sparse, so all are or none is."""
+    if sp.issparse(share.X) != sparse:
+        share.X = sp.csr_array(share.X) if sparse else share.X.toarray()
+    share.y = share.y.reshape(len(share.y), *y_shape)

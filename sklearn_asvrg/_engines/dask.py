@@ -1,0 +1,275 @@
+"""Dask's workers. An actor on each holds its blocks of rows, and the solver runs in the client."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any
+from uuid import uuid4
+
+import dask
+import numpy as np
+from dask.utils import parse_timedelta
+
+from .._kernels.threads import serial_blas
+from .dask_blocks import align, count_rows, join, row_blocks
+from .local import Engine, SharesRebuilt, name_the_place
+
+try:
+    import distributed
+except ImportError as error:
+    raise ImportError(
+        'A fit on Dask needs distributed: pip install "sklearn_asvrg[dask]".'
+    ) from error
+
+# How long a call may take before we ask whether its worker is still there.
+PATIENCE_SECONDS = 0.5
+# A fit survives as many losses for each share as Dask lets a task cause.
+ALLOWED_FAILURES = "distributed.scheduler.allowed-failures"
+
+
+class _Lost(Exception):
+    """A worker has left the cluster."""
+
+
+@dataclass
+class Request:
+    """Calls for one round trip, as (objective's number or None for the share, what, arguments)."""
+
+    calls: list[tuple[int | None, Any, tuple[Any, ...]]]
+
+
+class Host:
+    """The actor: a share, and the objectives on it."""
+
+    def __init__(self, make_share: Callable[..., Any], number: int, blocks: list[Any]) -> None:
+        worker = distributed.get_worker()
+        rows = [(X, *map(join, columns)) for X, *columns in blocks]
+        # Dask sets OMP_NUM_THREADS=1 for its workers, whatever they were given.
+        self.share = make_share(rows, number, worker.state.nthreads)
+        self.address, self.objectives = worker.address, dict[int, Any]()
+
+    def serve(self, request: Request) -> Any:
+        """Return the last call's answer."""
+        try:
+            with serial_blas(), np.errstate(all="ignore"):
+                return [self._call(*call) for call in request.calls][-1]
+        except Exception as error:
+            raise name_the_place(error, f"the Dask worker {self.address}") from error
+
+    def _call(self, number: int | None, what: Any, args: tuple[Any, ...]) -> Any:
+        args = tuple(map(_aligned, args))
+        if number is None:
+            return Answer(what(self.share, *args))
+        if isinstance(what, str):
+            return Answer(getattr(self.objectives[number], what)(*args))
+        self.objectives[number] = what(self.share, *args)
+        return Answer(None)
+
+
+@dataclass
+class Answer:
+    """Dask pickles this whole. It would turn a bare list into a tuple."""
+
+    value: Any
+
+
+def _aligned(value: Any) -> Any:
+    """Arrays arrive as views of a message, at any offset."""
+    return np.require(value, requirements=["A", "W"]) if isinstance(value, np.ndarray) else value
+
+
+@dataclass
+class _Seat:
+    """A share keeps its blocks throughout a fit, on whichever worker it has to move to."""
+
+    blocks: list[Any] = field(default_factory=list)
+    address: str = ""
+    future: Any = None
+    actor: Any = None
+
+
+class DaskWorkers:
+    def __init__(self, client: Any, make_share: Callable[..., Any]) -> None:
+        self.client, self.make_share = client, make_share
+        self.futures: list[Any] = []  # of the blocks
+        self.seats: list[_Seat] = []
+        self.setup: list[Any] = []  # the calls that a rebuilt share has to repeat
+        self.n_losses = 0
+
+    def place(self, X: Any, columns: Mapping[str, Any]) -> None:
+        """Give each worker a share: the blocks of X that it holds, with their part of `columns`."""
+        lazy = {name: value for name, value in columns.items() if dask.is_dask_collection(value)}
+        futures = self._compute({"X": X, **lazy})
+        sizes = {name: self._count(blocks) for name, blocks in futures.items()}
+        if not sum(wanted := sizes["X"]):
+            raise ValueError("X has no rows.")
+        pieces = [
+            align(name, column, futures.get(name, ()), sizes.get(name, ()), wanted)
+            for name, column in columns.items()
+        ]
+        holders, seats = self.client.who_has(futures["X"]), dict[str, _Seat]()
+        for size, *block in zip(wanted, futures["X"], *pieces, strict=True):
+            if size:
+                address = min(
+                    holders[block[0].key] or [""],
+                    key=lambda address: len(seats[address].blocks) if address in seats else 0,
+                )
+                seats.setdefault(address, _Seat(address=address)).blocks.append(tuple(block))
+        self.seats = list(seats.values())
+        try:
+            self._seat(self.seats)
+        except _Lost:
+            self._rebuild()
+
+    def gather(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        return self._set_up((None, function, args))
+
+    def engine(self, build: Callable[..., Any], *args: Any) -> Engine:
+        self._set_up((number := len(self.setup), build, args))
+        return DaskEngine(self, number)
+
+    def ask(self, calls: list[Any]) -> list[Any]:
+        try:
+            return self._ask(self.seats, calls)
+        except _Lost:
+            self._rebuild()
+        raise SharesRebuilt
+
+    def close(self) -> None:
+        """Leave nothing behind, though a traceback may keep this object for long."""
+        self._dismiss(self.seats)
+        for future in self.futures:
+            future.release()  # To cancel it would take a persisted block from its owner too.
+
+    def _set_up(self, call: Any) -> list[Any]:
+        while True:
+            with suppress(SharesRebuilt):
+                answers = self.ask([call])
+                self.setup.append(call)
+                return answers
+
+    def _compute(self, collections: Mapping[str, Any]) -> dict[str, list[Any]]:
+        """Compute all blocks in one graph, as X and y often come from the same files."""
+        blocks = {name: row_blocks(collection) for name, collection in collections.items()}
+        flat = [block for some in blocks.values() for block in some]
+        self.futures += (computed := self.client.compute(flat, optimize_graph=False))
+        futures = iter(computed)
+        return {name: [next(futures) for _ in some] for name, some in blocks.items()}
+
+    def _count(self, blocks: list[Any]) -> list[int]:
+        self.futures += (counts := self.client.map(count_rows, blocks, pure=False))
+        return self.client.gather(counts)
+
+    def _seat(self, seats: list[_Seat]) -> None:
+        for seat in seats:
+            if not seat.address:
+                raise _Lost
+            arguments = self.make_share, self.seats.index(seat), seat.blocks
+            where = {"workers": [seat.address], "key": f"sklearn_asvrg-share-{uuid4().hex}"}
+            seat.future = self.client.submit(Host, *arguments, actor=True, **where)
+        for seat in seats:
+            seat.actor = self._wait(seat.future)
+
+    def _dismiss(self, seats: Iterable[_Seat]) -> None:
+        self.client.cancel([seat.future for seat in seats if seat.future], force=True)
+
+    def _ask(self, seats: list[_Seat], calls: list[Any]) -> list[Any]:
+        if any(seat.future.status != "finished" for seat in seats):
+            raise _Lost
+        replies = [seat.actor.serve(Request(calls)) for seat in seats]
+        return [self._wait(reply).value for reply in replies]
+
+    def _wait(self, future: Any) -> Any:
+        """Dask itself waits for ever for a task or an actor that is bound to a dead worker."""
+        while True:
+            try:
+                return future.result(timeout=PATIENCE_SECONDS)
+            except TimeoutError:
+                if not {seat.address for seat in self.seats} <= set(self.client.nthreads()):
+                    raise _Lost from None
+            except (OSError, distributed.CancelledError, distributed.KilledWorker) as error:
+                raise _Lost from error
+
+    def _rebuild(self) -> None:
+        """Seat every share anew, on its own worker if that is still there, and repeat the setup."""
+        while True:
+            self.n_losses += 1
+            if self.n_losses > len(self.seats) * dask.config.get(ALLOWED_FAILURES):
+                raise RuntimeError(
+                    f"Dask workers were lost {self.n_losses} times in one fit. They may be short "
+                    "of memory: a worker needs room for its blocks and for one copy of them."
+                )
+            self._dismiss(self.seats)
+            self._await_blocks()
+            self._move_orphans()
+            with suppress(_Lost):
+                self._seat(self.seats)
+                if self.setup:
+                    self._ask(self.seats, self.setup)
+                return
+
+    def _await_blocks(self) -> None:
+        limit = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+        deadline = monotonic() + limit
+        while True:
+            if any(future.status in ("cancelled", "error") for future in self.futures):
+                raise RuntimeError(
+                    "A Dask worker was lost, and its rows cannot be recomputed. Scattered data "
+                    "has no recipe: build the collection from files, or replicate it."
+                )
+            if self.client.nthreads():
+                deadline = monotonic() + limit
+            elif monotonic() > deadline:
+                raise RuntimeError(f"Every Dask worker was lost, and none came in {limit:g} s.")
+            with suppress(TimeoutError, distributed.CancelledError):
+                distributed.wait(self.futures, timeout=PATIENCE_SECONDS)
+                if all(future.status == "finished" for future in self.futures):
+                    return
+
+    def _move_orphans(self) -> None:
+        alive = list(self.client.nthreads())
+        for seat in self.seats:
+            if seat.address not in alive:
+                taken = Counter(other.address for other in self.seats)
+                seat.address = min(alive, key=taken.__getitem__, default="")
+
+
+class DaskEngine:
+    """A round trip costs a millisecond or more, so a `tell` travels with the next `sum`."""
+
+    def __init__(self, workers: DaskWorkers, number: int) -> None:
+        self.workers, self.number = workers, number
+        self.queue: list[Any] = []
+
+    def sum(self, method: str, *args: Any) -> Any:
+        calls, self.queue = [*self.queue, (self.number, method, args)], []
+        first, *others = self.workers.ask(calls)
+        total = _aligned(first)
+        for answer in others:
+            total += answer
+        return total
+
+    def tell(self, method: str, *args: Any) -> None:
+        self.queue.append((self.number, method, args))
+
+
+@contextmanager
+def dask_workers(
+    make_share: Callable[..., Any], X: Any, columns: Mapping[str, Any]
+) -> Iterator[DaskWorkers]:
+    """`make_share(blocks, number, cores)` runs on each worker. A block is (X, *columns)."""
+    try:
+        client = distributed.get_client()
+    except ValueError:
+        raise ValueError(
+            "A fit on a Dask collection needs a dask.distributed.Client. Start one, or call "
+            "compute() on X and y to fit in this process."
+        ) from None
+    workers = DaskWorkers(client, make_share)
+    try:
+        workers.place(X, columns)
+        yield workers
+    finally:
+        workers.close()

@@ -1,0 +1,144 @@
+"""MPI's ranks. Each runs the solver, and a sum is an Allreduce.
+
+A rank that raises would leave the others waiting for ever. So every exchange opens with a header
+of one fixed size, which such a rank can join without knowing what the others are about to send.
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+
+from .._kernels.threads import physical_cores, usable_cores
+from .local import Engine, LocalEngine, Team, name_the_place
+
+try:
+    from mpi4py import MPI
+except ImportError as error:
+    raise ImportError('engine="mpi" needs mpi4py: pip install "sklearn_asvrg[mpi]".') from error
+
+# A header counts the failed ranks, and sums a tag of the exchange and its square. The rest is room
+# for a short answer, such as the curvature along ten directions, which then needs no second round.
+STATUS, ROOM = 3, 125
+# Tags are so short that the sum of their squares is exact.
+TAGS = 2**16
+
+
+class _Disbanded(Exception):
+    """A header showed that some rank has failed, or is at another exchange."""
+
+
+class Ranks(Team):
+    def __init__(self, comm: Any) -> None:
+        self.comm, self.rank, self.size = comm, comm.rank, comm.size
+        machine = comm.Split_type(MPI.COMM_TYPE_SHARED)
+        mine = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
+        rivals = sum(bool(mine & theirs) for theirs in machine.allgather(mine))
+        machine.Free()
+        self.cores = max(1, min(usable_cores(), physical_cores() // rivals))
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        try:
+            yield
+            self._open("end")
+        except _Disbanded:
+            raise self._verdict(None) from None
+        except BaseException as error:
+            self._exchange(np.r_[1.0, np.zeros(STATUS + ROOM - 1)])
+            if (verdict := self._verdict(error)) is error:
+                raise
+            raise verdict from error
+
+    def sum(self, value: Any, subject: str = "sum") -> Any:
+        """Return the sum of floats, or of arrays of them. A long array is overwritten."""
+        array = np.asarray(value)
+        subject = f"{subject} {array.shape}"
+        if array.size <= ROOM:
+            total = self._open(subject, array.ravel()).reshape(array.shape)
+            return total.astype(array.dtype) if array.ndim else float(total)
+        self._open(subject)
+        self.comm.Allreduce(MPI.IN_PLACE, array := np.ascontiguousarray(array))
+        return array
+
+    def gather(self, value: Any) -> list[Any]:
+        self._open("gather")
+        return self.comm.allgather(value)
+
+    def first(self, value: Any) -> Any:
+        self._open("first")
+        return self.comm.bcast(value)
+
+    def _open(self, subject: str, short: Any = ()) -> np.ndarray:
+        """Return the sum of `short`, once every rank has come to the same exchange."""
+        tag = crc32(subject.encode()) % TAGS
+        header = np.zeros(STATUS + ROOM)
+        header[1:STATUS], header[STATUS : STATUS + len(short)] = (tag, tag**2), short
+        self._exchange(header)
+        failed, tags, squares = map(int, header[:STATUS])
+        if failed or tags**2 != self.size * squares:
+            raise _Disbanded
+        return header[STATUS : STATUS + len(short)]
+
+    def _exchange(self, header: np.ndarray) -> None:
+        wait(self.comm.Iallreduce(MPI.IN_PLACE, header))
+
+    def _verdict(self, own: BaseException | None) -> BaseException:
+        """Return what this rank raises: the first failed rank's error, unless all have the same."""
+        errors = self.comm.allgather(own and (repr(own), name_the_place(own, f"rank {self.rank}")))
+        failed = [error for error in errors if error]
+        if own and (not isinstance(own, Exception) or _all_alike(errors)):
+            return own
+        if failed:
+            return failed[0][1]
+        return RuntimeError(
+            "The ranks have come to different steps of the fit. They must make the same calls, "
+            "with the same build of sklearn_asvrg on the same kind of processor."
+        )
+
+
+def _all_alike(errors: list[Any]) -> bool:
+    return all(error and error[0] == errors[0][0] for error in errors)
+
+
+def wait(request: Any) -> None:
+    """MPI's own wait spins, and starves the rank that it waits for if they share a core."""
+    while not request.Test():
+        pause()
+
+
+def pause() -> None:
+    os.sched_yield() if hasattr(os, "sched_yield") else time.sleep(0)
+
+
+@cache
+def world() -> Ranks:
+    """All ranks, on a communicator of their own, so that no message meets one of the user's."""
+    return Ranks(MPI.COMM_WORLD.Dup())
+
+
+class MPIEngine:
+    def __init__(self, ranks: Ranks, objective: Any) -> None:
+        self.ranks, self.own = ranks, LocalEngine(objective)
+
+    def sum(self, method: str, *args: Any) -> Any:
+        return self.ranks.sum(self.own.sum(method, *args), method)
+
+    def tell(self, method: str, *args: Any) -> None:
+        self.own.tell(method, *args)
+
+
+class MPIWorkers:
+    def __init__(self, ranks: Ranks, share: Any) -> None:
+        self.ranks, self.share = ranks, share
+
+    def gather(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        return self.ranks.gather(function(self.share, *args))
+
+    def engine(self, build: Callable[..., Any], *args: Any) -> Engine:
+        return MPIEngine(self.ranks, build(self.share, *args))

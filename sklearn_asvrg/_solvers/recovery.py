@@ -1,0 +1,24 @@
+"""Going on after a worker was lost. The point is the solver's, so only the directions are lost."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from .._engines.local import SharesRebuilt
+from .progress import Progress
+
+
+def resumed(
+    solve: Callable[[np.ndarray | None], Iterator[Progress]], start: np.ndarray | None
+) -> Iterator[Progress]:
+    """Yield from `solve(start)`, and after each loss from `solve` of the latest point."""
+    last, passes = None, 0
+    while True:
+        try:
+            for last in solve(start):
+                last.passes += passes
+                yield last
+            return
+        except SharesRebuilt:
+            if last is not None:
+                start, passes = last.point().copy(), last.passes
