@@ -11,6 +11,11 @@ from .matrices import as_matrix
 
 # What the loss costs for each row and output, in multiplications.
 LOSS_WORK = 20
+# A Newton step down the loss's exponential tail divides a row's curvature by e, an inexact one by
+# at least this.
+FADED = 1.5
+# A smaller probability matters only in a row that is over 1e15 times as large as the others.
+NEGLIGIBLE = 1e-32
 
 
 class LogisticObjective:
@@ -74,7 +79,7 @@ class LogisticObjective:
         take_step(directions, slots, step, into, margins, 0, self.n_threads)
         return self.loss.update()
 
-    # For the preconditioner. The last three weigh the rows by their second derivatives.
+    # For the preconditioner. The last four weigh the rows by their second derivatives.
 
     def column_counts(self) -> np.ndarray:
         return self.matrix.column_counts()
@@ -97,6 +102,15 @@ class LogisticObjective:
     ) -> np.ndarray:
         return self.matrix.gram(self.second_derivatives, least, columns, origin)
 
+    def faded_squares(self, origin: np.ndarray) -> np.ndarray:
+        """The part of `column_squares` that came from rows whose curvature has faded since."""
+        then, now = self.second_derivatives, self.loss.second_derivatives()
+        faded = (then > FADED * now) & (then > NEGLIGIBLE * self.loss.weights)
+        if not faded.any():
+            return np.zeros((self.matrix.n_columns + 1, self.n_outputs))
+        self.matrix.squares(np.multiply(then, faded, out=now), origin, sums := self._new_sums())
+        return sums
+
     # For telling that no optimum exists.
 
     def rows_lighter_than(self, weight: float) -> float:
@@ -113,7 +127,7 @@ class LogisticObjective:
         else:
             gains = shifts[loss.labels, np.arange(len(loss.labels))] - shifts
         counted = loss.weights > 0
-        helped = (gains > far) & (loss.probabilities > np.finfo(float).eps ** 2) & counted
+        helped = (gains > far) & (loss.probabilities > NEGLIGIBLE) & counted
         return np.array([helped.sum(), ((gains < -near) & counted).sum()], float)
 
     def _new_sums(self) -> np.ndarray:

@@ -31,7 +31,7 @@ class Directions(Protocol):
         """Write the direction. Return a bound on f - f*, or infinity."""
 
     def doubt(self, iteration: int, gradient: np.ndarray) -> float:
-        """Return an estimate of f - f* that a forecast must not undercut."""
+        """Return an estimate of f - f* that no forecast may undercut, and remove its cause."""
 
 
 def commdir(
@@ -49,23 +49,20 @@ def commdir(
         gradient_norm = space.penalise(gradient)
         if not np.isfinite(value + gradient_norm):
             raise ValueError("The fit overflows float64: X, C or the weights are too large.")
-        slot = space.claim_slot()
-        gap = min(
-            directions.propose(iteration, gradient, space.basis[slot]), value - stopping.floor
-        )
-        if (forecast := stopping.forecast()) <= stopping.tol * value < gap:
+        gap, passes, step = value - stopping.floor, passes + 1, None
+        target, forecast = stopping.tol * value, stopping.forecast()
+        if stalled or forecast <= target < gap:
             forecast = max(forecast, directions.doubt(iteration, gradient))
-        gap, passes = min(gap, forecast), passes + 1
-
-        step = None
-        if gap > stopping.tol * value:
+        if (gap := min(gap, forecast)) > target:
+            slot = space.claim_slot()
+            gap = min(gap, directions.propose(iteration, gradient, space.basis[slot]))
+        if gap > target:
             engine.tell("add_direction", slot, space.basis[slot])
             space.survey(gradient)
-            step, fall = _search(engine, space)
-            passes += 1
-            if step is None and (stalled or not iteration):  # Even fresh margins allow no step.
-                gap = min(gap, fall)
-        done = step is None and (gap <= stopping.tol * value or stalled or not iteration)
+            (step, fall), passes = _search(engine, space), passes + 1
+            if step is None and stalled:  # Even fresh margins allow no step.
+                gap = min(gap, max(fall, directions.doubt(iteration, gradient)))
+        done = step is None and (gap <= target or stalled)
         if iteration or done:
             total = passes + directions.passes
             yield Progress("commdir", value, gradient_norm, gap / value, total, lambda: space.point)

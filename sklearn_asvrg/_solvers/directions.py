@@ -42,6 +42,7 @@ class PlainGradient:
     def doubt(self, iteration: int, gradient: np.ndarray) -> float:
         """On unscaled columns plain gradients stall far from the optimum. Newton's model knows."""
         preconditioner = self.preconditioner()
+        preconditioner.next_refresh = iteration
         bound = preconditioner.propose(iteration, gradient, direction := np.empty_like(gradient))
         self.passes = preconditioner.passes
         return min(bound, float(direction @ gradient) / 2)

@@ -27,7 +27,7 @@ MAX_STIFFNESS = 1e6
 # The dual stage is serial. L-CommDir needs more passes, the more so on stiff rows, and is expected
 # to win from this many threads times the fourth root of the stiffness.
 BREAK_EVEN_THREADS = 10
-# Without a penalty, a last step that moves some margins this far the right way, and none a tenth
+# Without a penalty, a step that gains nothing but moves some margins this far the right way, and none a tenth
 # as far the wrong way, can be repeated for ever.
 RECEDING_STEP = 0.2
 # A fit to separable classes ends at this loss, over the weight of the lightest class.
@@ -123,23 +123,28 @@ class LogisticSolver:
             stopping.shortest_window = 1  # This is Newton's method, whose falls dwindle at once.
 
         for progress in commdir(self.engine, space, loss, directions, stopping):
-            self.unbounded = not ridge and self._separated(progress.objective)
             yield (
                 progress
                 if kept is None
                 else replace(progress, point=partial(self._expand, point, kept))
             )
-            if self.unbounded:
+            if not ridge and self._separated(progress.objective, space, stopping):
                 return
-        if not ridge and space.steps:
+
+    def _separated(self, loss: float, space: Subspace, stopping: Stopping) -> bool:
+        """Update `unbounded`, and return whether every row is on its own side and sure of it."""
+        if loss <= SEPARATED_LOSS * self.class_totals.min() and not self.engine.sum(
+            "rows_lighter_than", loss / np.log(2)
+        ):
+            self.unbounded = True
+            return True
+        if not stopping.falls or stopping.falls[-1] > max(self.tol, SEPARATED_LOSS) * loss:
+            self.unbounded = False
+        elif space.steps and not self.unbounded:
             far, near = RECEDING_STEP, RECEDING_STEP / 10
             helped, harmed = self.engine.sum("moved_rows", space.steps[0], far, near)
             self.unbounded = helped > 0 and harmed == 0
-
-    def _separated(self, loss: float) -> bool:
-        """Whether the loss is all but gone, with every row on its own side of the boundary."""
-        vanished = loss <= SEPARATED_LOSS * self.class_totals.min()
-        return vanished and not self.engine.sum("rows_lighter_than", loss / np.log(2))
+        return False
 
     def _directions(self, counts: np.ndarray, space: Subspace) -> Directions:
         n_threads = thread_count(self.n_jobs, counts.sum() * self.n_outputs)

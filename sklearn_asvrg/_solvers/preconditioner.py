@@ -21,6 +21,8 @@ WIDE_DAMPING = 0.03
 ROWS_PER_BLOCK_COLUMN = 8
 # Products of two columns that cost as much as one stored value of a pass does.
 DENSE_PAIRS_PER_VALUE, SPARSE_PAIRS_PER_VALUE = 10, 1
+# The preconditioner is stale once faded rows held this share of some column's curvature.
+STALE_SHARE = 0.5
 
 
 class Preconditioner:
@@ -71,6 +73,16 @@ class Preconditioner:
         return (squared_norm / self.ridge + gradient[-1] ** 2 @ self.intercept_ease) / 2
 
     def doubt(self, iteration: int, gradient: np.ndarray) -> float:
+        """Return infinity, and refresh soon, if the curvature that the steps assumed has gone.
+
+        An outlying row that is sure of its class has almost no loss, but can hold most of a
+        column's curvature. Steps then crawl down its tail, however much is left to gain beyond.
+        """
+        faded = self.engine.sum("faded_squares", self.origin)
+        self.passes += 1
+        if (faded[:-1] > STALE_SHARE * (self.variances[:-1] + self.ridge)).any():
+            self.next_refresh = iteration
+            return np.inf
         return 0.0
 
     def _refresh(self, iteration: int) -> None:
@@ -80,7 +92,7 @@ class Preconditioner:
         totals = np.maximum(self.means[-1], 1e-200)
         self.means *= self.fit_intercept / totals
         self.intercept_ease = self.fit_intercept / totals
-        origin = np.zeros(len(self.means) - 1)
+        self.origin = origin = np.zeros(len(self.means) - 1)
         origin[self.full] = self.means[self.full].sum(axis=1) / self.n_outputs
 
         self.variances = self.engine.sum("column_squares", origin)
