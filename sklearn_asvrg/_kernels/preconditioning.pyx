@@ -13,7 +13,7 @@ from .tasks cimport task_start
 
 # Shares of a diagonal entry. Below them, what a subtraction leaves is rounding.
 cdef double VARIANCE_NOISE = 1e-13
-cdef double BLOCK_NOISE = 1e-13
+cdef double BLOCK_NOISE = 1e-15
 cdef double PIVOT_NOISE = 1e-10
 
 cdef enum:
@@ -38,21 +38,13 @@ def centre_squares(
             )
 
 
-cdef vectorised factor_block(
-    double* block, int size, const double* offsets, const double* variances, double ridge,
-    double* scales,
-) noexcept nogil:
-    cdef int stride = size + 1, failed = 0
-    cdef const double* sums = block + size * stride
-    cdef double total = sums[size], jitter = BLOCK_NOISE * size, entry
+cdef void factor_unit(double* block, int size, int stride, double* scales) noexcept nogil:
+    """Factor a lower triangle whose diagonal comes in `scales`, once scaled to a diagonal of 1."""
+    cdef double jitter = BLOCK_NOISE * size
     cdef int64_t a, b
+    cdef int failed = 0
     for a in range(size):
-        for b in range(a + 1):
-            block[a * stride + b] += offsets[a] * (total * offsets[b] - sums[b])
-            block[a * stride + b] -= sums[a] * offsets[b]
-        # A sample of rows misses rare columns. It is trusted within a factor of 2 of the truth.
-        entry = max(block[a * stride + a], variances[a] / 2) + ridge
-        scales[a] = 1 / sqrt(entry) if entry > 0 else 0
+        scales[a] = 1 / sqrt(scales[a]) if scales[a] > 0 else 0
         for b in range(a):  # The upper triangle keeps a copy, as dpotrf overwrites the lower one.
             block[b * stride + a] = block[a * stride + b] * scales[a] * scales[b]
     while True:
@@ -64,6 +56,46 @@ cdef vectorised factor_block(
         if not failed or jitter > size:
             return
         jitter *= 100
+
+
+cdef void solve_unit(
+    const double* factor, int size, int stride, const double* scales, double* vector
+) noexcept nogil:
+    cdef int a, step = 1
+    for a in range(size):
+        vector[a] *= scales[a]
+    dtrsv("U", "T", "N", &size, <double*> factor, &stride, vector, &step)
+    dtrsv("U", "N", "N", &size, <double*> factor, &stride, vector, &step)
+    for a in range(size):
+        vector[a] *= scales[a]
+
+
+def factor_scaled(double[:, ::1] matrix, diagonal):
+    """Factor in place a matrix with this diagonal instead of its own; return the scales."""
+    result = diagonal.copy()
+    cdef double[::1] scales = result
+    with nogil:
+        factor_unit(&matrix[0, 0], scales.shape[0], scales.shape[0], &scales[0])
+    return result
+
+
+def solve_factored(const double[:, ::1] factor, const double[::1] scales, double[::1] vector):
+    solve_unit(&factor[0, 0], scales.shape[0], scales.shape[0], &scales[0], &vector[0])
+
+
+cdef vectorised factor_block(
+    double* block, int size, const double* offsets, const double* variances, double ridge,
+    double* scales,
+) noexcept nogil:
+    cdef int64_t a, b, stride = size + 1
+    cdef const double* sums = block + size * stride
+    for a in range(size):
+        for b in range(a + 1):
+            block[a * stride + b] += offsets[a] * (sums[size] * offsets[b] - sums[b])
+            block[a * stride + b] -= sums[a] * offsets[b]
+        # A sample of rows misses rare columns. It is trusted within a factor of 2 of the truth.
+        scales[a] = max(block[a * stride + a], variances[a] / 2) + ridge
+    factor_unit(block, size, stride, scales)
 
 
 def factor_blocks(
@@ -93,16 +125,12 @@ def solve_blocks(
     """Return each output's factored block, solved for its part of the centred gradient."""
     result = np.empty((scales.shape[0], scales.shape[1]))
     cdef double[:, ::1] out = result
-    cdef int size = scales.shape[1], stride = size + 1, step = 1
+    cdef int size = scales.shape[1]
     cdef int64_t k, a, last = gradient.shape[0] - 1
     for k in prange(scales.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
         for a in range(size):
             out[k, a] = gradient[columns[a], k] - means[columns[a], k] * gradient[last, k]
-            out[k, a] *= scales[k, a]
-        dtrsv("U", "T", "N", &size, <double*> &factors[k, 0, 0], &stride, &out[k, 0], &step)
-        dtrsv("U", "N", "N", &size, <double*> &factors[k, 0, 0], &stride, &out[k, 0], &step)
-        for a in range(size):
-            out[k, a] *= scales[k, a]
+        solve_unit(&factors[k, 0, 0], size, size + 1, &scales[k, 0], &out[k, 0])
     return result
 
 
@@ -168,7 +196,7 @@ def precondition(
     double ridge, const int64_t[::1] columns, const double[:, ::1] solved, double[:, ::1] out,
     int n_threads,
 ):
-    """Divide the centred gradient by ridge + variances, but take `solved` for the block's columns.
+    """Divide the centred gradient by ridge + variances, but take any `solved` for `columns`.
 
     Arrays are (n_columns + 1, n_outputs), the last row being the intercept's. An intercept of
     variance 0 stays where it is. Return the squared norm of the weights' centred gradient.
@@ -176,8 +204,10 @@ def precondition(
     cdef int64_t task, k, n = gradient.shape[0] - 1, width = gradient.shape[1]
     cdef Diagonal by = Diagonal(
         &gradient[0, 0], &gradient[n, 0], &means[0, 0], &variances[0, 0], ridge, width,
-        &columns[0], &solved[0, 0], columns.shape[0],
+        &columns[0], NULL, 0,
     )
+    if solved is not None:
+        by.solved, by.size = &solved[0, 0], columns.shape[0]
     cdef double[:, ::1] work = np.zeros((n_threads, 1 + width + 2 * (BLOCK + width) + PADDING))
     for task in prange(n_threads, nogil=True, num_threads=n_threads):
         precondition_range(

@@ -79,7 +79,7 @@ class LogisticObjective:
         take_step(directions, slots, step, into, margins, 0, self.n_threads)
         return self.loss.update()
 
-    # For the preconditioner. The last four weigh the rows by their second derivatives.
+    # For the preconditioner. From `column_sums` on, they weigh the rows by their second derivatives.
 
     def column_counts(self) -> np.ndarray:
         return self.matrix.column_counts()
@@ -101,6 +101,17 @@ class LogisticObjective:
         self, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
     ) -> np.ndarray:
         return self.matrix.gram(self.second_derivatives, least, columns, origin)
+
+    def pair_products(
+        self, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
+    ) -> np.ndarray:
+        """The same for each pair of classes, with rows weighed by the pair's two probabilities."""
+        p, weights = self.loss.probabilities, self.loss.weights
+        pairs = (
+            (weights * p[k] * p[k + 1 :], np.minimum(least[k], least[k + 1 :]))
+            for k in range(self.n_outputs - 1)
+        )
+        return np.concatenate([self.matrix.gram(*pair, columns, origin) for pair in pairs])
 
     def faded_squares(self, origin: np.ndarray) -> np.ndarray:
         """The part of `column_squares` that came from rows whose curvature has faded since."""

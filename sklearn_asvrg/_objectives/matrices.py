@@ -47,7 +47,7 @@ class DenseMatrix:
 
         Stored values are measured from `origin`. Rows with a factor below `least` are sampled.
         """
-        parts = _gram_parts(self, len(columns))
+        parts = _gram_parts(self, len(factors), len(columns))
         dense.gram(self.X, factors, least, columns, origin, parts, self.n_threads)
         return _add_up(parts)
 
@@ -101,7 +101,7 @@ class SparseMatrix:
     ) -> np.ndarray:
         positions = np.full(self.rows.shape[1], len(columns), np.int32)
         positions[columns if self.kept is None else self.kept[columns]] = np.arange(len(columns))
-        parts = _gram_parts(self, len(columns))
+        parts = _gram_parts(self, len(factors), len(columns))
         origin = np.append(origin, 0)
         sparse.gram(self.rows, factors, least, positions, origin, parts, self.n_threads)
         return _add_up(parts)
@@ -141,10 +141,10 @@ def _split_rows(starts: np.ndarray, n_groups: int) -> np.ndarray:
     return bounds
 
 
-def _gram_parts(matrix: Matrix, n_columns: int) -> np.ndarray:
+def _gram_parts(matrix: Matrix, n_blocks: int, n_columns: int) -> np.ndarray:
     """Return zeros for each group of rows. Beyond one group, they must not outgrow X."""
-    shape = (matrix.n_outputs, n_columns + 1, n_columns + 1)
-    wanted = -(-matrix.n_threads // matrix.n_outputs)
+    shape = (n_blocks, n_columns + 1, n_columns + 1)
+    wanted = -(-matrix.n_threads // n_blocks)
     affordable = matrix.n_stored // (shape[0] * shape[1] * shape[2])
     return np.zeros((max(1, min(wanted, affordable)), *shape))
 

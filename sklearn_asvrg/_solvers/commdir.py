@@ -31,7 +31,10 @@ class Directions(Protocol):
         """Write the direction. Return a bound on f - f*, or infinity."""
 
     def doubt(self, iteration: int, gradient: np.ndarray) -> float:
-        """Return an estimate of f - f* that no forecast may undercut, and remove its cause."""
+        """Return an estimate of f - f* that no other estimate may undercut."""
+
+    def forget(self) -> None:
+        """Drop whatever was computed from the workers' margins."""
 
 
 def commdir(
@@ -42,39 +45,62 @@ def commdir(
     Report after each step. End when the gap is within `stopping.tol`, or rounding allows no more.
     """
     engine.tell("reserve_directions", space.n_slots)
-    passes, stalled = 0, False
+    passes, fresh = 0, True  # `fresh` margins were computed, not updated
     for iteration in count():
         value = loss + space.penalty
         gradient = engine.sum("gradient")
         gradient_norm = space.penalise(gradient)
         if not np.isfinite(value + gradient_norm):
             raise ValueError("The fit overflows float64: X, C or the weights are too large.")
-        gap, passes, step = value - stopping.floor, passes + 1, None
-        target, forecast = stopping.tol * value, stopping.forecast()
-        if stalled or forecast <= target < gap:
-            forecast = max(forecast, directions.doubt(iteration, gradient))
-        if (gap := min(gap, forecast)) > target:
-            slot = space.claim_slot()
-            gap = min(gap, directions.propose(iteration, gradient, space.basis[slot]))
+        target, step, passes = stopping.tol * value, None, passes + 1
+        gap = _propose(iteration, gradient, value, space, directions, stopping)
         if gap > target:
-            engine.tell("add_direction", slot, space.basis[slot])
+            engine.tell("add_direction", space.gradients[0], space.basis[space.gradients[0]])
             space.survey(gradient)
             (step, fall), passes = _search(engine, space), passes + 1
-            if step is None and stalled:  # Even fresh margins allow no step.
+            if step is None and fresh:  # Rounding allows no more.
                 gap = min(gap, max(fall, directions.doubt(iteration, gradient)))
-        done = step is None and (gap <= target or stalled)
+
+        done = step is None and fresh
+        if step is None and not fresh:  # Neither an arrival nor a failure counts on stale margins.
+            cached_loss, loss, passes = loss, engine.sum("move_to", space.point), passes + 1
+            done = gap <= target and abs(loss - cached_loss) <= target / 10
         if iteration or done:
             total = passes + directions.passes
             yield Progress("commdir", value, gradient_norm, gap / value, total, lambda: space.point)
         if done:
             return
 
-        if stalled := step is None:
+        if fresh := step is None:
             space.forget()
-            loss, passes = engine.sum("move_to", space.point), passes + 1
+            stopping.falls.clear()
+            directions.forget()
         else:
             stopping.falls.append(fall)
             loss = engine.sum("advance", space.slots, step, space.advance(step))
+
+
+def _propose(
+    iteration: int,
+    gradient: np.ndarray,
+    value: float,
+    space: Subspace,
+    directions: Directions,
+    stopping: Stopping,
+) -> float:
+    """Return what is known of f - f*. Unless that is within tol, add a direction to the space."""
+    target, proven = stopping.tol * value, value - stopping.floor
+
+    def vetted(estimate: float) -> float:
+        if estimate <= target < proven:
+            estimate = max(estimate, directions.doubt(iteration, gradient))
+        return min(estimate, proven)
+
+    if (gap := vetted(stopping.forecast())) <= target:
+        return gap
+    return min(
+        gap, vetted(directions.propose(iteration, gradient, space.basis[space.claim_slot()]))
+    )
 
 
 def _search(engine: Engine, space: Subspace) -> tuple[np.ndarray | None, float]:

@@ -39,10 +39,13 @@ class PlainGradient:
         squared_norm = add_scaled(out, False, gradient[: self.n_free], 1, self.n_threads)
         return squared_norm / (2 * self.convexity) if self.convexity else np.inf
 
+    def forget(self) -> None:
+        """Nothing is kept."""
+
     def doubt(self, iteration: int, gradient: np.ndarray) -> float:
         """On unscaled columns plain gradients stall far from the optimum. Newton's model knows."""
         preconditioner = self.preconditioner()
-        preconditioner.next_refresh = iteration
+        preconditioner.forget()
         bound = preconditioner.propose(iteration, gradient, direction := np.empty_like(gradient))
         self.passes = preconditioner.passes
         return min(bound, float(direction @ gradient) / 2)

@@ -119,7 +119,7 @@ class LogisticSolver:
         memory = kept_directions(self.directions, self.memory)
         space = Subspace(point, n_weights, ridge, *memory, n_threads)
         directions = self._directions(counts, space)
-        if isinstance(directions, Preconditioner) and directions.narrow and self.n_outputs == 1:
+        if isinstance(directions, Preconditioner) and directions.newton:
             stopping.shortest_window = 1  # This is Newton's method, whose falls dwindle at once.
 
         for progress in commdir(self.engine, space, loss, directions, stopping):

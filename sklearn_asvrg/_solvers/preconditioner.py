@@ -2,12 +2,14 @@
 
 For each output it is the Hessian of the centred columns: whole for a block of the densest ones,
 which on narrow data is all of them, and the diagonal for the rest. X itself is never centred.
+With several classes, as many columns as fit also get the terms that couple the classes.
 """
 
 import numpy as np
 
 from .._engines.local import Engine
 from .._kernels import preconditioning
+from .coupled import CoupledBlock
 
 # The largest block: its factorisation then costs a few passes over a large X.
 MAX_BLOCK = 1024
@@ -21,8 +23,10 @@ WIDE_DAMPING = 0.03
 ROWS_PER_BLOCK_COLUMN = 8
 # Products of two columns that cost as much as one stored value of a pass does.
 DENSE_PAIRS_PER_VALUE, SPARSE_PAIRS_PER_VALUE = 10, 1
-# The preconditioner is stale once faded rows held this share of some column's curvature.
-STALE_SHARE = 0.5
+# The least share of a column's curvature that is taken to be its own.
+COLLINEAR = 1e-10
+# A column with this many times the median curvature may owe it to one outlying row.
+OUTLYING = 1e4
 
 
 class Preconditioner:
@@ -42,79 +46,113 @@ class Preconditioner:
         self.n_rows, counts = counts[-1], counts[:-1]
         # A column that every row stores can be measured from anywhere and X stays as sparse.
         self.full = np.flatnonzero(counts == self.n_rows) if fit_intercept else np.empty(0, int)
-        self.columns = _block_columns(counts, n_outputs)
-        self.narrow = len(self.columns) == len(counts)
+        self.columns, self.counts = _block_columns(counts, n_outputs), counts
+        self.n_stored, self.narrow = counts.sum(), len(self.columns) == len(counts)
         self.damping = 1.0 if self.narrow or not ridge else WIDE_DAMPING
-        per_row = counts[self.columns].sum() / self.n_rows
-        rate = DENSE_PAIRS_PER_VALUE if per_row == len(self.columns) else SPARSE_PAIRS_PER_VALUE
-        self.rows_per_pass = counts.sum() / max(per_row**2 / 2 / rate, 1)
+        self.max_coupled = MAX_BLOCK // n_outputs - 1 if n_outputs > 1 else 0
+        self.all_coupled = len(counts) <= self.max_coupled
+        self.newton = self.all_coupled or (
+            self.narrow and n_outputs == 1
+        )  # it is the whole Hessian
         self.passes, self.next_refresh = 0, 0
 
     def propose(self, iteration: int, gradient: np.ndarray, out: np.ndarray) -> float:
         """Write the preconditioned gradient, and return the bound of strong convexity."""
         if iteration >= self.next_refresh:
             self._refresh(iteration)
-        gradient = gradient.reshape(-1, self.n_outputs)
-        solved = preconditioning.solve_blocks(
-            self.factors, self.scales, self.columns, gradient, self.means, self.n_threads
-        )
+        gradient, out = gradient.reshape(self.means.shape), out.reshape(self.means.shape)
+        solved = None
+        if not self.all_coupled:
+            solved = preconditioning.solve_blocks(
+                self.factors, self.scales, self.columns, gradient, self.means, self.n_threads
+            )
+        diagonal = self.means, self.variances, self.ridge / self.damping
         squared_norm = preconditioning.precondition(
-            gradient,
-            self.means,
-            self.variances,
-            self.ridge / self.damping,
-            self.columns,
-            solved,
-            out.reshape(gradient.shape),
-            self.n_threads,
+            gradient, *diagonal, self.columns, solved, out, self.n_threads
         )
+        if self.all_coupled:
+            out[:] = 0
+        if self.coupled:
+            self.coupled.add_solution(gradient, out)
+        self.decrement = np.vdot(gradient, out) / 2 if self.narrow else 0.0
         if not self.ridge:
             return np.inf
         return (squared_norm / self.ridge + gradient[-1] ** 2 @ self.intercept_ease) / 2
 
     def doubt(self, iteration: int, gradient: np.ndarray) -> float:
-        """Return infinity, and refresh soon, if the curvature that the steps assumed has gone.
+        """Return the fall that the last direction promised, or infinity if its curvature is gone.
 
         An outlying row that is sure of its class has almost no loss, but can hold most of a
-        column's curvature. Steps then crawl down its tail, however much is left to gain beyond.
+        direction's curvature. Steps then crawl down its tail, however much is left to gain beyond.
         """
         faded = self.engine.sum("faded_squares", self.origin)
-        self.passes += 1
-        if (faded[:-1] > STALE_SHARE * (self.variances[:-1] + self.ridge)).any():
-            self.next_refresh = iteration
+        self.passes += bool(faded[-1].any())
+        # Among collinear columns a direction's curvature is far below the diagonal. Newton's
+        # method converges so fast that it can afford to assume the worst.
+        least = self.ridge + self.variances[:-1] * (COLLINEAR if self.newton else 1)
+        if (2 * faded[:-1] > least).any() or (2 * faded[-1] > self.totals).any():
+            self.forget()
             return np.inf
-        return 0.0
+        return self.decrement
+
+    def forget(self) -> None:
+        self.next_refresh = 0
 
     def _refresh(self, iteration: int) -> None:
         # The Hessian settles as the steps shrink, so each refresh lasts twice as long as the last.
         self.next_refresh, self.passes = max(2, 2 * iteration), self.passes + 3
-        self.means = self.engine.sum("column_sums")
-        totals = np.maximum(self.means[-1], 1e-200)
-        self.means *= self.fit_intercept / totals
-        self.intercept_ease = self.fit_intercept / totals
-        self.origin = origin = np.zeros(len(self.means) - 1)
-        origin[self.full] = self.means[self.full].sum(axis=1) / self.n_outputs
-
-        self.variances = self.engine.sum("column_squares", origin)
-        preconditioning.centre_squares(self.variances, self.means, origin, totals, self.n_threads)
-        self.variances[-1] = totals * self.fit_intercept
-
-        origin = origin[self.columns]
-        least = totals * self._inverse_sample_size(iteration)
-        self.factors = self.engine.sum("column_products", least, self.columns, origin)
+        self._measure_columns()
+        self.coupled = self._coupled_block(iteration) if self.max_coupled > 0 else None
+        if self.all_coupled:
+            return
+        columns, origin = self.columns, self.origin[self.columns]
+        least = self._least_weights(iteration, columns)
+        self.factors = self.engine.sum("column_products", least, columns, origin)
         self.scales = preconditioning.factor_blocks(
             self.factors,
-            np.subtract(self.means[self.columns].T, origin, order="C"),
-            np.ascontiguousarray(self.variances[self.columns].T),
+            np.subtract(self.means[columns].T, origin, order="C"),
+            np.ascontiguousarray(self.variances[columns].T),
             self.ridge / self.damping,
             self.n_threads,
         )
 
-    def _inverse_sample_size(self, iteration: int) -> float:
-        """A block may cost a pass for each iteration so far, so a slow fit gets an exact one."""
-        size = max(2, iteration) * self.rows_per_pass
-        size = max(size, ROWS_PER_BLOCK_COLUMN * len(self.columns))
-        return 0.0 if size >= self.n_rows else 1 / size
+    def _measure_columns(self) -> None:
+        """Set the means and the diagonal, with each row weighed by its curvature."""
+        self.means = self.engine.sum("column_sums")
+        self.totals = totals = np.maximum(self.means[-1], 1e-200)
+        self.intercept_ease = self.fit_intercept / totals
+        self.means *= self.intercept_ease
+        # The smallest of the classes' means is the least likely to be an outlier's doing.
+        self.origin = origin = np.zeros(len(self.counts))
+        origin[self.full] = self.means[self.full, np.abs(self.means[self.full]).argmin(axis=1)]
+        self.variances = self.engine.sum("column_squares", origin)
+        preconditioning.centre_squares(self.variances, self.means, origin, totals, self.n_threads)
+        self.variances[-1] = totals * self.fit_intercept
+
+    def _coupled_block(self, iteration: int) -> CoupledBlock | None:
+        columns = self.columns
+        if not self.all_coupled:
+            largest = self.variances[:-1].max(axis=1)
+            outlying = np.count_nonzero(largest > OUTLYING * (np.median(largest) + self.ridge))
+            if not outlying:
+                return None
+            columns = _largest(largest, min(int(outlying), self.max_coupled))
+        origin, least = self.origin[columns], self._least_weights(iteration, columns)
+        offsets = self.means[columns] - origin[:, np.newaxis]
+        squares = self.variances[columns] + self.totals * offsets**2
+        settings = self.ridge / self.damping, self.fit_intercept
+        return CoupledBlock(self.engine, columns, origin, squares, least, *settings)
+
+    def _least_weights(self, iteration: int, columns: np.ndarray) -> np.ndarray:
+        """Return the curvature below which a block samples the rows, for each output.
+
+        A block may cost a pass for each iteration so far, so a slow fit gets an exact one.
+        """
+        per_row = self.counts[columns].sum() / self.n_rows
+        rate = DENSE_PAIRS_PER_VALUE if per_row == len(columns) else SPARSE_PAIRS_PER_VALUE
+        size = max(2, iteration) * self.n_stored / max(per_row**2 / 2 / rate, 1)
+        size = max(size, ROWS_PER_BLOCK_COLUMN * len(columns))
+        return self.totals * (size < self.n_rows) / size
 
 
 def _block_columns(counts: np.ndarray, n_outputs: int) -> np.ndarray:
@@ -122,4 +160,8 @@ def _block_columns(counts: np.ndarray, n_outputs: int) -> np.ndarray:
     if len(counts) <= size:
         return np.arange(len(counts), dtype=np.int64)
     size = int(np.clip((counts.sum() / VALUES_PER_BLOCK_ENTRY / n_outputs) ** 0.5, 1, size))
-    return np.sort(np.argpartition(counts, -size)[-size:]).astype(np.int64)
+    return _largest(counts, size)
+
+
+def _largest(values: np.ndarray, count: int) -> np.ndarray:
+    return np.sort(np.argpartition(values, -count)[-count:]).astype(np.int64)
