@@ -6,11 +6,11 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit, kl_div, log_softmax, softmax
 
-from sklearn_asvrg._base.columns import column_means, find_guide
+from sklearn_asvrg._base.columns import column_means
 from sklearn_asvrg._engines.local import LocalEngine
-from sklearn_asvrg._objectives.network_columns import Moments
+from sklearn_asvrg._objectives.network_columns import Guide, Moments
 from sklearn_asvrg._objectives.network_layout import Layout
-from sklearn_asvrg._objectives.network_minibatches import MinibatchObjective
+from sklearn_asvrg._objectives.network_minibatches import MinibatchObjective, draw
 
 ACTIVATIONS = {
     "identity": (lambda z: z, lambda a: 1),
@@ -37,7 +37,7 @@ def make_problem(
     weights /= weights.sum()
     given = (sp.csr_array(X) if sparse else X).astype(dtype)
     objective = MinibatchObjective(given, targets, weights, n_jobs, seed=0)
-    engine, guide = LocalEngine(objective), find_guide(given, weights, rng)
+    engine, guide = LocalEngine(objective), Guide.of(given[draw(weights, Guide.N_ROWS, rng)])
     columns = Moments.of(guide, column_means(engine, guide.origins, sparse), sparse).for_network(0)
     layout = Layout(len(columns.head), len(columns.tail), widths, activation, output, dtype)
     objective.bind(columns, layout)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._solvers.asvrg import Epoch, Schedule
+from .._engines.local import LocalEngine
+from .._solvers.asvrg import Epoch, InnerLoop, Schedule
 from .parameters import BOOLEAN, NOT_NEGATIVE, POSITIVE, integer, one_of
 
 ASVRG_RULES = {
@@ -16,7 +17,7 @@ ASVRG_RULES = {
     "epoch_size": one_of("auto") | integer(1),
     "preconditioner": one_of("auto", None),
     "variance_reduction": BOOLEAN,
-    "engine": one_of("auto"),
+    "engine": one_of("auto", "mpi"),
 }
 
 # Larger batches waste rows, and smaller ones waste the sweep over the weights that each step makes.
@@ -65,6 +66,17 @@ def make_schedule(estimator: Any, n_rows: int, *, warm: bool, chunk: bool = Fals
 def make_generator(random_state: Any, rows_seen: int = 0) -> np.random.Generator:
     """A fit that continues another must not draw the same minibatches again."""
     return np.random.default_rng([check_random_state(random_state).randint(2**31 - 1), rows_seen])
+
+
+def make_inner_loop(engine: Any, update: str) -> InnerLoop:
+    """Return threads on shared parameters, or MPI's ranks around a server."""
+    if isinstance(engine, LocalEngine):
+        return engine.objective.run_epoch
+    if update != "atom":
+        raise ValueError(f'engine="mpi" needs update="atom": {update!r} is for shared memory.')
+    from .._engines.star import Star
+
+    return Star(engine) if engine.ranks.size > 1 else engine.own.objective.run_epoch
 
 
 def history_entry(epoch: Epoch, n_rows: int, unit: float, gradient_norm: float) -> dict[str, float]:

@@ -1,17 +1,27 @@
 """The statistics of X's columns, over all the workers' rows."""
 
-from typing import Any
-
 import numpy as np
 
-from .._engines.local import Engine
+from .._engines.local import Engine, Workers
 from .._objectives.network_columns import Guide, is_head
 from .._objectives.network_minibatches import draw
+from .shares import Share, new_seed
 
 
-def find_guide(X: Any, weights: np.ndarray, rng: np.random.Generator) -> Guide:
-    """Look at a few rows. Any worker's guide will do, as long as all use the same one."""
-    return Guide.of(X[draw(weights, Guide.N_ROWS, rng)])
+def find_guide(workers: Workers, rng: np.random.Generator) -> Guide:
+    """Look at a few rows. Any worker's guide will do, so take that of the heaviest share."""
+    heaviest = int(np.argmax(workers.gather(_weigh)))
+    return workers.gather(_draw_guide, heaviest, new_seed(rng))[heaviest]
+
+
+def _weigh(share: Share) -> float:
+    return share.weights.sum()
+
+
+def _draw_guide(share: Share, number: int, seed: int) -> Guide | None:
+    if share.number != number:
+        return None
+    return Guide.of(share.X[draw(share.weights, Guide.N_ROWS, np.random.default_rng(seed))])
 
 
 def column_means(engine: Engine, origins: np.ndarray, sparse: bool) -> np.ndarray:

@@ -17,7 +17,7 @@ def is_dask(value: Any) -> bool:
     return hasattr(type(value), "__dask_graph__")
 
 
-def _refuse_dask(name: str, value: Any) -> None:
+def refuse_dask(name: str, value: Any) -> None:
     """scikit-learn's checks would compute it, and pull all of it into this process."""
     if is_dask(value):
         raise ValueError(
@@ -29,8 +29,8 @@ def _refuse_dask(name: str, value: Any) -> None:
 
 def check_rows(estimator: Any, X: Any, y: Any = "no_validation", **options: Any) -> Any:
     """`validate_data`, giving X as a finite array or CSR matrix of float32 or float64."""
-    _refuse_dask("X", X)
-    _refuse_dask("y", y)
+    refuse_dask("X", X)
+    refuse_dask("y", y)
     if sp.issparse(X):
         if X.format in ("lil", "dok"):  # They convert safely, and may hold any index.
             X = X.tocsr()
@@ -59,7 +59,7 @@ def check_weights(
     """Return a new float64 array with one finite weight, zero or more, for each row."""
     if weights is None:
         return np.ones(n_rows)
-    _refuse_dask(name, weights)
+    refuse_dask(name, weights)
     if np.isscalar(weights):
         weights = np.full(n_rows, weights)
     checked = check_array(

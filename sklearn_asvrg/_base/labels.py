@@ -50,31 +50,37 @@ def class_factors(class_weight: ClassWeight, classes: np.ndarray, totals: np.nda
     return factors
 
 
+def find_classes(workers: Workers) -> tuple[np.ndarray, np.ndarray]:
+    """Return the classes of all shares, and each one's sum of sample weights."""
+    found = [answer for answer in workers.gather(_encode_share) if len(answer[0])]
+    if len(found) == 1:
+        return found[0]
+    if len({isinstance(some[0], str) for some, _ in found}) > 1:  # NumPy would cast them.
+        raise ValueError("y has strings on some workers, and numbers on others.")
+    classes, positions = np.unique(np.hstack([some for some, _ in found]), return_inverse=True)
+    return classes, np.bincount(positions, np.hstack([weights for _, weights in found]))
+
+
 def agree_on_classes(workers: Workers, class_weight: ClassWeight) -> tuple[np.ndarray, np.ndarray]:
     """Return the classes of all shares, and the weight of each.
 
     Each share's `y` becomes positions among them, and its `weights` take in the class weights.
     """
-    found = [answer for answer in workers.gather(_encode_share) if len(answer[0])]
-    classes, totals = found[0]
-    if len(found) > 1:
-        if len({isinstance(some[0], str) for some, _ in found}) > 1:  # NumPy would cast them.
-            raise ValueError("y has strings on some workers, and numbers on others.")
-        classes, positions = np.unique(np.hstack([some for some, _ in found]), return_inverse=True)
-        totals = np.bincount(positions, np.hstack([weights for _, weights in found]))
+    classes, totals = find_classes(workers)
     factors = class_factors(class_weight, classes, totals)
-    if len(found) > 1 or class_weight is not None:
-        workers.gather(_relabel_share, classes, factors)
     check_class_totals(classes, totals := totals * factors)
+    workers.gather(_relabel_share, classes, factors)
     return classes, totals
 
 
 def _encode_share(share: Any) -> tuple[np.ndarray, np.ndarray]:
-    share.classes, share.y = encode_labels(share.y)
-    return share.classes, np.bincount(share.y, share.weights, len(share.classes))
+    share.classes, share.labels = encode_labels(share.y)
+    return share.classes, np.bincount(share.labels, share.weights, len(share.classes))
 
 
 def _relabel_share(share: Any, classes: np.ndarray, factors: np.ndarray) -> None:
-    if len(share.y):
-        share.y = np.searchsorted(classes, share.classes).astype(np.int32)[share.y]
+    share.y = share.labels
+    if 0 < len(share.classes) < len(classes):
+        share.y = np.searchsorted(classes, share.classes).astype(np.int32)[share.labels]
+    if (factors != 1).any():
         share.weights *= factors[share.y]

@@ -26,6 +26,11 @@ class Share:
     X: Any
     y: np.ndarray
     weights: np.ndarray  # the share's own array
+    # What later steps of a fit may add.
+    classes: np.ndarray  # its own
+    labels: np.ndarray  # each row's position among them
+    targets: np.ndarray  # y as a network's loss takes it
+    held_weights: np.ndarray  # of the rows that early stopping watches
 
     def __init__(
         self, n_jobs: int | None, blocks: list[Any], number: int = 0, cores: int | None = None
@@ -42,7 +47,13 @@ class Shares:
     n_rows: int
     dtype: np.dtype
     sparse: bool
+    y_shape: tuple[int, ...]  # of one row's y
     n_jobs: int | None  # for the solver's own work
+
+
+def new_seed(rng: np.random.Generator) -> int:
+    """Shares draw unequal amounts, so each seeds its own generator with this plus its number."""
+    return int(rng.integers(2**63))
 
 
 class _Form(NamedTuple):
@@ -60,7 +71,8 @@ def open_shares(
 ) -> Iterator[Shares]:
     """Check the rows where they are, and set `n_features_in_` and `feature_names_in_`.
 
-    `options` go to `check_rows`.
+    `options` go to `check_rows`, so `reset=False` checks those attributes instead. `weights_name`
+    is what errors call `sample_weight`.
     """
     n_jobs, rows = estimator.n_jobs, [(X, y, sample_weight)]
     if estimator.engine == "mpi":
@@ -79,8 +91,9 @@ def open_shares(
             # The client's other threads would only take cores from workers on its machine.
             yield _agree(estimator, workers, "share", 1, options)
     else:
-        _check_share(share := Share(n_jobs, rows), estimator, options)
-        yield Shares(LocalWorker(share), len(share.y), share.X.dtype, sp.issparse(share.X), n_jobs)
+        _check_share(share := Share(n_jobs, rows), estimator, **options)
+        X, y = share.X, share.y
+        yield Shares(LocalWorker(share), len(y), X.dtype, sp.issparse(X), y.shape[1:], n_jobs)
 
 
 def _shared_parameters(estimator: Any) -> dict[str, str]:
@@ -108,6 +121,8 @@ def _check_same_parameters(ranks: list[dict[str, str]]) -> None:
 
 def _agree(estimator: Any, workers: Workers, noun: str, n_jobs: int, options: Any) -> Shares:
     blank = type(estimator)(**estimator.get_params(deep=False))  # no callbacks, and no model
+    for name in {"n_features_in_", "feature_names_in_"} & vars(estimator).keys():
+        setattr(blank, name, getattr(estimator, name))
     forms = workers.gather(_describe_share, blank, options)
     filled = [form for form in forms if form.n_rows]
     if not filled:
@@ -131,18 +146,24 @@ def _agree(estimator: Any, workers: Workers, noun: str, n_jobs: int, options: An
     dtype = np.result_type(*(form.dtype for form in filled))
     sparse = any(form.sparse for form in filled)
     workers.gather(_conform, sparse, first.y_shape)
-    return Shares(workers, sum(form.n_rows for form in forms), dtype, sparse, n_jobs)
+    return Shares(workers, sum(form.n_rows for form in forms), dtype, sparse, first.y_shape, n_jobs)
 
 
 # The rest runs on each worker.
 
 
-def _check_share(share: Share, estimator: Any, options: Any) -> None:
+def _check_share(
+    share: Share,
+    estimator: Any,
+    reset: bool = True,
+    weights_name: str = "sample_weight",
+    **options: Any,
+) -> None:
     checked: list[Any] = []
     for X, y, weights in share.blocks:
-        X, y = check_rows(estimator, X, y, reset=not checked, **options)
+        X, y = check_rows(estimator, X, y, reset=reset and not checked, **options)
         y = y.toarray() if sp.issparse(y) else y
-        checked.append((X, y, check_weights(weights, len(y))))
+        checked.append((X, y, check_weights(weights, len(y), weights_name)))
     share.X, share.y, share.weights = map(_stack, zip(*checked, strict=True))
     share.blocks = []  # Dask may now spill them.
 
@@ -159,10 +180,10 @@ def _describe_share(share: Share, estimator: Any, options: Any) -> _Form:
     estimator.n_jobs = share.n_jobs
     X, y, _ = share.blocks[0]
     if getattr(X, "shape", ())[:1] == (0,) and not np.size(y):
-        share.X = check_rows(estimator, X, ensure_min_samples=0)
+        share.X = check_rows(estimator, X, reset=True, ensure_min_samples=0)
         share.y, share.weights = np.empty(0), np.empty(0)
     else:
-        _check_share(share, estimator, options)
+        _check_share(share, estimator, **options)
     names = list(estimator.feature_names_in_) if hasattr(estimator, "feature_names_in_") else None
     X = share.X
     return _Form(len(share.y), X.shape[1], names, X.dtype, sp.issparse(X), share.y.shape[1:])

@@ -66,8 +66,8 @@ class Ranks(Team):
         self.comm.Allreduce(MPI.IN_PLACE, array := np.ascontiguousarray(array))
         return array
 
-    def gather(self, value: Any) -> list[Any]:
-        self._open("gather")
+    def gather(self, value: Any, subject: str = "gather") -> list[Any]:
+        self._open(subject)
         return self.comm.allgather(value)
 
     def first(self, value: Any) -> Any:
@@ -138,7 +138,7 @@ class MPIWorkers:
         self.ranks, self.share = ranks, share
 
     def gather(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        return self.ranks.gather(function(self.share, *args))
+        return self.ranks.gather(function(self.share, *args), function.__name__)
 
     def engine(self, build: Callable[..., Any], *args: Any) -> Engine:
         return MPIEngine(self.ranks, build(self.share, *args))

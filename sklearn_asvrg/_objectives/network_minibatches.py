@@ -31,6 +31,8 @@ class StepRule:
 
 def draw(weights: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """Return positions in proportion to their weights, as evenly as can be, in a random order."""
+    if not len(weights):
+        return np.empty(0, np.int64)
     cumulative = np.cumsum(weights)
     taken = (cumulative / cumulative[-1] * size + rng.random()).astype(np.int64).clip(max=size)
     positions = np.repeat(np.arange(len(weights), dtype=np.int64), np.diff(taken, prepend=0))
@@ -40,6 +42,8 @@ def draw(weights: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray
 
 def tame(inputs: np.ndarray) -> np.ndarray:
     """Shorten outlying rows, in place. Their steps are clipped, so they must not size the rest."""
+    if not len(inputs):
+        return inputs
     norms = np.sqrt(np.einsum("ij,ij->i", inputs, inputs))
     longest = 2 * np.partition(norms, place := len(norms) * 9 // 10)[place]
     outliers = np.flatnonzero(norms > longest)
@@ -115,17 +119,22 @@ class MinibatchObjective(NetworkObjective):
         hidden = self.layout.outputs(self.records(parameters, positions))[:-1]
         head = [] if first_layer else [self._head(positions)]
         self.sample = [tame(np.ascontiguousarray(a)) for a in head + hidden]
-        return self.share * np.array([np.vdot(a, a) / a.size for a in self.sample], np.float64)
+        return self.share * np.array(
+            [np.vdot(a, a) / max(a.size, 1) for a in self.sample], np.float64
+        )
 
     def moments_times(self, layer: int, basis: np.ndarray) -> np.ndarray:
         """Multiply by the uncentred second moments of the inputs of one of the sampled layers."""
-        inputs = self.sample[layer]
+        if not len(inputs := self.sample[layer]):
+            return np.zeros(basis.shape)
         along = matmul(inputs, basis, False, self.n_threads)
         product = matmul(inputs, along, True, self.n_threads)
         return product.astype(np.float64) * (self.share / len(inputs))
 
     def curvature(self, parameters: np.ndarray, bases: list[np.ndarray], n_rows: int) -> float:
         """Return the largest preconditioned curvature of a random batch's loss."""
+        if not self.share:
+            return 0.0
         positions = draw(self.weights, n_rows, self.rng)
         outputs = self.layout.outputs(self.records(parameters, positions))
         grams = []

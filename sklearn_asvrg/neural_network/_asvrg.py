@@ -1,21 +1,21 @@
 """Fitting a network by ASVRG: what the classifier and the regressor share."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from .._base.asvrg import history_entry, make_generator, make_schedule
+from .._base.asvrg import history_entry, make_generator, make_inner_loop, make_schedule
 from .._base.columns import column_means, find_guide
 from .._base.estimator import fitting
-from .._base.inputs import check_weights
+from .._base.inputs import refuse_dask
 from .._base.reporting import Reporter
-from .._engines.local import Engine, LocalEngine
+from .._base.shares import Shares, new_seed
+from .._engines.local import Engine, team_of
 from .._objectives.network_columns import Guide, Moments
 from .._objectives.network_layout import Layout
 from .._objectives.network_minibatches import MinibatchObjective
@@ -23,7 +23,8 @@ from .._solvers.asvrg import ASVRG, Epoch
 from ._base import Network
 from ._outputs import Output
 from ._parametrisation import Parametrisation
-from ._stopping import Plateau, Validation, hold_out, validation_rows
+from ._rows import Rows
+from ._stopping import Plateau, Validation, open_validation
 
 # alpha="auto" is PRIOR over the rows' total weight, up to MAX_PENALTY.
 PRIOR, MAX_PENALTY = 10.0, 3e-4
@@ -64,34 +65,32 @@ class NetworkASVRG(Network):
         self
         """
         warm = self.warm_start and hasattr(self, "coefs_")
-        X, y = self._check_data(X, y, reset=not warm)
         reporter = Reporter(self, X, y, sample_weight, self.max_iter)
         self._seen = {"pace": self._seen["pace"]} if warm else {}
-        rng = make_generator(self.random_state, self.t_ if warm else 0)
-        weights = check_weights(sample_weight, len(y))
-        output = self._find_output(y, weights, warm)
-        targets, weights = output.encode(y, weights)
+        rng = self._generator(warm)
+        with self._open(X, y, sample_weight, reset=not warm) as shares:
+            rows = Rows(shares, self._find_output(shares, warm))
+            with open_validation(self, rows, rng, X_val, y_val, sample_weight_val) as validation:
+                return self._fit_rows(rows, validation, rng, warm, reporter)
 
-        validation = None
-        if X_val is not None or y_val is not None or sample_weight_val is not None:
-            rows = validation_rows(self, output, X_val, y_val, sample_weight_val)
-            validation = Validation(*rows, self.n_jobs, output)
-        elif self.early_stopping:
-            held = hold_out(output.strata(targets), weights, self.validation_fraction, rng)
-            validation = Validation(X, targets, weights * held, self.n_jobs, output)
-            weights = weights * ~held
-
-        model, solver = self._prepare(X, targets, weights, output, rng, warm, chunk=False)
-        baseline = output.baseline(targets, weights / weights.sum())
-        plateau = Plateau(self.tol, self.n_iter_no_change, baseline)
+    def _fit_rows(
+        self,
+        rows: Rows,
+        validation: Validation | None,
+        rng: np.random.Generator,
+        warm: bool,
+        reporter: Reporter,
+    ) -> Self:
+        model, solver = self._prepare(rows, rng, warm, chunk=False)
+        plateau = Plateau(self.tol, self.n_iter_no_change, rows.baseline())
         if validation:
-            validation.bind(model, sp.issparse(X))
-        for epoch, entry in self._train(model, solver, weights):
+            validation.bind(model, rows.shares.sparse)
+        for epoch, entry in self._train(model, solver):
             loss, decrease, kept = epoch.kept.objective, epoch.decrease, epoch.kept.parameters
             if validation:
                 loss, gained = validation.record(kept)
                 decrease = gained if decrease >= 0 else min(decrease, gained)
-                entry["validation_loss"] = output.unit * loss
+                entry["validation_loss"] = rows.output.unit * loss
             plateau.record(loss, decrease)
             if reporter.step(entry, partial(model.attributes, kept)) or plateau.reached:
                 break
@@ -100,47 +99,45 @@ class NetworkASVRG(Network):
                 f"{type(self).__name__} did not converge in max_iter={self.max_iter} epochs: the "
                 f"last changed the loss by {abs(plateau.gain):.2g} of it, and tol={self.tol}.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
         return self._finish(model, kept, validation, reporter)
 
     def _partial_fit(
-        self, X: Any, y: np.ndarray, weights: np.ndarray, output: Output, warm: bool
+        self, X: Any, y: Any, sample_weight: Any, find_output: Callable[[Shares, bool], Output]
     ) -> Self:
         if self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True.")
-        reporter = Reporter(self, X, y, weights, 1)
-        rng = make_generator(self.random_state, self.t_ if warm else 0)
-        targets, weights = output.encode(y, weights)
-        model, solver = self._prepare(X, targets, weights, output, rng, warm, chunk=True)
-        [(epoch, entry)] = self._train(model, solver, weights)
+        warm = hasattr(self, "coefs_")
+        reporter = Reporter(self, X, y, sample_weight, 1)
+        self._seen = dict(self._seen) if warm else {}
+        rng = self._generator(warm)
+        with self._open(X, y, sample_weight, reset=not warm) as shares:
+            rows = Rows(shares, find_output(shares, warm))
+            model, solver = self._prepare(rows, rng, warm, chunk=True)
+            [(epoch, entry)] = self._train(model, solver)
         reporter.step(entry, lambda: model.attributes(epoch.kept.parameters))
         return self._finish(model, epoch.kept.parameters, None, reporter)
 
-    def _check_chunk(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, np.ndarray, bool]:
-        """Begin a `partial_fit`: return X, y, the weights, and whether a model exists."""
-        warm = hasattr(self, "coefs_")
-        X, y = self._check_data(X, y, reset=not warm)
-        self._seen = dict(self._seen) if warm else {}
-        return X, y, check_weights(sample_weight, len(y)), warm
+    def _open(self, X: Any, *args: Any, **options: Any) -> Any:
+        refuse_dask("X", X)  # A round trip through Dask takes longer than a minibatch.
+        return super()._open(X, *args, **options)
+
+    def _generator(self, warm: bool) -> np.random.Generator:
+        """Return the solver's generator. All ranks draw the same numbers from it."""
+        team = team_of(self.engine)
+        if len(set(team.gather(self.t_ if warm else None))) > 1:
+            raise ValueError("To continue a fit, every rank needs the model that it ended with.")
+        return team.first(make_generator(self.random_state, self.t_ if warm else 0))
 
     def _prepare(
-        self,
-        X: Any,
-        targets: np.ndarray,
-        weights: np.ndarray,
-        output: Output,
-        rng: np.random.Generator,
-        warm: bool,
-        chunk: bool,
+        self, rows: Rows, rng: np.random.Generator, warm: bool, chunk: bool
     ) -> tuple[Parametrisation, ASVRG]:
-        total, n_rows = float(weights.sum()), int(np.count_nonzero(weights))
-        if not total:
-            raise ValueError("The weights are all zero: at least one weight must be non-zero.")
-        seed = int(rng.integers(2**63))
-        objective = MinibatchObjective(X, targets, weights / total, self.n_jobs, seed)
-        engine = LocalEngine(objective)
-        moments = self._column_moments(engine, find_guide(X, weights, rng), total, sp.issparse(X))
+        shares, output, total, n_rows = rows.shares, rows.output, rows.weight, rows.n_rows
+        engine = rows.engine(MinibatchObjective, new_seed(rng))
+        inner_loop = make_inner_loop(engine, self.update)
+        guide = find_guide(shares.workers, rng)
+        moments = self._column_moments(engine, guide, total, shares.sparse)
 
         automatic = self.alpha == "auto"
         if automatic:
@@ -148,7 +145,7 @@ class NetworkASVRG(Network):
         else:
             strength = self.alpha / (min(STOCK_BATCH, n_rows) * total / n_rows)
         if self.preconditioner is None:
-            inputs, dtype = moments.as_given(), X.dtype.type
+            inputs, dtype = moments.as_given(), shares.dtype.type
         else:
             # Standardised inputs lose nothing in float32, which is twice as fast.
             inputs = moments.for_network(0 if automatic else strength / output.unit)
@@ -158,12 +155,12 @@ class NetworkASVRG(Network):
         sizes = len(inputs.head), len(inputs.tail), widths
         layout = Layout(*sizes, self.activation, output.activation, dtype)
         previous = (self.coefs_, self.intercepts_) if warm else None
-        model = Parametrisation(inputs, layout, output, X.dtype, previous)
-        model.check_memory(objective.n_jobs or 1)
+        model = Parametrisation(inputs, layout, output, shares.dtype, previous)
+        model.check_memory(shares.n_jobs or 1)
         engine.tell("bind", inputs, layout)
         schedule = make_schedule(self, n_rows, warm=warm, chunk=chunk)
         penalties = model.penalties(strength, standardised=automatic)
-        return model, ASVRG(engine, objective.run_epoch, layout, penalties, schedule, rng)
+        return model, ASVRG(engine, inner_loop, layout, penalties, schedule, rng)
 
     def _column_moments(self, engine: Engine, guide: Guide, weight: float, sparse: bool) -> Moments:
         """Return the statistics of these rows, and of those that earlier chunks brought."""
@@ -177,17 +174,18 @@ class NetworkASVRG(Network):
         return Moments.of(guide, means, sparse)
 
     def _train(
-        self, model: Parametrisation, solver: ASVRG, weights: np.ndarray
+        self, model: Parametrisation, solver: ASVRG
     ) -> Iterator[tuple[Epoch, dict[str, float]]]:
         """Yield each epoch with its row of `history_`, and keep the counts up to date."""
         curve, rows_seen = (self.loss_curve_, self.t_) if model.previous else ([], 0)
         self.loss_curve_, self.n_iter_ = list(curve), 0
-        standardised, n_rows = self.preconditioner is not None, int(np.count_nonzero(weights))
+        standardised, n_rows = self.preconditioner is not None, solver.schedule.n_rows
         if model.previous:
             solver.trust, solver.curvature = self._seen["pace"]
         for epoch in solver.epochs(model.start(solver.rng, standardised)):
             norm = solver.gradient_norm(epoch.kept)
             entry = history_entry(epoch, n_rows, model.output.unit, norm)
+            entry |= getattr(solver.inner_loop, "delays", {})
             self.loss_curve_.append(entry["objective"])
             self.n_iter_, self.t_ = self.n_iter_ + 1, rows_seen + epoch.rows_drawn
             self._seen["pace"] = solver.trust, solver.curvature

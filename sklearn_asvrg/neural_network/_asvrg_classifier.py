@@ -1,6 +1,7 @@
 """The classifier that ASVRG trains."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +11,10 @@ from .._base.asvrg import ASVRG_RULES
 from .._base.estimator import fitting
 from .._base.labels import ClassWeight
 from .._base.parameters import CLASS_WEIGHT
+from .._base.shares import Shares
 from ._asvrg import NetworkASVRG
 from ._base import NETWORK_RULES, NetworkClassifier
-from ._outputs import Classes
+from ._outputs import Classes, Output
 
 
 class MLPClassifierASVRG(NetworkClassifier, NetworkASVRG):
@@ -66,8 +68,9 @@ class MLPClassifierASVRG(NetworkClassifier, NetworkASVRG):
         1 prints progress twice a second, and 2 after every epoch.
     n_jobs : int or None, default=None
         Threads. None is every core that this process may use, or one for a small fit.
-    engine : "auto", default="auto"
-        Where the rows live: in this process.
+    engine : {"auto", "mpi"}, default="auto"
+        Where the rows live: in this process, or on every MPI rank that calls `fit`. "mpi" needs
+        `update="atom"`, and rank 0 then serves the weights to the others.
 
     Attributes
     ----------
@@ -83,7 +86,8 @@ class MLPClassifierASVRG(NetworkClassifier, NetworkASVRG):
         With early stopping, the validation rows' score after each epoch and at the one kept.
     history_ : dict of ndarray
         For each epoch of the last call: objective, gradient_norm, passes, step_size, seconds and
-        any validation_loss.
+        any validation_loss. On several ranks, mean_delay and max_delay count the updates that the
+        server applied between a rank's read and its write.
     n_iter_, t_ : int
         The epochs of the last call, and the rows drawn for minibatches in all.
     n_layers_, n_outputs_, out_activation_, n_features_in_, feature_names_in_
@@ -169,13 +173,14 @@ class MLPClassifierASVRG(NetworkClassifier, NetworkASVRG):
         -------
         self
         """
-        X, y, weights, warm = self._check_chunk(X, y, sample_weight)
-        if y.ndim == 2:
-            return self._partial_fit(X, y, weights, self._label_output(y, warm), warm)
+        return self._partial_fit(X, y, sample_weight, partial(self._chunk_output, classes))
+
+    def _chunk_output(self, classes: Any, shares: Shares, warm: bool) -> Output:
+        if shares.y_shape:
+            return self._label_output(shares.y_shape[0], warm)
         if self.class_weight == "balanced":
             raise ValueError('class_weight="balanced" needs all of y. Give partial_fit a dict.')
         if classes is None and not warm:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         self._set_classes(self.classes_ if classes is None else np.unique(classes), False, warm)
-        output = Classes(self.classes_, None, self.class_weight)
-        return self._partial_fit(X, y, weights, output, warm)
+        return Classes(self.classes_, None, self.class_weight)

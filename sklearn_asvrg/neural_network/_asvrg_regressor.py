@@ -1,6 +1,7 @@
 """The regressor that ASVRG trains."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._base.asvrg import ASVRG_RULES
 from .._base.estimator import fitting
 from .._base.parameters import one_of
+from .._base.shares import Share, Shares
 from ._asvrg import NetworkASVRG
 from ._base import NETWORK_RULES, NetworkRegressor
 from ._outputs import Output, Values
@@ -66,8 +68,9 @@ class MLPRegressorASVRG(NetworkRegressor, NetworkASVRG):
         1 prints progress twice a second, and 2 after every epoch.
     n_jobs : int or None, default=None
         Threads. None is every core that this process may use, or one for a small fit.
-    engine : "auto", default="auto"
-        Where the rows live: in this process.
+    engine : {"auto", "mpi"}, default="auto"
+        Where the rows live: in this process, or on every MPI rank that calls `fit`. "mpi" needs
+        `update="atom"`, and rank 0 then serves the weights to the others.
 
     Attributes
     ----------
@@ -81,7 +84,8 @@ class MLPRegressorASVRG(NetworkRegressor, NetworkASVRG):
         With early stopping, the validation rows' score after each epoch and at the one kept.
     history_ : dict of ndarray
         For each epoch of the last call: objective, gradient_norm, passes, step_size, seconds and
-        any validation_loss.
+        any validation_loss. On several ranks, mean_delay and max_delay count the updates that the
+        server applied between a rank's read and its write.
     n_iter_, t_ : int
         The epochs of the last call, and the rows drawn for minibatches in all.
     n_layers_, n_outputs_, out_activation_, n_features_in_, feature_names_in_
@@ -161,24 +165,36 @@ class MLPRegressorASVRG(NetworkRegressor, NetworkASVRG):
         -------
         self
         """
-        X, y, weights, warm = self._check_chunk(X, y, sample_weight)
-        return self._partial_fit(X, y, weights, self._find_output(y, weights, warm), warm)
+        return self._partial_fit(X, y, sample_weight, self._find_output)
 
-    def _find_output(self, y: np.ndarray, weights: np.ndarray, warm: bool) -> Output:
+    def _find_output(self, shares: Shares, warm: bool) -> Output:
         """Scale the targets by these rows, and by those that earlier chunks brought."""
-        y, total = y.reshape(len(y), -1)[weights > 0], weights.sum()
-        if not total:
+        spreads = [spread for spread in shares.workers.gather(_spread) if spread]
+        if not spreads:
             raise ValueError("The weights are all zero: at least one weight must be non-zero.")
-        if warm and y.shape[1] != self.n_outputs_:
-            raise ValueError(f"y has {y.shape[1]} outputs, but the model has {self.n_outputs_}.")
-        shares = weights[weights > 0] / total
-        mean = (shares @ y).clip(y.min(axis=0), y.max(axis=0))  # exact for a constant y
-        variance = shares @ (y - mean) ** 2
+        if warm and (n_outputs := len(spreads[0][1])) != self.n_outputs_:
+            raise ValueError(f"y has {n_outputs} outputs, but the model has {self.n_outputs_}.")
         if "targets" in self._seen:
-            old_mean, old_variance = self._seen["targets"]
-            old = self._seen["weight"] / (self._seen["weight"] + total)
-            variance += old * (old_variance - variance + (1 - old) * (old_mean - mean) ** 2)
-            mean += old * (old_mean - mean)
+            spreads.append((self._seen["weight"], *self._seen["targets"]))
+        _, mean, variance = reduce(_pool, spreads)
         self._seen["targets"] = mean, variance
         scaling = "separate" if self.alpha == "auto" else "shared"
         return Values(self.loss, mean, variance, self.preconditioner and scaling)
+
+
+Spread = tuple[float, np.ndarray, np.ndarray]  # some rows' weight, and their y's mean and variance
+
+
+def _spread(share: Share) -> Spread | None:
+    if not (total := share.weights.sum()):
+        return None
+    y, shares = np.c_[share.y][share.weights > 0], share.weights[share.weights > 0] / total
+    mean = (shares @ y).clip(y.min(axis=0), y.max(axis=0))  # exact for a constant y
+    return total, mean, shares @ (y - mean) ** 2
+
+
+def _pool(first: Spread, second: Spread) -> Spread:
+    (weight, mean, variance), (more, other_mean, other_variance) = first, second
+    share, shift = more / (weight + more), other_mean - mean
+    variance = variance + share * (other_variance - variance + (1 - share) * shift**2)
+    return weight + more, mean + share * shift, variance

@@ -1,11 +1,12 @@
 """What a network is once fitted, whichever solver fitted it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -14,9 +15,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._base.estimator import Estimator
 from .._base.inputs import check_rows
-from .._base.labels import encode_labels
+from .._base.labels import find_classes
 from .._base.lazy import Classifier, Regressor, blockwise
 from .._base.parameters import BOOLEAN, COMMON_RULES, NOT_NEGATIVE, Rule, integer, number, one_of
+from .._base.shares import Share, Shares, open_shares
 from ._outputs import Classes, Labels, Output
 
 # Prediction takes so many rows at a time that a layer has about this many values.
@@ -45,6 +47,15 @@ NETWORK_RULES = COMMON_RULES | {
 }
 
 
+def _check_y(share: Share, numeric: bool) -> None:
+    if share.y.shape[1:] == (1,):
+        share.y = column_or_1d(share.y, warn=True) if len(share.y) else share.y[:, 0]
+    if numeric:
+        share.y = share.y.astype(np.float64, copy=False)
+        if not np.isfinite(share.y).all():  # None, in an object y
+            raise ValueError("Input y contains NaN or infinity.")
+
+
 class Network(Estimator):
     coefs_: list[np.ndarray]
     intercepts_: list[np.ndarray]
@@ -52,10 +63,14 @@ class Network(Estimator):
     def _hidden_sizes(self) -> list[int]:
         return [int(width) for width in np.atleast_1d(self.hidden_layer_sizes)]
 
-    def _check_data(self, X: Any, y: Any, reset: bool) -> tuple[Any, np.ndarray]:
-        X, y = check_rows(self, X, y, reset=reset, multi_output=True)
-        y = y.toarray() if sp.issparse(y) else y
-        return X, column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
+    @contextmanager
+    def _open(
+        self, X: Any, y: Any, weights: Any, reset: bool, weights_name: str = "sample_weight"
+    ) -> Iterator[Shares]:
+        options = {"reset": reset, "weights_name": weights_name, "multi_output": True}
+        with open_shares(self, X, y, weights, **options) as shares:
+            shares.workers.gather(_check_y, isinstance(self, Regressor))
+            yield replace(shares, y_shape=()) if shares.y_shape == (1,) else shares
 
     def _raw_outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -95,19 +110,19 @@ class NetworkClassifier(Classifier, Network):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _find_output(self, y: np.ndarray, weights: np.ndarray, warm: bool) -> Output:
+    def _find_output(self, shares: Shares, warm: bool) -> Output:
         """Set `classes_` from all the rows of a fit."""
-        if y.ndim == 2:
-            return self._label_output(y, warm)
-        classes, labels = encode_labels(y)
+        if shares.y_shape:
+            return self._label_output(shares.y_shape[0], warm)
+        classes, totals = find_classes(shares.workers)
         self._set_classes(classes, False, warm)
-        return Classes(classes, np.bincount(labels, weights, len(classes)), self.class_weight)
+        return Classes(classes, totals, self.class_weight)
 
-    def _label_output(self, y: np.ndarray, warm: bool) -> Output:
+    def _label_output(self, n_labels: int, warm: bool) -> Output:
         if self.class_weight is not None:
             raise ValueError("class_weight needs one class for each row, but y is multilabel.")
-        self._set_classes(np.arange(y.shape[1]), True, warm)
-        return Labels(y.shape[1])
+        self._set_classes(np.arange(n_labels), True, warm)
+        return Labels(n_labels)
 
     def _set_classes(self, classes: np.ndarray, multilabel: bool, warm: bool) -> None:
         if warm and (multilabel != self._multilabel or not np.array_equal(classes, self.classes_)):
@@ -208,12 +223,6 @@ class NetworkRegressor(Regressor, Network):
         tags.target_tags.multi_output = True
         tags.target_tags.positive_only = self.loss == "poisson"
         return tags
-
-    def _check_data(self, X: Any, y: Any, reset: bool) -> tuple[Any, np.ndarray]:
-        X, y = super()._check_data(X, y, reset)
-        if not np.isfinite(y := y.astype(np.float64, copy=False)).all():  # None, in an object y
-            raise ValueError("Input y contains NaN or infinity.")
-        return X, y
 
     @blockwise
     def predict(self, X: ArrayLike) -> np.ndarray:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import entr, kl_div
-from sklearn.metrics import r2_score
 
 from .._base.labels import ClassWeight, check_class_totals, class_factors
 
@@ -25,13 +24,23 @@ class Output(ABC):
     def encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the 2D targets, and the weights with any class's factor."""
 
-    @abstractmethod
-    def baseline(self, targets: np.ndarray, weights: np.ndarray) -> float:
-        """Return the loss of the best model that ignores X, for weights of sum 1."""
+    # The next three are terms of sums over the workers, on all of which the weights sum to 1.
+
+    def mean(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return the prediction of the best model that ignores X."""
+        return weights @ targets
 
     @abstractmethod
-    def score(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
-        """Return what the estimator's `score` would, from the solver's raw outputs."""
+    def baseline(self, mean: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        """Return the loss of that model."""
+
+    @abstractmethod
+    def tally(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Any:
+        """Return what `score` needs, from the solver's raw outputs."""
+
+    def score(self, tally: Any) -> float:
+        """Return what the estimator's `score` would."""
+        return float(tally)
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         """Return the group of each row, for a split that keeps their proportions."""
@@ -69,15 +78,18 @@ class Classes(Output):
     def encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if y.ndim != 1 or not np.isin(y, self.classes).all():
             raise ValueError(f"y has labels that are not among the classes {self.classes}.")
-        labels = np.searchsorted(self.classes, y)
+        labels = np.searchsorted(self.classes, y) if len(y) else np.empty(0, int)
         return self.numbers[labels, None], weights * self.factors[labels]
 
-    def baseline(self, targets: np.ndarray, weights: np.ndarray) -> float:
-        return float(entr(np.bincount(targets[:, 0], weights)).sum())
+    def mean(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.bincount(targets[:, 0], weights, len(self.classes))
 
-    def score(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+    def baseline(self, mean: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        return float(entr(mean).sum() * weights.sum())
+
+    def tally(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
         predicted = raw[:, 0] > 0 if self.n_outputs == 1 else raw.argmax(axis=1)
-        return float(np.average(predicted == targets[:, 0], weights=weights))
+        return float(weights @ (predicted == targets[:, 0]))
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         return targets[:, 0]
@@ -94,12 +106,12 @@ class Labels(Output):
             raise ValueError(f"A multilabel y must have {self.n_outputs} columns of 0 and 1.")
         return y.astype(bool), weights
 
-    def baseline(self, targets: np.ndarray, weights: np.ndarray) -> float:
-        shares = (weights @ targets).clip(0, 1)
-        return float((entr(shares) + entr(1 - shares)).sum())
+    def baseline(self, mean: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        shares = mean.clip(0, 1)
+        return float((entr(shares) + entr(1 - shares)).sum() * weights.sum())
 
-    def score(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
-        return float(np.average(((raw > 0) == targets).all(axis=1), weights=weights))
+    def tally(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        return float(weights @ ((raw > 0) == targets).all(axis=1))
 
 
 class Values(Output):
@@ -111,6 +123,7 @@ class Values(Output):
     def __init__(self, loss: str, mean: np.ndarray, variance: np.ndarray, scaling: str | None):
         super().__init__("exp" if loss == "poisson" else "identity", len(mean))
         self.offset, self.size = np.zeros(len(mean)), np.ones(len(mean))
+        self.centre = mean
         if scaling is None:
             return
         sizes = mean if loss == "poisson" else np.sqrt(variance)
@@ -125,21 +138,24 @@ class Values(Output):
             self.offset, self.shift, self.scale = mean, mean, sizes
 
     def encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        y = y.reshape(len(y), -1)
+        y = np.c_[y]
         if y.shape[1] != self.n_outputs:
             raise ValueError(f"y has {y.shape[1]} outputs, but the model has {self.n_outputs}.")
         if self.activation == "exp" and (y < 0).any():
             raise ValueError('loss="poisson" needs a y with no negative values.')
         return np.where(weights[:, None] > 0, (y - self.offset) / self.size, 0), weights
 
-    def baseline(self, targets: np.ndarray, weights: np.ndarray) -> float:
-        mean = weights @ targets
+    def baseline(self, mean: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
         if self.activation == "exp":
             return float((weights @ kl_div(targets, mean.clip(1e-300))).sum())
         return float((weights @ (targets - mean) ** 2).sum() / 2)
 
-    def score(self, raw: np.ndarray, targets: np.ndarray, weights: Any) -> float:
+    def tally(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         predicted = np.exp(raw.clip(max=80)) if self.activation == "exp" else raw
-        if len(raw) < 2 or not np.isfinite(predicted).all():
-            return np.nan
-        return float(r2_score(targets, predicted, sample_weight=weights))
+        deviations = targets - (self.centre - self.offset) / self.size  # so that no sum cancels
+        return weights @ np.stack([deviations, deviations**2, (targets - predicted) ** 2])
+
+    def score(self, tally: np.ndarray) -> float:
+        mean, square, error = tally
+        varies = (variance := square - mean**2) > 1e-12 * square
+        return float(np.where(varies, 1 - error / np.where(varies, variance, 1), error == 0).mean())

@@ -1,0 +1,85 @@
+"""A network's rows, on whichever workers hold them."""
+
+from typing import Any
+
+import numpy as np
+
+from .._base.shares import Share, Shares, new_seed
+from .._engines.local import Engine
+from ._outputs import Output
+
+
+class Rows:
+    """Gives each share its `targets`, and the classes' factors to its `weights`."""
+
+    def __init__(self, shares: Shares, output: Output, name: str = "weights") -> None:
+        self.shares, self.output, self.gather = shares, output, shares.workers.gather
+        n_rows, self.weight = np.sum(self.gather(_encode, output), axis=0).tolist()
+        self.n_rows = int(n_rows)  # that have weight
+        if not self.n_rows:
+            raise ValueError(f"The {name} are all zero: at least one weight must be non-zero.")
+
+    def hold_out(self, fraction: float, rng: np.random.Generator) -> float:
+        """Move some rows' weights to each share's `held_weights`, and return their sum."""
+        counts = np.sum(self.gather(_hold_out, self.output, fraction, new_seed(rng)), axis=0)
+        (n_rows, self.weight), (n_held, held) = counts.tolist()
+        if not n_held:
+            raise ValueError(
+                f"validation_fraction={fraction} of {self.n_rows} rows leaves none for "
+                "early_stopping."
+            )
+        self.n_rows = int(n_rows)
+        return held
+
+    def engine(self, objective: type, seed: int | None = None) -> Engine:
+        """Build an objective of this class on each share. Any seed differs between shares."""
+        return self.shares.workers.engine(_build, objective, self.weight, seed)
+
+    def baseline(self) -> float:
+        """Return the loss of the best model that ignores X."""
+        mean = sum(self.gather(_mean, self.output, self.weight))
+        return sum(self.gather(_baseline, self.output, self.weight, mean))
+
+
+def hold_out(
+    strata: np.ndarray, weights: np.ndarray, fraction: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Mark this share of each stratum's weighted rows. One too small to split keeps them all."""
+    rows = rng.permutation(np.flatnonzero(weights))
+    rows = rows[np.argsort(strata[rows], kind="stable")]
+    held = np.zeros(len(weights), bool)
+    for group in np.split(rows, np.flatnonzero(np.diff(strata[rows])) + 1):
+        held[group[: min(round(fraction * len(group)), len(group) - 1)]] = True
+    return held
+
+
+# The rest runs on each worker.
+
+
+def _count(weights: np.ndarray) -> tuple[int, float]:
+    return int(np.count_nonzero(weights)), float(weights.sum())
+
+
+def _encode(share: Share, output: Output) -> tuple[int, float]:
+    share.targets, share.weights = output.encode(share.y, share.weights)
+    return _count(share.weights)
+
+
+def _hold_out(share: Share, output: Output, fraction: float, seed: int) -> list[Any]:
+    rng = np.random.default_rng(seed + share.number)
+    held = hold_out(output.strata(share.targets), share.weights, fraction, rng)
+    share.weights, share.held_weights = share.weights * ~held, share.weights * held
+    return [_count(share.weights), _count(share.held_weights)]
+
+
+def _build(share: Share, objective: type, total: float, seed: int | None) -> Any:
+    seeds = [] if seed is None else [seed + share.number]
+    return objective(share.X, share.targets, share.weights / total, share.n_jobs, *seeds)
+
+
+def _mean(share: Share, output: Output, total: float) -> np.ndarray:
+    return output.mean(share.targets, share.weights / total)
+
+
+def _baseline(share: Share, output: Output, total: float, mean: np.ndarray) -> float:
+    return output.baseline(mean, share.targets, share.weights / total)
