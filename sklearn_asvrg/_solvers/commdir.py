@@ -28,7 +28,7 @@ class Directions(Protocol):
     passes: int  # over X, so far
 
     def propose(self, iteration: int, gradient: np.ndarray, out: np.ndarray) -> float:
-        """Write the direction. Return a bound on f - f*, or infinity."""
+        """Write the direction. Return an estimate of f - f*, or infinity."""
 
     def doubt(self, iteration: int, gradient: np.ndarray) -> float:
         """Return an estimate of f - f* that no other estimate may undercut."""

@@ -57,7 +57,8 @@ class LogisticSolver:
         if dual := self._dual(C):
             if (yield from dual_stage(dual, point, warm, stopping)):
                 return
-            passes = dual.passes
+            # What was slow for the dual hides behind L-CommDir's quick first gains.
+            passes, stopping.shortest_window = dual.passes, dual.n_epochs
             del dual  # Its memory is better spent on the directions.
             point, loss, _ = self._start(C, point)
         for progress in self._primal(1 / C, point, loss, stopping):
@@ -119,9 +120,6 @@ class LogisticSolver:
         memory = kept_directions(self.directions, self.memory)
         space = Subspace(point, n_weights, ridge, *memory, n_threads)
         directions = self._directions(counts, space)
-        if isinstance(directions, Preconditioner) and directions.newton:
-            stopping.shortest_window = 1  # This is Newton's method, whose falls dwindle at once.
-
         for progress in commdir(self.engine, space, loss, directions, stopping):
             yield (
                 progress

@@ -25,6 +25,8 @@ ROWS_PER_BLOCK_COLUMN = 8
 DENSE_PAIRS_PER_VALUE, SPARSE_PAIRS_PER_VALUE = 10, 1
 # The least share of a column's curvature that is taken to be its own.
 COLLINEAR = 1e-10
+# The Newton decrement is the gap, but for a Hessian that is sampled and a few steps old.
+DECREMENT_MARGIN = 4
 # A column with this many times the median curvature may owe it to one outlying row.
 OUTLYING = 1e4
 
@@ -47,19 +49,44 @@ class Preconditioner:
         # A column that every row stores can be measured from anywhere and X stays as sparse.
         self.full = np.flatnonzero(counts == self.n_rows) if fit_intercept else np.empty(0, int)
         self.columns, self.counts = _block_columns(counts, n_outputs), counts
-        self.n_stored, self.narrow = counts.sum(), len(self.columns) == len(counts)
-        self.damping = 1.0 if self.narrow or not ridge else WIDE_DAMPING
+        self.n_stored, narrow = counts.sum(), len(self.columns) == len(counts)
+        self.damping = 1.0 if narrow or not ridge else WIDE_DAMPING
         self.max_coupled = MAX_BLOCK // n_outputs - 1 if n_outputs > 1 else 0
         self.all_coupled = len(counts) <= self.max_coupled
-        self.newton = self.all_coupled or (
-            self.narrow and n_outputs == 1
-        )  # it is the whole Hessian
+        self.newton = self.all_coupled or (narrow and n_outputs == 1)  # it is the whole Hessian
         self.passes, self.next_refresh = 0, 0
 
     def propose(self, iteration: int, gradient: np.ndarray, out: np.ndarray) -> float:
-        """Write the preconditioned gradient, and return the bound of strong convexity."""
-        if iteration >= self.next_refresh:
+        """Write the preconditioned gradient, and return an estimate of f - f* for `doubt` to vet."""
+        if refreshed := iteration >= self.next_refresh:
             self._refresh(iteration)
+        bound = self._apply(gradient, out)
+        if refreshed or not self.newton:  # Only a step shows whether a new Hessian holds.
+            return bound
+        return min(bound, DECREMENT_MARGIN * float(gradient @ out) / 2)
+
+    def doubt(self, iteration: int, gradient: np.ndarray) -> float:
+        """Return the fall that the preconditioner promises, or infinity if its curvature is gone.
+
+        An outlying row that is sure of its class has almost no loss, but can hold most of a
+        direction's curvature. Steps then crawl down its tail, however much is left to gain beyond.
+        """
+        faded = self.engine.sum("faded_squares", self.origin)
+        self.passes += bool(faded[-1].any())
+        # Among collinear columns a direction's curvature is far below the diagonal. Newton's
+        # method converges so fast that it can afford to assume the worst.
+        least = self.ridge + self.variances[:-1] * (COLLINEAR if self.newton else 1)
+        if (2 * faded[:-1] > least).any() or (2 * faded[-1] > self.totals).any():
+            self.forget()
+            return np.inf
+        bound = self._apply(gradient, direction := np.empty_like(gradient))
+        return min(bound, float(gradient @ direction) / 2)
+
+    def forget(self) -> None:
+        self.next_refresh = 0
+
+    def _apply(self, gradient: np.ndarray, out: np.ndarray) -> float:
+        """Return the bound of strong convexity. With an intercept it holds near the optimum."""
         gradient, out = gradient.reshape(self.means.shape), out.reshape(self.means.shape)
         solved = None
         if not self.all_coupled:
@@ -74,29 +101,9 @@ class Preconditioner:
             out[:] = 0
         if self.coupled:
             self.coupled.add_solution(gradient, out)
-        self.decrement = np.vdot(gradient, out) / 2 if self.narrow else 0.0
         if not self.ridge:
             return np.inf
         return (squared_norm / self.ridge + gradient[-1] ** 2 @ self.intercept_ease) / 2
-
-    def doubt(self, iteration: int, gradient: np.ndarray) -> float:
-        """Return the fall that the last direction promised, or infinity if its curvature is gone.
-
-        An outlying row that is sure of its class has almost no loss, but can hold most of a
-        direction's curvature. Steps then crawl down its tail, however much is left to gain beyond.
-        """
-        faded = self.engine.sum("faded_squares", self.origin)
-        self.passes += bool(faded[-1].any())
-        # Among collinear columns a direction's curvature is far below the diagonal. Newton's
-        # method converges so fast that it can afford to assume the worst.
-        least = self.ridge + self.variances[:-1] * (COLLINEAR if self.newton else 1)
-        if (2 * faded[:-1] > least).any() or (2 * faded[-1] > self.totals).any():
-            self.forget()
-            return np.inf
-        return self.decrement
-
-    def forget(self) -> None:
-        self.next_refresh = 0
 
     def _refresh(self, iteration: int) -> None:
         # The Hessian settles as the steps shrink, so each refresh lasts twice as long as the last.
