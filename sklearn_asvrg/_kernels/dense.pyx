@@ -181,8 +181,10 @@ cdef vectorised add_pairs(
     while first < last:
         n = 0
         while n < GRAM_ROWS and first < last:
-            rows[n], roots[n] = first, sqrt(sampled_weight(weights[first], least, first))
+            rows[n], roots[n] = first, sampled_weight(weights[first], least, first)
             n, first = n + (roots[n] > 0), first + 1
+        for a in range(n):
+            roots[a] = sqrt(roots[a])
         if by_rows(X):
             for a in range(n):
                 line = &X[rows[a], 0]

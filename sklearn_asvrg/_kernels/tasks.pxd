@@ -19,6 +19,5 @@ cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
 
 cdef inline double sampled_weight(double weight, double least, int64_t row) noexcept nogil:
     """An unbiased stand-in for a row's weight: one below `least` becomes either that or 0."""
-    if weight >= least:
-        return weight
-    return least if <int64_t> (scramble(row) >> 11) * (least / 9007199254740992.0) < weight else 0
+    cdef double threshold = <int64_t> (scramble(row) >> 11) * (least / 9007199254740992.0)
+    return max(weight, least) * (threshold < weight)

@@ -21,7 +21,11 @@ VALUES_PER_BLOCK_ENTRY = 4
 WIDE_DAMPING = 0.03
 # A sampled block sees at least this many rows for each of its columns.
 ROWS_PER_BLOCK_COLUMN = 8
-# Products of two columns that cost as much as one stored value of a pass does.
+# A block may cost this many passes for each iteration so far.
+PASSES_PER_BLOCK = 0.25
+# Against one stored value of a pass: the cost of fetching one for a block, and how many products
+# of two columns cost the same.
+GATHER_COST = 3
 DENSE_PAIRS_PER_VALUE, SPARSE_PAIRS_PER_VALUE = 10, 1
 # The least share of a column's curvature that is taken to be its own.
 COLLINEAR = 1e-10
@@ -153,11 +157,12 @@ class Preconditioner:
     def _least_weights(self, iteration: int, columns: np.ndarray) -> np.ndarray:
         """Return the curvature below which a block samples the rows, for each output.
 
-        A block may cost a pass for each iteration so far, so a slow fit gets an exact one.
+        A block's budget grows with the iterations so far, so a slow fit gets an exact one.
         """
         per_row = self.counts[columns].sum() / self.n_rows
         rate = DENSE_PAIRS_PER_VALUE if per_row == len(columns) else SPARSE_PAIRS_PER_VALUE
-        size = max(2, iteration) * self.n_stored / max(per_row**2 / 2 / rate, 1)
+        row_cost = GATHER_COST * (per_row + 1) + per_row**2 / 2 / rate
+        size = max(1, iteration) * PASSES_PER_BLOCK * self.n_stored / row_cost
         size = max(size, ROWS_PER_BLOCK_COLUMN * len(columns))
         return self.totals * (size < self.n_rows) / size
 
