@@ -1,6 +1,11 @@
 """Fast logistic regression and multilayer perceptrons for scikit-learn."""
 
-from .linear_model import LogisticRegressionCommDir
+from .linear_model import LogisticRegressionCommDir, LogisticRegressionCommDirCV
 from .neural_network import MLPClassifierASVRG, MLPRegressorASVRG
 
-__all__ = ["LogisticRegressionCommDir", "MLPClassifierASVRG", "MLPRegressorASVRG"]
+__all__ = [
+    "LogisticRegressionCommDir",
+    "LogisticRegressionCommDirCV",
+    "MLPClassifierASVRG",
+    "MLPRegressorASVRG",
+]

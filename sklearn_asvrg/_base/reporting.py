@@ -41,6 +41,10 @@ class Reporter:
         stop = context.call_on_fit_task_end(**self.task, reconstruction_attributes=attributes)
         return self.team.sum(float(stop)) > 0
 
+    def announce(self, news: str) -> None:
+        if self.verbose:
+            print(f"[{self.context.estimator_name}] {news}", flush=True)
+
     def finish(self) -> dict[str, np.ndarray]:
         """Return `history_`. Call it once the other fitted attributes are set."""
         if self.verbose and self.entries and self.entries[-1]["seconds"] > self.printed_at:
@@ -56,4 +60,4 @@ class Reporter:
             f"{name} {value:.7g}" if isinstance(value, float) else f"{name} {value}"
             for name, value in entry.items()
         )
-        print(f"[{self.context.estimator_name}] {len(self.entries)}:", ", ".join(cells), flush=True)
+        self.announce(f"{len(self.entries)}: {', '.join(cells)}")

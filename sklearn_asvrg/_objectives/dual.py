@@ -40,7 +40,7 @@ class Totals(NamedTuple):
 
 
 class Dual(ABC):
-    """Points are flat, as in the objective, and primal values come divided by C as they do there."""
+    """As in the objective, points are flat and primal values come divided by C."""
 
     totals: Totals
 

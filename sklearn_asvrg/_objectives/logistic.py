@@ -36,9 +36,11 @@ class LogisticObjective:
         self.directions = np.empty((0, n_outputs, len(labels)))
         self.sums = np.empty((0, n_outputs))
 
-    def reweigh(self, weights: np.ndarray) -> None:
-        """Give the rows other weights. Call `move_to` next."""
-        self.loss.weights[:] = weights
+    def margins_at(self, point: np.ndarray) -> np.ndarray:
+        """Return the margins at a point of all columns. Call `move_to` before any other method."""
+        self.keep_columns(None)
+        self.matrix.product(point.reshape(-1, self.n_outputs), self.loss.margins)
+        return self.loss.margins
 
     def move_to(self, point: np.ndarray) -> float:
         """Return the loss at a new point."""
@@ -79,7 +81,7 @@ class LogisticObjective:
         take_step(directions, slots, step, into, margins, 0, self.n_threads)
         return self.loss.update()
 
-    # For the preconditioner. From `column_sums` on, they weigh the rows by their second derivatives.
+    # For the preconditioner. From `column_sums` on, rows weigh as their second derivatives.
 
     def column_counts(self) -> np.ndarray:
         return self.matrix.column_counts()

@@ -40,14 +40,14 @@ def dual_stage(
         # The estimate is from mid-epoch, and a proof costs passes: try one when it should succeed.
         expected = gap * min(1, gap / gaps[-1] if len(gaps) > 1 else 1) / scale
         gaps.append(gap)
-        value, proven = np.nan, np.nan
-        if caution * expected <= stopping.tol:
+        value, reported = np.nan, caution * expected
+        if reported <= stopping.tol:
             value = dual.primal_value(point)
             stopping.floor = max(stopping.floor, dual.floor(ascent.own_squared_norm))
-            proven = max(value - stopping.floor, 0) / value
-            caution = proven / expected
-        yield Progress("dual", value, np.nan, proven, dual.passes, lambda: point)
-        if proven <= stopping.tol:
+            reported = max(value - stopping.floor, 0) / value
+            caution = reported / expected
+        yield Progress("dual", value, np.nan, reported, dual.passes, lambda: point)
+        if reported <= stopping.tol:
             return True
         if len(gaps) > PATIENCE + 1 and not min(gaps[-PATIENCE:]) < min(gaps[:-PATIENCE]) / 2:
             return False

@@ -27,8 +27,8 @@ MAX_STIFFNESS = 1e6
 # The dual stage is serial. L-CommDir needs more passes, the more so on stiff rows, and is expected
 # to win from this many threads times the fourth root of the stiffness.
 BREAK_EVEN_THREADS = 10
-# Without a penalty, a step that gains nothing but moves some margins this far the right way, and none a tenth
-# as far the wrong way, can be repeated for ever.
+# Without a penalty, a step that gains nothing but moves some margins this far the right way,
+# and none a tenth as far the wrong way, can be repeated for ever.
 RECEDING_STEP = 0.2
 # A fit to separable classes ends at this loss, over the weight of the lightest class.
 SEPARATED_LOSS = 1e-6
@@ -136,7 +136,7 @@ class LogisticSolver:
         ):
             self.unbounded = True
             return True
-        if not stopping.falls or stopping.falls[-1] > max(self.tol, SEPARATED_LOSS) * loss:
+        if stopping.falls and stopping.falls[-1] > max(self.tol, SEPARATED_LOSS) * loss:
             self.unbounded = False
         elif space.steps and not self.unbounded:
             far, near = RECEDING_STEP, RECEDING_STEP / 10

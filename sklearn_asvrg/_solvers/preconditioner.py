@@ -61,7 +61,7 @@ class Preconditioner:
         self.passes, self.next_refresh = 0, 0
 
     def propose(self, iteration: int, gradient: np.ndarray, out: np.ndarray) -> float:
-        """Write the preconditioned gradient, and return an estimate of f - f* for `doubt` to vet."""
+        """Write the preconditioned gradient. Return an estimate of f - f* for `doubt` to vet."""
         if refreshed := iteration >= self.next_refresh:
             self._refresh(iteration)
         bound = self._apply(gradient, out)

@@ -1,5 +1,6 @@
 """Logistic regression."""
 
 from ._commdir import LogisticRegressionCommDir
+from ._search import LogisticRegressionCommDirCV
 
-__all__ = ["LogisticRegressionCommDir"]
+__all__ = ["LogisticRegressionCommDir", "LogisticRegressionCommDirCV"]

@@ -105,7 +105,7 @@ class LinearClassifier(Classifier, Estimator):
         model = LogisticRegression(
             C=self._fitted_C(), fit_intercept=self.fit_intercept, class_weight=self.class_weight
         )
-        model.coef_, model.n_iter_ = self._dense_coef().copy(), np.ravel(self.n_iter_)[-1:].copy()
+        model.coef_, model.n_iter_ = self._dense_coef().copy(), np.array([np.max(self.n_iter_)])
         for name in ("intercept_", "classes_", "n_features_in_", "feature_names_in_"):
             if hasattr(self, name):
                 setattr(model, name, copy(getattr(self, name)))
@@ -138,5 +138,8 @@ class LinearClassifier(Classifier, Estimator):
                 f"warm_start needs the classes of the last fit, {self.classes_}, "
                 f"but y has {classes}."
             )
+        return self._point(present)
+
+    def _point(self, present: np.ndarray) -> np.ndarray:
         point = np.vstack([self._dense_coef().T, self.intercept_], dtype=float)
-        return (point if len(classes) == 2 else point[:, present]).ravel()
+        return (point if len(present) == 2 else point[:, present]).ravel()

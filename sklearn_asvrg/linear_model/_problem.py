@@ -43,11 +43,17 @@ def count_outputs(present: np.ndarray) -> int:
 def pose_problem(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[Problem]:
     with open_shares(estimator, X, y, sample_weight) as shares:
         classes, totals = agree_on_classes(shares.workers, estimator.class_weight)
-        yield Problem(shares.workers.engine(build_objective, totals > 0), shares, classes, totals)
+        yield whole_problem(shares, classes, totals)
 
 
-def build_objective(share: Share, present: np.ndarray) -> LogisticObjective:
-    labels = share.y
+def whole_problem(shares: Shares, classes: np.ndarray, totals: np.ndarray) -> Problem:
+    return Problem(shares.workers.engine(build_objective, totals > 0), shares, classes, totals)
+
+
+def build_objective(
+    share: Share, present: np.ndarray, weights: np.ndarray | None = None
+) -> LogisticObjective:
+    labels, weights = share.y, share.weights if weights is None else weights
     if not present.all():
         labels = np.maximum(np.cumsum(present, dtype=np.int32) - 1, 0)[labels]
-    return LogisticObjective(share.X, labels, share.weights, count_outputs(present), share.n_jobs)
+    return LogisticObjective(share.X, labels, weights, count_outputs(present), share.n_jobs)

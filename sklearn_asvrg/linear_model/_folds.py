@@ -1,0 +1,104 @@
+"""Cross-validation without copies: a fold is all of X, with no weight on its held-out rows."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from .._base.labels import check_class_totals
+from .._base.shares import Shares
+from .._engines.local import LocalWorker
+from ._problem import Problem, build_objective
+
+
+class HeldOut(NamedTuple):
+    margins: np.ndarray  # (n_rows, n_outputs)
+    labels: np.ndarray
+    weights: np.ndarray  # the user's, without the class weights
+
+
+@dataclass
+class Folds:
+    """Each worker splits its own rows."""
+
+    shares: Shares
+    classes: np.ndarray
+    count: int
+
+    @property
+    def local(self) -> bool:
+        return isinstance(self.shares.workers, LocalWorker)
+
+    def problem(self, fold: int) -> Problem:
+        """Return the problem of a fold's training rows. It replaces the previous one."""
+        workers = self.shares.workers
+        totals = np.sum(workers.gather(_class_totals, fold, len(self.classes)), axis=0)
+        try:
+            check_class_totals(self.classes, totals)
+        except ValueError as error:
+            raise ValueError(f"In the training rows of fold {fold}: {error}") from None
+        return Problem(
+            workers.engine(_build_fold, fold, totals > 0), self.shares, self.classes, totals
+        )
+
+    def held_out(self, fold: int, point: np.ndarray) -> HeldOut:
+        """Return what a point of the fold's problem makes of its held-out rows."""
+        parts = self.shares.workers.gather(_held_out, fold, point)
+        return HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def held_out_X(self, fold: int) -> Any:
+        """Return a copy of the held-out rows. Only if `local`."""
+        return self.shares.workers.gather(lambda share: share.X[share.folds[fold][1]])[0]
+
+
+def keep_sample_weights(share: Any) -> None:
+    """Run this before the class weights are folded in."""
+    share.sample_weights = share.weights.copy()
+
+
+def split(shares: Shares, classes: np.ndarray, cv: Any, groups: Any) -> Folds:
+    local = isinstance(shares.workers, LocalWorker)
+    counts = set(shares.workers.gather(_split_share, cv, groups, local)) - {None}
+    if len(counts) != 1 or not min(counts):
+        raise ValueError(f"cv must give every worker the same number of folds, got {counts}.")
+    return Folds(shares, classes, counts.pop())
+
+
+# The rest runs on each worker.
+
+
+def _split_share(share: Any, cv: Any, groups: Any, local: bool) -> int | None:
+    share.folds, share.objective, rows = [], None, np.arange(len(share.y))
+    if not len(rows):
+        return None
+    splitter = check_cv(cv, share.y, classifier=True)
+    n = splitter.get_n_splits() if isinstance(cv, Integral | None) else 0
+    if not local and np.bincount(share.y).max() < n:  # A share may be too small to stratify.
+        splitter = check_cv([(rows[rows % n != k], rows[k::n]) for k in range(n)])
+    for train, test in splitter.split(share.X, share.y, groups):
+        counts = np.bincount(rows[train], minlength=len(rows))
+        share.folds.append((counts.astype(np.min_scalar_type(counts.max())), rows[test]))
+    return len(share.folds)
+
+
+def _training_weights(share: Any, fold: int) -> np.ndarray:
+    return share.weights * (share.folds[fold][0] if share.folds else 0)
+
+
+def _class_totals(share: Any, fold: int, n_classes: int) -> np.ndarray:
+    return np.bincount(share.y, _training_weights(share, fold), n_classes)
+
+
+def _build_fold(share: Any, fold: int, present: np.ndarray) -> Any:
+    if share.objective:  # An engine may hold on to it, but has no more use for its caches.
+        vars(share.objective).clear()
+    share.objective = build_objective(share, present, _training_weights(share, fold))
+    return share.objective
+
+
+def _held_out(share: Any, fold: int, point: np.ndarray) -> HeldOut:
+    rows = share.folds[fold][1] if share.folds else np.empty(0, int)
+    margins = share.objective.margins_at(point)
+    return HeldOut(margins.T[rows], share.y[rows], share.sample_weights[rows])

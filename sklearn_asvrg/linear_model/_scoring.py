@@ -1,0 +1,39 @@
+"""A fold's score, from the margins of its held-out rows."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import get_scorer
+
+from ._classifier import model_attributes
+from ._folds import Folds
+from ._problem import Problem
+
+
+def score_fold(scoring: Any, folds: Folds, fold: int, problem: Problem, point: np.ndarray) -> float:
+    """Return NaN if the held-out rows have no weight."""
+    margins, labels, weights = folds.held_out(fold, point)
+    if not weights.any():
+        return np.nan
+    # A model on the margins, which puts back any class that the fold's training rows lack.
+    identity = np.eye(problem.n_outputs + 1, problem.n_outputs)
+    model = model_attributes(identity, problem.present, margins.dtype)
+    if scoring in (None, "neg_log_loss"):
+        logits = margins @ model["coef_"].T + model["intercept_"]
+        if logits.shape[1] == 1:
+            return -np.average(np.logaddexp(0, (1 - 2 * labels) * logits[:, 0]), weights=weights)
+        own = logits[np.arange(len(labels)), labels]
+        return np.average(own - logsumexp(logits, axis=1), weights=weights)
+
+    inputs = margins
+    if callable(scoring) and folds.local:  # The user's function may look at more than predictions.
+        inputs, model = (
+            folds.held_out_X(fold),
+            model_attributes(point, problem.present, problem.dtype),
+        )
+    stock = LogisticRegression()
+    stock.__dict__.update(model, classes_=problem.classes, n_features_in_=inputs.shape[1])
+    weighted = {} if (weights == 1).all() else {"sample_weight": weights}
+    return get_scorer(scoring)(stock, inputs, problem.classes[labels], **weighted)

@@ -1,0 +1,236 @@
+"""The choice of C by cross-validation."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from .._base.estimator import fitting
+from .._base.inputs import is_dask
+from .._base.labels import ClassWeight, agree_on_classes
+from .._base.parameters import BOOLEAN, Rule, integer, one_of
+from .._base.reporting import Reporter
+from .._base.shares import open_shares
+from ._classifier import C_RULE, model_attributes
+from ._commdir import COMMDIR_RULES, CommDirClassifier
+from ._folds import Folds, keep_sample_weights, split
+from ._problem import whole_problem
+from ._scoring import score_fold
+
+# The range that `LogisticRegressionCV` searches, as powers of ten.
+DEFAULT_RANGE = -4, 4
+
+
+def _lists_values_of_C(value: Any) -> bool:
+    listed = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    return listed and len(value) > 0 and all(map(C_RULE.allows, value))
+
+
+class LogisticRegressionCommDirCV(CommDirClassifier):
+    """`LogisticRegressionCommDir`, with C chosen by cross-validation.
+
+    Each fold walks from the smallest C to the largest with warm starts, and no fold copies X.
+
+    Parameters
+    ----------
+    Cs : int or list of float, default=10
+        The values of C, or how many to spread evenly in the logarithm from 1e-4 to 1e4.
+    cv : int, splitter or iterable of (train, test), default=None
+        The folds. A number means stratified ones, and None five. On MPI and Dask each worker
+        splits its own rows, so Dask takes no lists of rows.
+    scoring : str or callable, default=None
+        A scikit-learn scorer. None is the weighted log-loss, negated. In one process a callable
+        gets the model and a copy of the held-out rows; on MPI and Dask it gets their margins, and
+        a model that turns those into the same predictions.
+    refit : bool, default=True
+        Whether to fit all rows at the C of the best mean score. If not, the model and `C_` are the
+        means of each fold's best.
+    l1_ratio : float, default=0.0
+        Must be 0: there is no L1 penalty.
+    fit_intercept : bool, default=True
+        Whether the model has an intercept.
+    class_weight : dict or "balanced", default=None
+        A factor on the weight of each class's rows, in the fits but not in the scores.
+    tol : float, default=1e-6
+        The relative gap of the objective at which each fit stops.
+    max_iter : int, default=5000
+        The most iterations of each fit.
+    directions : {"auto", "bfgs", "step", "grad"}, default="auto"
+        As in `LogisticRegressionCommDir`.
+    memory : int, default=None
+        As in `LogisticRegressionCommDir`.
+    warm_start : bool, default=False
+        Whether the final fit starts from the last model. The folds never do, as it saw their
+        held-out rows.
+    random_state : int or RandomState, default=None
+        Has no effect. A splitter that shuffles has its own.
+    verbose : int, default=0
+        1 prints each fold's scores and the final fit's progress, and 2 all of its iterations.
+    n_jobs : int, default=None
+        The most threads. None or -1 is every core that this process may use.
+    engine : {"auto", "mpi"}, default="auto"
+        Where the rows live, as in `LogisticRegressionCommDir`.
+
+    Attributes
+    ----------
+    C_ : float
+        The chosen C.
+    Cs_ : ndarray of shape (n_Cs,)
+        The values that were tried.
+    scores_ : ndarray of shape (n_folds, 1, n_Cs)
+        The held-out scores. The middle axis is that of `l1_ratios_`.
+    coefs_paths_ : ndarray of shape (n_folds, 1, n_Cs, n_outputs, n_features + fit_intercept)
+        Every fold's models, with the intercept last.
+    n_iter_ : ndarray of shape (n_folds, 1, n_Cs)
+        Their iterations.
+    l1_ratio_, l1_ratios_ : float, ndarray of shape (1,)
+        Zero.
+    classes_, coef_, intercept_, n_features_in_, feature_names_in_ : ndarray or int
+        As in `LogisticRegressionCommDir`.
+    history_ : dict of ndarray
+        That of the final fit. It is empty unless `refit`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn_asvrg import LogisticRegressionCommDirCV
+    >>> LogisticRegressionCommDirCV(Cs=[1e-4, 1.0]).fit(*load_wine(return_X_y=True)).C_
+    1.0
+    """
+
+    _rules: ClassVar = COMMDIR_RULES | {
+        "Cs": integer(1) | Rule("a list of numbers above 0", _lists_values_of_C),
+        "cv": one_of(None)
+        | integer(2)
+        | Rule(
+            "a splitter or a list of splits",
+            lambda cv: not isinstance(cv, str) and (hasattr(cv, "split") or np.iterable(cv)),
+        ),
+        "scoring": one_of(None)
+        | Rule("a scorer's name", lambda name: isinstance(name, str) and name in get_scorer_names())
+        | Rule("a callable", callable),
+        "refit": BOOLEAN,
+    }
+
+    def __init__(
+        self,
+        *,
+        Cs: int | ArrayLike = 10,
+        cv: Any = None,
+        scoring: Any = None,
+        refit: bool = True,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        class_weight: ClassWeight = None,
+        tol: float = 1e-6,
+        max_iter: int = 5000,
+        directions: str = "auto",
+        memory: int | None = None,
+        warm_start: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        engine: str = "auto",
+    ) -> None:
+        self.Cs = Cs
+        self.cv = cv
+        self.scoring = scoring
+        self.refit = refit
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.directions = directions
+        self.memory = memory
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.engine = engine
+
+    @fitting
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Choose C and fit the model. If that fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights, in the fits and in the scores.
+        groups : array-like of shape (n_samples,), default=None
+            For a splitter such as `GroupKFold`. Not on Dask.
+
+        Returns
+        -------
+        self
+        """
+        if is_dask(X) and (groups is not None or np.iterable(self.cv)):
+            raise ValueError("On Dask each worker splits its own rows: no groups, no lists as cv.")
+        reporter = Reporter(self, X, y, sample_weight, self.max_iter)
+        with open_shares(self, X, y, sample_weight) as shares:
+            shares.workers.gather(keep_sample_weights)
+            classes, totals = agree_on_classes(shares.workers, self.class_weight)
+            start = reporter.team.first(self._warm_point(classes, totals > 0))
+            self.classes_ = classes
+            self._walk_folds(split(shares, classes, self.cv, groups), reporter)
+            self._choose()
+            if self.refit:
+                start = self._point(totals > 0) if start is None else start
+                self._fit_problem(whole_problem(shares, classes, totals), self.C_, start, reporter)
+        self.history_ = reporter.finish()
+        return self
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the score that `scoring` names, or the accuracy if that is None."""
+        if self.scoring is None:
+            return super().score(X, y, sample_weight)
+        if is_dask(X):
+            raise ValueError("A scorer would pull the Dask collection into one process.")
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return get_scorer(self.scoring)(self.to_sklearn(), X, y, **weights)
+
+    def _fitted_C(self) -> float:
+        return self.C_
+
+    def _walk_folds(self, folds: Folds, reporter: Reporter) -> None:
+        Cs = np.logspace(*DEFAULT_RANGE, int(self.Cs)) if isinstance(self.Cs, Integral) else self.Cs
+        self.Cs_ = np.array(Cs, float)
+        self.l1_ratio_, self.l1_ratios_ = 0.0, np.zeros(1)
+        shape = folds.count, 1, len(self.Cs_)
+        n_outputs = 1 if len(folds.classes) == 2 else len(folds.classes)
+        model_shape = n_outputs, self.n_features_in_ + self.fit_intercept
+        self.coefs_paths_ = np.empty(shape + model_shape, folds.shares.dtype)
+        self.scores_, self.n_iter_ = np.empty(shape), np.empty(shape, np.int32)
+        for fold in range(folds.count):
+            problem, point = folds.problem(fold), None
+            solver = self._solver(problem)
+            for index in np.argsort(self.Cs_):
+                at = fold, 0, index
+                last, self.n_iter_[at] = self._solve(solver, self.Cs_[index], point)
+                model = model_attributes(point := last.point(), problem.present, problem.dtype)
+                self.coefs_paths_[at][:, : self.n_features_in_] = model["coef_"]
+                self.coefs_paths_[at][:, self.n_features_in_ :] = model["intercept_"][:, np.newaxis]
+                self.scores_[at] = score_fold(self.scoring, folds, fold, problem, point)
+            reporter.announce(f"fold {fold + 1} of {folds.count}: {self.scores_[fold, 0]}")
+
+    def _choose(self) -> None:
+        """Set `C_`, and the mean of the folds' models there."""
+        scores = self.scores_[:, 0]
+        if not (scored := ~np.isnan(scores).all(axis=1)).any():
+            raise ValueError("No fold has a score: its held-out rows lack weight or a class.")
+        scores = np.nan_to_num(scores[scored], nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+        best = (scores.sum(axis=0, keepdims=True) if self.refit else scores).argmax(axis=1)
+        self.C_ = float(self.Cs_[best].mean())
+        mean = self.coefs_paths_[np.flatnonzero(scored), 0, best].mean(axis=0)
+        self.coef_ = np.asfortranarray(mean[:, : self.n_features_in_])
+        self.intercept_ = mean[:, -1] * self.fit_intercept
