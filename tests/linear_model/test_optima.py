@@ -59,12 +59,13 @@ def test_a_stalled_dual_stage_hands_over():
 
 
 @classes
-def test_long_duplicate_rows_with_different_labels_do_not_stall_the_dual(n_classes):
+def test_duplicate_rows_with_different_labels_get_extra_visits(n_classes, monkeypatch):
     X, y = clicks(n_classes=n_classes)
-    X, y = sp.vstack([X, np.tile(np.arange(3000) > 2000, (2, 1))], format="csr"), np.r_[y, 0, 1]
+    X, y = sp.vstack([X, np.tile(np.arange(3000) > 2850, (2, 1))], format="csr"), np.r_[y, 0, 1]
     model = Model().fit(X, y)
     assert gap(model, X, y) < TOL
-    assert set(model.history_["stage"]) == {"dual"}
+    monkeypatch.setattr("sklearn_asvrg._objectives.dual.EXTRA_WORK", 0)
+    assert model.n_iter_ < Model().fit(X, y).n_iter_ / 2
 
 
 def test_dense_rows_wider_than_the_block():
