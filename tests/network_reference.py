@@ -23,7 +23,7 @@ OUTPUTS = ["softmax", "logistic", "identity", "exp"]
 
 def make_problem(
     activation="tanh", output="softmax", widths=(5, 4, 3), *, sparse=False, dtype=np.float64,
-    n_jobs=1, n_rows=230, n_columns=12,
+    n_jobs=1, n_rows=230, n_columns=12, kind=MinibatchObjective,
 ):  # fmt: skip
     """A bound objective, with `inputs`, its dense standardised rows: head, constant, tail."""
     rng = np.random.default_rng(0)
@@ -36,7 +36,7 @@ def make_problem(
     weights = rng.random(n_rows) * (np.arange(n_rows) % 7 > 0)
     weights /= weights.sum()
     given = (sp.csr_array(X) if sparse else X).astype(dtype)
-    objective = MinibatchObjective(given, targets, weights, n_jobs, seed=0)
+    objective = kind(given, targets, weights, n_jobs, seed=0)
     engine, guide = LocalEngine(objective), Guide.of(given[draw(weights, Guide.N_ROWS, rng)])
     columns = Moments.of(guide, column_means(engine, guide.origins, sparse), sparse).for_network(0)
     layout = Layout(len(columns.head), len(columns.tail), widths, activation, output, dtype)
@@ -87,3 +87,14 @@ def loss_and_gradient(problem, parameters, batch=None):
 def spread(layout, row_values):
     """Repeat a value for each row of weights along that row."""
     return np.repeat(row_values, [n for rows, n in layout.shapes for _ in range(rows)])
+
+
+def lbfgs_objective(model, X, y, weights=None):
+    """What scikit-learn's L-BFGS minimises, at a fitted classifier's weights."""
+    weights, logs = np.ones(len(y)) if weights is None else weights, model.predict_log_proba(X)
+    if y.ndim == 2:
+        losses = np.logaddexp(0, (1 - 2 * y) * model.decision_function(X)).sum(axis=1)
+    else:
+        losses = -logs[np.arange(len(y)), np.searchsorted(model.classes_, y)]
+    squares = sum(np.sum(coef.astype(float) ** 2) for coef in model.coefs_)
+    return (weights @ losses + model.alpha * squares / 2) / weights.sum()

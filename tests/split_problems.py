@@ -1,7 +1,10 @@
 """Logistic problems, ways to split their rows among workers, and their optima."""
 
+import os
+import signal
 from dataclasses import dataclass, field
 
+import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import logsumexp
@@ -88,6 +91,16 @@ def _cases():
 
 
 CASES = _cases()
+
+
+def lazy(rows, size):
+    return da.from_array(rows, chunks=(size, *rows.shape[1:]), asarray=False)
+
+
+def kill_a_host(client):
+    """End one of this cluster's worker processes that holds a share. Its nanny starts another."""
+    hosts = client.run(lambda dask_worker: dask_worker.state.actors and os.getpid())
+    os.kill(next(pid for pid in hosts.values() if pid), signal.SIGKILL)
 
 
 class AtIteration:

@@ -16,6 +16,7 @@ cdef struct Inputs:
     const double* factors  # of the head
     const TailColumn* tail
     double constant  # the input that the first layer's biases multiply
+    double limit  # inputs are cut to this size
 
 # A non-zero input in the tail.
 cdef struct Entry:

@@ -5,6 +5,7 @@ a dense block that ends in a constant column. The tail is the rest, and stays sp
 """
 
 from cython.parallel cimport prange
+from libc.math cimport isfinite
 
 from .machine cimport prefetch_bytes
 from .rows cimport CSR32, DENSE, Rows, column_at, row_start, value_at
@@ -30,9 +31,12 @@ cdef class Features:
         const double[::1] factors,
         const float[:, ::1] tail,
         double constant,
+        double limit=np.inf,
     ):
         self.arrays = X, slots, centres, factors, tail
-        self.inputs = Inputs(X.matrix, centres.shape[0], &slots[0], NULL, NULL, NULL, constant)
+        self.inputs = Inputs(
+            X.matrix, centres.shape[0], &slots[0], NULL, NULL, NULL, constant, limit
+        )
         if centres.shape[0]:
             self.inputs.centres, self.inputs.factors = &centres[0], &factors[0]
         if tail.shape[0]:
@@ -128,12 +132,25 @@ cdef vectorised gather_rows(
             n_entries[0] += sparse_tail(inputs, rows[i], <int32_t> i, entries + n_entries[0])
 
 
+cdef vectorised cut(
+    floating limit, floating* head, int64_t n_values, Entry* entries, int64_t n_entries
+) noexcept nogil:
+    cdef int64_t i
+    for i in range(n_values):
+        head[i] = max(min(head[i], limit), -limit)
+    for i in range(n_entries):
+        entries[i].value = max(min(entries[i].value, limit), -limit)
+
+
 cdef int64_t gather(
     const Inputs* inputs, const int64_t* rows, int64_t n_rows, floating* head, Entry* entries
 ) noexcept nogil:
     """Fill `head` and `entries`, either of which may be NULL, and return how many entries."""
-    cdef int64_t n_entries = 0
+    cdef int64_t n_values, n_entries = 0
     gather_rows(inputs, rows, n_rows, head, entries, &n_entries)
+    if isfinite(inputs.limit):
+        n_values = 0 if head == NULL else n_rows * (inputs.n_head + 1)
+        cut(<floating> inputs.limit, head, n_values, entries, n_entries)
     return n_entries
 
 

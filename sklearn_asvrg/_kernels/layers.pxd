@@ -45,6 +45,10 @@ cdef void start_forward(
     const Shape* shape, const floating* parameters, int64_t n_rows, const Entry* entries,
     int64_t n_entries, floating* records,
 ) noexcept nogil
+cdef void push_forward(
+    const Shape* shape, const floating* parameters, const floating* direction, int64_t n_rows,
+    const floating* records, floating* rates,
+) noexcept nogil
 cdef double row_loss(
     const Shape* shape, const floating* record, const floating* target
 ) noexcept nogil

@@ -136,6 +136,33 @@ cdef void forward(
         inputs, stride = records + layer.outputs, shape.record
 
 
+cdef void push_forward(
+    const Shape* shape, const floating* parameters, const floating* direction, int64_t n_rows,
+    const floating* records, floating* rates,
+) noexcept nogil:
+    """Write how fast each layer's outputs change along a direction, into records of `rates`.
+
+    They start with how fast the first layer's sums do.
+    """
+    cdef Layer layer, below
+    cdef int64_t stride = shape.record
+    cdef int i
+    for i in range(1, shape.n_layers):
+        layer, below = shape.layers[i], shape.layers[i - 1]
+        times_slope(
+            shape.hidden, n_rows, below.n_outputs, records + below.outputs, rates + below.outputs,
+            stride,
+        )
+        multiply(
+            NEITHER, n_rows, layer.n_outputs, below.n_outputs, 1, rates + below.outputs, stride,
+            parameters + layer.weights, layer.n_outputs, False, rates + layer.outputs, stride,
+        )
+        multiply(
+            NEITHER, n_rows, layer.n_outputs, layer.n_inputs, 1, records + below.outputs, stride,
+            direction + layer.weights, layer.n_outputs, True, rates + layer.outputs, stride,
+        )
+
+
 cdef inline floating largest(const floating* z, int64_t n) noexcept nogil:
     cdef floating top = z[0]
     cdef int64_t j
@@ -172,15 +199,16 @@ cdef double row_loss(
 cdef inline void softmax_delta(
     const floating* z, int64_t n, int64_t label, floating* delta
 ) noexcept nogil:
-    cdef floating top = largest(z, n), total = 0
+    cdef floating top = largest(z, n), others = 0, own
     cdef int64_t j
     for j in range(n):
         delta[j] = exponential(z[j] - top)
+    own, delta[label] = delta[label], 0
     for j in range(n):
-        total += delta[j]
+        others += delta[j]
+    delta[label] = -others  # A probability near 1, less 1, would lose its digits.
     for j in range(n):
-        delta[j] /= total
-    delta[label] -= 1
+        delta[j] /= own + others
 
 
 cdef vectorised output_deltas(
@@ -193,6 +221,7 @@ cdef vectorised output_deltas(
     cdef const floating* target
     cdef floating* z
     cdef floating* delta
+    cdef floating sign
     for i in range(n_rows):
         target = targets + rows[i] * target_width(shape)
         z = records + i * shape.record + last.outputs
@@ -201,7 +230,8 @@ cdef vectorised output_deltas(
             softmax_delta(z, n, <int64_t> target[0], delta)
         elif shape.output == LOGISTIC:
             for j in range(n):
-                delta[j] = sigmoid(z[j]) - target[j]
+                sign = 1 - 2 * target[j]
+                delta[j] = sign * sigmoid(sign * z[j])
         elif shape.output == EXPONENTIAL:
             for j in range(n):
                 delta[j] = exponential(z[j]) - target[j]

@@ -45,6 +45,7 @@ kernels = [
   'rows',
   'snapshot',
   'softmax_dual',
+  'span',
   'sparse',
   'sparse_rows',
   'vectors',

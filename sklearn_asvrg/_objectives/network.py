@@ -90,11 +90,7 @@ class NetworkObjective:
                 records = self._new_records(len(rows))
             loss += self._evaluate(parameters, part, records, gradients)
             if records is not None and layout.n_tail:
-                # Each thread reads every row, which pays only if it saves wide additions.
-                n_threads = min(self.n_threads, 1 + layout.widths[0] // SCATTERED_COST)
-                add_tail_gradient(
-                    self.features, self.network, rows, weights, records, answer, n_threads
-                )
+                self._add_tail_gradient(rows, weights, records, answer)
         gradients.sum(axis=0, out=answer[: layout.n_dense])
         answer[-2] = loss
         answer[-1] = loss - float(answer[-2])
@@ -116,6 +112,13 @@ class NetworkObjective:
         rows, weights = self.rows[part], self.weights[part]
         problem = self.features, self.network, parameters, self.targets
         return evaluate(*problem, rows, weights, records, gradients, self.n_threads)
+
+    def _add_tail_gradient(
+        self, rows: np.ndarray, weights: np.ndarray, records: np.ndarray, gradient: np.ndarray
+    ) -> None:
+        # Each thread reads every row, which pays only if it saves wide additions.
+        n_threads = min(self.n_threads, 1 + self.layout.widths[0] // SCATTERED_COST)
+        add_tail_gradient(self.features, self.network, rows, weights, records, gradient, n_threads)
 
     def _record_bytes(self) -> int:
         return self.layout.record * np.dtype(self.layout.dtype).itemsize

@@ -108,6 +108,7 @@ class Standardisation:
     def __init__(
         self, moments: Moments, centres: np.ndarray, scales: np.ndarray, constant: float = 1.0
     ) -> None:
+        self.moments = moments
         self.n_features, self.n_head = moments.n_features, moments.n_head
         self.head, self.tail = np.split(moments.columns, [self.n_head])
         self.head_share, self.tail_share = np.split(moments.share, [self.n_head])
@@ -115,12 +116,12 @@ class Standardisation:
         self.head_factors = 1 / scales[: self.n_head]
         self.tail_factors = np.clip(1 / scales[self.n_head :], *FLOAT32_RANGE).astype(np.float32)
 
-    def features(self, X: Rows) -> Features:
+    def features(self, X: Rows, limit: float = np.inf) -> Features:
         slots = np.full(self.n_features, -1, np.int32)
         slots[np.r_[self.head, self.tail]] = np.arange(len(self.head) + len(self.tail))
         rarities = 1 / np.clip(self.tail_share, *FLOAT32_RANGE).astype(np.float32)
         tail = np.column_stack([self.tail_factors, rarities])
-        return Features(X, slots, self.centres, self.head_factors, tail, self.constant)
+        return Features(X, slots, self.centres, self.head_factors, tail, self.constant, limit)
 
     def fold(self, head: np.ndarray, tail: np.ndarray, coef: np.ndarray) -> np.ndarray:
         """Write the weights for the columns as given into `coef`, and return their intercept."""

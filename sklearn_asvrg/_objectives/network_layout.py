@@ -59,6 +59,10 @@ class Layout:
         ends = np.cumsum(np.add(self.widths, 1))
         return np.split(records[:, : ends[-1] - 1], ends[:-1], axis=1)
 
+    def deltas(self, records: np.ndarray) -> list[np.ndarray]:
+        """Return views of each layer's deltas."""
+        return np.split(records[:, -sum(self.widths) :], np.cumsum(self.widths[:-1], dtype=int), 1)
+
     def compile(self) -> Network:
         """Return the layout as the kernels take it."""
         n_inputs, n_outputs = np.array(self.shapes[:-1], np.int64).T

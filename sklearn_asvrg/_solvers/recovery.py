@@ -1,11 +1,22 @@
 """Going on after a worker was lost. The point is the solver's, so only the directions are lost."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import TypeVar
 
 import numpy as np
 
 from .._engines.local import SharesRebuilt
 from .progress import Progress
+
+Answer = TypeVar("Answer")
+
+
+def repeated(ask: Callable[[], Answer]) -> Answer:
+    """Return `ask()` from a call in which no worker is lost."""
+    while True:
+        with suppress(SharesRebuilt):
+            return ask()
 
 
 def resumed(

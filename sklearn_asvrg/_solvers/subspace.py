@@ -53,13 +53,16 @@ class Subspace:
         # The small system drops a direction that depends on earlier ones, so the best go first.
         newest, *older = self.gradients
         self.slots = slots = np.array([newest, *self.steps, *older], np.int64)
-        self.slopes, along_point, along_newest = inner_products(
-            self.basis, slots, gradient, self.point, self.n_penalised, self.n_threads
-        )
+        self.slopes, along_point, along_newest = self._products(gradient)
         self.gram[newest, slots] = self.gram[slots, newest] = along_newest
         self.overlaps = self.gram.take(slots, axis=0).take(slots, axis=1)
         self.penalty_slopes = self.ridge * along_point
         self.penalty_curvature = self.ridge * self.overlaps
+
+    def _products(self, gradient: np.ndarray) -> np.ndarray:
+        return inner_products(
+            self.basis, self.slots, gradient, self.point, self.n_penalised, self.n_threads
+        )
 
     def penalty_change(self, step: np.ndarray) -> float:
         return (self.penalty_slopes + self.penalty_curvature @ step / 2) @ step
@@ -79,3 +82,29 @@ class Subspace:
         )
         self.penalty = self.ridge / 2 * norm
         return slot
+
+
+class WeightedSubspace(Subspace):
+    """The same for the penalty sum(ridges * point^2) / 2."""
+
+    def __init__(
+        self, point: np.ndarray, ridges: np.ndarray, n_gradients: int, n_steps: int, n_threads: int
+    ) -> None:
+        super().__init__(point, len(point), 1.0, n_gradients, n_steps, n_threads)
+        self.ridges, self.pull = ridges, np.empty_like(point)
+        self._weigh_point()
+
+    def penalise(self, gradient: np.ndarray) -> float:
+        return add_scaled(gradient, True, self.pull, 1, self.n_threads) ** 0.5
+
+    def advance(self, step: np.ndarray) -> int:
+        slot = super().advance(step)
+        self._weigh_point()
+        return slot
+
+    def _products(self, gradient: np.ndarray) -> np.ndarray:
+        others = gradient, self.pull, self.ridges * self.basis[self.slots[0]]
+        return np.array([[self.basis[slot] @ other for slot in self.slots] for other in others])
+
+    def _weigh_point(self) -> None:
+        self.penalty = float(np.multiply(self.ridges, self.point, out=self.pull) @ self.point) / 2

@@ -2,5 +2,6 @@
 
 from ._asvrg_classifier import MLPClassifierASVRG
 from ._asvrg_regressor import MLPRegressorASVRG
+from ._commdir import MLPClassifierCommDir
 
-__all__ = ["MLPClassifierASVRG", "MLPRegressorASVRG"]
+__all__ = ["MLPClassifierASVRG", "MLPClassifierCommDir", "MLPRegressorASVRG"]

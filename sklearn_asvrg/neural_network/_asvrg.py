@@ -1,30 +1,26 @@
 """Fitting a network by ASVRG: what the classifier and the regressor share."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
 
-from .._base.asvrg import history_entry, make_generator, make_inner_loop, make_schedule
+from .._base.asvrg import history_entry, make_inner_loop, make_schedule
 from .._base.columns import column_means, find_guide
-from .._base.estimator import fitting
 from .._base.inputs import refuse_dask
 from .._base.reporting import Reporter
 from .._base.shares import Shares, new_seed
-from .._engines.local import Engine, team_of
+from .._engines.local import Engine
 from .._objectives.network_columns import Guide, Moments
 from .._objectives.network_layout import Layout
 from .._objectives.network_minibatches import MinibatchObjective
 from .._solvers.asvrg import ASVRG, Epoch
-from ._base import Network
 from ._outputs import Output
 from ._parametrisation import Parametrisation
 from ._rows import Rows
-from ._stopping import Plateau, Validation, open_validation
+from ._stopping import Plateau, Validation
+from ._training import TrainedNetwork
 
 # alpha="auto" is PRIOR over the rows' total weight, up to MAX_PENALTY.
 PRIOR, MAX_PENALTY = 10.0, 3e-4
@@ -32,46 +28,12 @@ PRIOR, MAX_PENALTY = 10.0, 3e-4
 STOCK_BATCH = 200
 
 
-class NetworkASVRG(Network):
+class NetworkASVRG(TrainedNetwork):
     # What a later `partial_fit` or warm start continues from, as plain numbers and arrays.
     _seen: dict[str, Any]
-    loss_curve_: list[float]
-    t_: int
 
-    @fitting
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        X_val: ArrayLike | None = None,
-        y_val: ArrayLike | None = None,
-        sample_weight_val: ArrayLike | None = None,
-    ) -> Self:
-        """Train the network.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Needs no scaling. C-ordered and CSR floats are used in place.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        sample_weight : array-like of shape (n_samples,), default=None
-        X_val, y_val, sample_weight_val : array-like, default=None
-            The rows that `early_stopping=True` watches, in place of a share of `X`.
-
-        Returns
-        -------
-        self
-        """
-        warm = self.warm_start and hasattr(self, "coefs_")
-        reporter = Reporter(self, X, y, sample_weight, self.max_iter)
+    def _forget(self, warm: bool) -> None:
         self._seen = {"pace": self._seen["pace"]} if warm else {}
-        rng = self._generator(warm)
-        with self._open(X, y, sample_weight, reset=not warm) as shares:
-            rows = Rows(shares, self._find_output(shares, warm))
-            with open_validation(self, rows, rng, X_val, y_val, sample_weight_val) as validation:
-                return self._fit_rows(rows, validation, rng, warm, reporter)
 
     def _fit_rows(
         self,
@@ -95,12 +57,7 @@ class NetworkASVRG(Network):
             if reporter.step(entry, partial(model.attributes, kept)) or plateau.reached:
                 break
         else:
-            warnings.warn(
-                f"{type(self).__name__} did not converge in max_iter={self.max_iter} epochs: the "
-                f"last changed the loss by {abs(plateau.gain):.2g} of it, and tol={self.tol}.",
-                ConvergenceWarning,
-                stacklevel=5,
-            )
+            self._warn_unconverged("epochs", plateau)
         return self._finish(model, kept, validation, reporter)
 
     def _partial_fit(
@@ -122,13 +79,6 @@ class NetworkASVRG(Network):
     def _open(self, X: Any, *args: Any, **options: Any) -> Any:
         refuse_dask("X", X)  # A round trip through Dask takes longer than a minibatch.
         return super()._open(X, *args, **options)
-
-    def _generator(self, warm: bool) -> np.random.Generator:
-        """Return the solver's generator. All ranks draw the same numbers from it."""
-        team = team_of(self.engine)
-        if len(set(team.gather(self.t_ if warm else None))) > 1:
-            raise ValueError("To continue a fit, every rank needs the model that it ended with.")
-        return team.first(make_generator(self.random_state, self.t_ if warm else 0))
 
     def _prepare(
         self, rows: Rows, rng: np.random.Generator, warm: bool, chunk: bool
@@ -190,22 +140,3 @@ class NetworkASVRG(Network):
             self.n_iter_, self.t_ = self.n_iter_ + 1, rows_seen + epoch.rows_drawn
             self._seen["pace"] = solver.trust, solver.curvature
             yield epoch, entry
-
-    def _finish(
-        self,
-        model: Parametrisation,
-        parameters: np.ndarray,
-        validation: Validation | None,
-        reporter: Reporter,
-    ) -> Self:
-        if not np.isfinite(self.loss_curve_[-1]):
-            raise ValueError("The loss overflows: X or y has values that are too large to fit.")
-        if validation and validation.best is not None:
-            parameters = validation.best
-        self.__dict__.update(model.attributes(parameters))
-        self.loss_ = self.loss_curve_[-1]
-        self.best_loss_ = None if validation else min(self.loss_curve_)
-        self.validation_scores_ = validation.scores if validation else None
-        self.best_validation_score_ = validation.best_score if validation else None
-        self.history_ = reporter.finish()
-        return self

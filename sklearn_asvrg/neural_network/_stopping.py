@@ -57,6 +57,7 @@ class Validation:
     def record(self, parameters: np.ndarray) -> tuple[float, float]:
         """Return the loss, and how far it is below the best so far, if it is."""
         loss, tally = self.engine.sum("loss", parameters), self.engine.sum("tally", parameters)
+        self.loss = loss
         self.scores.append(self.rows.output.score(tally))
         decrease = self.best_loss - loss if loss < self.best_loss else 0.0
         if decrease or self.best is None:

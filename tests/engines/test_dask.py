@@ -1,5 +1,3 @@
-import os
-import signal
 import time
 
 import dask
@@ -9,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from split_problems import CASES, AtIteration, Case, make_rows
+from split_problems import CASES, AtIteration, Case, kill_a_host, lazy, make_rows
 
 from sklearn_asvrg import LogisticRegressionCommDir, MLPClassifierASVRG, MLPRegressorASVRG
 
@@ -25,10 +23,6 @@ def scatter(client, rows, parts):
             [future] = client.scatter([rows[half]], workers=[worker], hash=False)
             blocks.append(da.from_delayed(future, (np.nan, rows.shape[1]), meta=rows[:0]))
     return da.concatenate(blocks)
-
-
-def lazy(rows, size):
-    return da.from_array(rows, chunks=(size, *rows.shape[1:]), asarray=False)
 
 
 def remains(client):
@@ -109,12 +103,6 @@ def test_a_failed_fit_names_the_cause_and_leaves_nothing(client, message):
     assert_only_remains(client, set())
     assert caught.value.__traceback__  # It still refers to all that the fit made.
     assert not hasattr(estimator, "n_features_in_")
-
-
-def kill_a_host(client):
-    """End one of this cluster's worker processes that holds a share. Its nanny starts another."""
-    hosts = client.run(lambda dask_worker: dask_worker.state.actors and os.getpid())
-    os.kill(next(pid for pid in hosts.values() if pid), signal.SIGKILL)
 
 
 @pytest.mark.parametrize("direct", [False, True])

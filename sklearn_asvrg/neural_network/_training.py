@@ -1,0 +1,107 @@
+"""How a network's `fit` begins and ends, whichever solver runs in between."""
+
+import warnings
+from abc import ABC, abstractmethod
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from .._base.asvrg import make_generator
+from .._base.estimator import fitting
+from .._base.reporting import Reporter
+from .._engines.local import team_of
+from ._base import Network
+from ._parametrisation import Parametrisation
+from ._rows import Rows
+from ._stopping import Plateau, Validation, open_validation
+
+
+class TrainedNetwork(Network, ABC):
+    loss_curve_: list[float]
+    t_: int
+
+    @fitting
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Needs no scaling. C-ordered and CSR floats are used in place.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+        X_val, y_val, sample_weight_val : array-like, default=None
+            The rows that `early_stopping=True` watches, in place of a share of `X`.
+
+        Returns
+        -------
+        self
+        """
+        warm = self.warm_start and hasattr(self, "coefs_")
+        reporter = Reporter(self, X, y, sample_weight, self.max_iter)
+        self._forget(warm)
+        rng = self._generator(warm)
+        with self._open(X, y, sample_weight, reset=not warm) as shares:
+            rows = Rows(shares, self._find_output(shares, warm))
+            with open_validation(self, rows, rng, X_val, y_val, sample_weight_val) as validation:
+                return self._fit_rows(rows, validation, rng, warm, reporter)
+
+    @abstractmethod
+    def _forget(self, warm: bool) -> None:
+        """Drop what earlier fits left, except what a warm start continues from."""
+
+    @abstractmethod
+    def _fit_rows(
+        self,
+        rows: Rows,
+        validation: Validation | None,
+        rng: np.random.Generator,
+        warm: bool,
+        reporter: Reporter,
+    ) -> Self:
+        """Run the solver, keep `loss_curve_`, `n_iter_` and `t_`, and end with `_finish`."""
+
+    def _generator(self, warm: bool) -> np.random.Generator:
+        """Return the solver's generator. All ranks draw the same numbers from it."""
+        team = team_of(self.engine)
+        if len(set(team.gather(self.t_ if warm else None))) > 1:
+            raise ValueError("To continue a fit, every rank needs the model that it ended with.")
+        return team.first(make_generator(self.random_state, self.t_ if warm else 0))
+
+    def _warn_unconverged(self, steps: str, plateau: Plateau) -> None:
+        warnings.warn(
+            f"{type(self).__name__} did not converge in max_iter={self.max_iter} {steps}: the "
+            f"last changed the loss by {abs(plateau.gain):.2g} of it, and tol={self.tol}.",
+            ConvergenceWarning,
+            stacklevel=6,
+        )
+
+    def _finish(
+        self,
+        model: Parametrisation,
+        parameters: np.ndarray,
+        validation: Validation | None,
+        reporter: Reporter,
+    ) -> Self:
+        if not np.isfinite(self.loss_curve_[-1]):
+            raise ValueError("The loss overflows: X or y has values that are too large to fit.")
+        if validation and validation.best is not None:
+            parameters = validation.best
+        self.__dict__.update(model.attributes(parameters))
+        self.loss_ = self.loss_curve_[-1]
+        self.best_loss_ = None if validation else min(self.loss_curve_)
+        self.validation_scores_ = validation.scores if validation else None
+        self.best_validation_score_ = validation.best_score if validation else None
+        self.history_ = reporter.finish()
+        return self
