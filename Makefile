@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 .PHONY: demo test lint
 
 demo: .venv/built
-	$(BIN)/python benchmarks/demo.py $(DATA)
+	$(BIN)/python benchmarks/demo.py $(if $(DATA),"$(DATA)")
 
 test: .venv/test
 	$(BIN)/pytest
