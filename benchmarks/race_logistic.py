@@ -15,6 +15,7 @@ import time
 import warnings
 
 import numpy as np
+import scipy.sparse as sp
 from datasets import load
 from logistic_peers import PEERS, eligible, objective, ours
 
@@ -27,8 +28,14 @@ def climb(fit, name, C, intercept, optimum, gap, limit, pipe):
     for stream in (1, 2):  # Some peers print from C.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     X, y = load(name)
-    few = np.linspace(0, len(y) - 1, 200).astype(int)
-    fit(X[few][:, :20], y[few], 1e-3, intercept, 0.1)
+    few = np.random.default_rng(0).random((200, 5))  # to pay for imports and compiling
+    fit(
+        sp.csr_matrix(few) if sp.issparse(X) else few,
+        np.arange(200) % (y.max() + 1),
+        1,
+        intercept,
+        0.1,
+    )
 
     def attempt(exponent):
         pipe.send(True)

@@ -1,7 +1,11 @@
 """Cross-validation without copies: a fold is all of X, with no weight on its held-out rows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from copy import copy
+from dataclasses import dataclass, field, replace
 from numbers import Integral
+from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +14,7 @@ from sklearn.model_selection import check_cv
 from .._base.labels import check_class_totals
 from .._base.shares import Shares
 from .._engines.local import LocalWorker
+from .._kernels.threads import thread_count
 from ._problem import Problem, build_objective
 
 
@@ -26,10 +31,39 @@ class Folds:
     shares: Shares
     classes: np.ndarray
     count: int
+    cancelled: Event = field(default_factory=Event)
 
     @property
     def local(self) -> bool:
         return isinstance(self.shares.workers, LocalWorker)
+
+    def for_each(self, walk: Callable[["Folds", int], None]) -> None:
+        """Call `walk(folds, fold)` for every fold. It should return soon once `folds.cancelled`.
+
+        On sparse rows in one process the folds divide the threads, as the dual stage is serial.
+        """
+        workers, n_threads = self.shares.workers, 1
+        if isinstance(workers, LocalWorker) and self.shares.sparse:
+            share = workers.share
+            n_threads = thread_count(share.n_jobs, share.X.nnz)
+        if (at_once := min(n_threads, self.count)) == 1:
+            for fold in range(self.count):
+                walk(self, fold)
+            return
+
+        def walk_apart(fold: int) -> None:
+            own = copy(share)
+            own.n_jobs = n_threads // at_once
+            shares = replace(self.shares, workers=LocalWorker(own), n_jobs=own.n_jobs)
+            if not self.cancelled.is_set():
+                walk(replace(self, shares=shares), fold)
+
+        with ThreadPoolExecutor(at_once) as pool:
+            try:
+                for walked in as_completed(pool.submit(walk_apart, k) for k in range(self.count)):
+                    walked.result()
+            finally:
+                self.cancelled.set()
 
     def problem(self, fold: int) -> Problem:
         """Return the problem of a fold's training rows. It replaces the previous one."""

@@ -1,5 +1,6 @@
 """The choice of C by cross-validation."""
 
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -211,17 +212,23 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
         model_shape = n_outputs, self.n_features_in_ + self.fit_intercept
         self.coefs_paths_ = np.empty(shape + model_shape, folds.shares.dtype)
         self.scores_, self.n_iter_ = np.empty(shape), np.empty(shape, np.int32)
-        for fold in range(folds.count):
-            problem, point = folds.problem(fold), None
-            solver = self._solver(problem)
-            for index in np.argsort(self.Cs_):
-                at = fold, 0, index
-                last, self.n_iter_[at] = self._solve(solver, self.Cs_[index], point)
-                model = model_attributes(point := last.point(), problem.present, problem.dtype)
-                self.coefs_paths_[at][:, : self.n_features_in_] = model["coef_"]
-                self.coefs_paths_[at][:, self.n_features_in_ :] = model["intercept_"][:, np.newaxis]
-                self.scores_[at] = score_fold(self.scoring, folds, fold, problem, point)
-            reporter.announce(f"fold {fold + 1} of {folds.count}: {self.scores_[fold, 0]}")
+        folds.for_each(partial(self._walk_path, reporter))
+
+    def _walk_path(self, reporter: Reporter, folds: Folds, fold: int) -> None:
+        problem, point, cancelled = folds.problem(fold), None, folds.cancelled.is_set
+        solver = self._solver(problem)
+        for index in np.argsort(self.Cs_):
+            at = fold, 0, index
+            last, self.n_iter_[at] = self._solve(
+                solver, self.Cs_[index], point, lambda _: cancelled()
+            )
+            if cancelled():
+                return
+            model = model_attributes(point := last.point(), problem.present, problem.dtype)
+            self.coefs_paths_[at][:, : self.n_features_in_] = model["coef_"]
+            self.coefs_paths_[at][:, self.n_features_in_ :] = model["intercept_"][:, np.newaxis]
+            self.scores_[at] = score_fold(self.scoring, folds, fold, problem, point)
+        reporter.announce(f"fold {fold + 1} of {folds.count}: {self.scores_[fold, 0]}")
 
     def _choose(self) -> None:
         """Set `C_`, and the mean of the folds' models there."""

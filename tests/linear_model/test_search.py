@@ -49,6 +49,19 @@ def test_it_agrees_with_scikit_learn(make, options, n_classes):
         )
 
 
+def test_folds_on_threads_give_the_scores_of_one_thread():
+    X, y = clicks(12_000)
+    one, three = (Search(Cs=[0.01, 1], n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3))
+    np.testing.assert_array_equal(one.scores_, three.scores_)
+
+
+def test_an_error_in_one_fold_ends_the_others():
+    X, y = clicks(12_000)
+    cv = [(np.arange(9000), [9001]), (np.flatnonzero(y), [0])]
+    with pytest.raises(ValueError, match="fold 1"):
+        Search(Cs=[1e5], tol=0, max_iter=10**9, cv=cv, n_jobs=2).fit(X, y)
+
+
 def test_the_default_values_of_C():
     np.testing.assert_allclose(Search().fit(*table()).Cs_, np.logspace(-4, 4, 10))
 
