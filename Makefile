@@ -3,13 +3,16 @@ BIN := $(CURDIR)/.venv/bin
 # The editable install rebuilds changed kernels on import, and looks for its tools on the PATH.
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint
+.PHONY: demo test doc lint
 
 demo: .venv/built
 	$(BIN)/python benchmarks/demo.py $(if $(DATA),"$(DATA)")
 
 test: .venv/test
 	$(BIN)/pytest
+
+doc: .venv/doc
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env doc doc/_build
 
 lint: .venv/lint
 	$(BIN)/ruff check .
@@ -24,6 +27,6 @@ lint: .venv/lint
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@
 
-.venv/test .venv/lint: .venv/%: .venv/built
+.venv/test .venv/doc .venv/lint: .venv/%: .venv/built
 	$(BIN)/pip install --quiet --no-build-isolation --group $* --editable ".[mpi,dask]"
 	touch $@
