@@ -33,5 +33,6 @@ def gram(
     positions: np.ndarray,
     origin: np.ndarray,
     out: np.ndarray,
+    n_stretches: int,
     n_threads: int,
 ) -> None: ...

@@ -4,10 +4,12 @@ Weights are (n_columns + 1, n_outputs), the last row being the intercept, and wh
 rows is (n_outputs, n_rows). Inside a pass, weights are packed as (n_chunks, n_columns, width),
 where the width is 1 for one output and LANES for more. `kept` lists the columns that the weights
 stand for, or is None for all. `bounds` splits the rows into groups with equal work.
+Sums over a large X go one stretch of rows at a time, and answer Ctrl-C between stretches.
 """
 
 import numpy as np
 
+from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
@@ -147,7 +149,7 @@ cdef vectorised scatter(
             if factors[i]:
                 total += factors[i]
                 row_add(powered_row(X, i, power, origin, scratch), factors[i], sums)
-        totals[0] = total
+        totals[0] += total
         return
     for lane in range(LANES):
         scales[lane] = running[lane] = 0
@@ -158,7 +160,7 @@ cdef vectorised scatter(
             running[lane] += scales[lane]
         row_add_lanes(powered_row(X, i, power, origin, scratch), scales, sums, LANES)
     for lane in range(n_lanes):
-        totals[lane] = running[lane]
+        totals[lane] += running[lane]
 
 
 cdef vectorised drain_one(
@@ -211,22 +213,26 @@ def transposed_product(
     """out = (factors X)', with X's stored values raised to the power 0, 1 or 2.
 
     For the power 2 they are first measured from `origin`, unless that is None. `buffers` holds
-    packed zeros for each group of rows, and is left so.
+    packed zeros for each group of rows in a stretch, and is left so unless the call is interrupted.
     """
-    cdef int64_t task, group, chunk, first, last
+    cdef int64_t stretch, task, group, chunk, first, last
     cdef int64_t n_groups = buffers.shape[0], width = buffers.shape[3]
     cdef int64_t n_outputs = out.shape[1], n_chunks = (n_outputs + width - 1) // width
     cdef const double* centre = NULL if origin is None else <double*> &origin[0]
-    cdef double[:, ::1] totals = np.empty((n_groups, n_outputs))
+    cdef double[:, ::1] totals = np.zeros((n_groups, n_outputs))
     cdef int64_t[:, ::1] scratch = X.scratch(n_groups * n_chunks) if power != 1 else None
-    for task in prange(n_groups * n_chunks, nogil=True, num_threads=n_threads, schedule="dynamic"):
-        group, chunk = task % n_groups, task // n_groups
-        scatter(
-            &X.surveyed, &factors[chunk * width, 0], power, centre, width,
-            min(width, n_outputs - chunk * width), bounds[group], bounds[group + 1],
-            &buffers[group, chunk, 0, 0], &totals[group, chunk * width],
-            &scratch[task, 0] if power != 1 else NULL,
-        )
+    for stretch in range(0, bounds.shape[0] - 1, n_groups):
+        PyErr_CheckSignals()
+        for task in prange(
+            n_groups * n_chunks, nogil=True, num_threads=n_threads, schedule="dynamic"
+        ):
+            group, chunk = task % n_groups, task // n_groups
+            scatter(
+                &X.surveyed, &factors[chunk * width, 0], power, centre, width,
+                min(width, n_outputs - chunk * width), bounds[stretch + group],
+                bounds[stretch + group + 1], &buffers[group, chunk, 0, 0],
+                &totals[group, chunk * width], &scratch[task, 0] if power != 1 else NULL,
+            )
     cdef Packing shape = packing(out, kept, buffers.shape[2])
     shape.n_groups, shape.group_size = n_groups, buffers.strides[0] // sizeof(double)
     for task in prange(n_threads, nogil=True, num_threads=n_threads):
@@ -268,11 +274,13 @@ cdef vectorised add_pairs(
     for a in range(size):  # Unordered rows put some pairs above the diagonal.
         for b in range(a if not X.ordered else 0):
             out[a * size + b] += out[b * size + a]
+            out[b * size + a] = 0
 
 
 def gram(
     SparseRows X, const double[:, ::1] weights, const double[::1] least,
-    const int32_t[::1] positions, const double[::1] origin, double[:, :, :, ::1] out, int n_threads,
+    const int32_t[::1] positions, const double[::1] origin, double[:, :, :, ::1] out,
+    int64_t n_stretches, int n_threads,
 ):
     """Add to the lower triangles of out[group, output] the weighted products of pairs of columns.
 
@@ -280,12 +288,16 @@ def gram(
     which is the column of ones'. Stored values are measured from origin[place]. Rows lighter than
     least[output] are sampled.
     """
-    cdef int64_t task, group, output, n = X.matrix.n_rows, n_groups = out.shape[0]
+    cdef int64_t stretch, task, group, output, n = X.matrix.n_rows, n_groups = out.shape[0]
+    cdef int64_t n_parts = n_stretches * n_groups
     cdef int64_t[:, ::1] scratch = X.scratch(n_groups * out.shape[1])
-    for task in prange(scratch.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
-        group, output = task % n_groups, task // n_groups
-        add_pairs(
-            &X.surveyed, &weights[output, 0], least[output], &positions[0], &origin[0],
-            out.shape[2], task_start(n, group, n_groups), task_start(n, group + 1, n_groups),
-            &out[group, output, 0, 0], &scratch[task, 0],
-        )
+    for stretch in range(0, n_parts, n_groups):
+        PyErr_CheckSignals()
+        for task in prange(scratch.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
+            group, output = task % n_groups, task // n_groups
+            add_pairs(
+                &X.surveyed, &weights[output, 0], least[output], &positions[0], &origin[0],
+                out.shape[2], task_start(n, stretch + group, n_parts),
+                task_start(n, stretch + group + 1, n_parts), &out[group, output, 0, 0],
+                &scratch[task, 0],
+            )

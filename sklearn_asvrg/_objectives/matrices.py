@@ -15,6 +15,8 @@ from .._kernels.sparse_rows import SparseRows
 
 # Groups of rows for each thread where no sum depends on them, so that a slow thread takes fewer.
 GROUPS_PER_THREAD = 8
+# A pass answers Ctrl-C after each thread has read this many stored values for a chunk of outputs.
+VALUES_PER_STRETCH = 2**24
 
 
 class DenseMatrix:
@@ -66,8 +68,12 @@ class SparseMatrix:
         # Each group of rows sums into its own buffer. Beyond two, they must not outgrow X.
         self.n_groups = int(min(n_threads, max(2, self.n_stored // math.prod(packed))))
         self.n_tasks = min(n_threads, self.n_groups * packed[0])  # that run at once in X'u
-        self.groups = _split_rows(X.indptr, self.n_groups)
-        self.fine_groups = _split_rows(X.indptr, GROUPS_PER_THREAD * n_threads)
+        self.n_stretches = 1 + self.n_stored * packed[0] // (VALUES_PER_STRETCH * self.n_tasks)
+        self.groups = _split_rows(X.indptr, self.n_stretches * self.n_groups)
+        per_stretch = GROUPS_PER_THREAD * n_threads
+        fine = _split_rows(X.indptr, self.n_stretches * per_stretch)
+        starts = range(0, len(fine) - 1, per_stretch)
+        self.fine_groups = [fine[start : start + per_stretch + 1] for start in starts]
         self.packed, self.buffers = aligned_zeros(packed), aligned_zeros((self.n_groups, *packed))
 
     def column_counts(self) -> np.ndarray:
@@ -84,7 +90,8 @@ class SparseMatrix:
         packed = weights[np.newaxis, :-1]
         if self.kept is not None or self.n_outputs > 1:
             sparse.pack(weights, self.kept, packed := self.packed, self.n_threads)
-        sparse.product(self.rows, packed, weights[-1], self.fine_groups, out, self.n_threads)
+        for groups in self.fine_groups:
+            sparse.product(self.rows, packed, weights[-1], groups, out, self.n_threads)
 
     def transposed_product(self, factors: np.ndarray, out: np.ndarray) -> None:
         self._scatter(factors, 1, None, self.kept, out)
@@ -103,7 +110,9 @@ class SparseMatrix:
         positions[columns if self.kept is None else self.kept[columns]] = np.arange(len(columns))
         parts = _gram_parts(self, len(factors), len(columns))
         origin = np.append(origin, 0)
-        sparse.gram(self.rows, factors, least, positions, origin, parts, self.n_threads)
+        sparse.gram(
+            self.rows, factors, least, positions, origin, parts, self.n_stretches, self.n_threads
+        )
         return _add_up(parts)
 
     def _scatter(

@@ -16,7 +16,7 @@ from .._objectives.matrices import SparseMatrix
 from .commdir import Directions, commdir
 from .directions import PlainGradient, kept_directions
 from .dual_stage import dual_stage
-from .preconditioner import MAX_BLOCK, Preconditioner
+from .preconditioner import MAX_BLOCK, TALL_ROWS_PER_COLUMN, Preconditioner
 from .progress import Progress, Stopping
 from .subspace import Subspace
 
@@ -27,6 +27,9 @@ MAX_STIFFNESS = 1e6
 # The dual stage is serial. L-CommDir needs more passes, the more so on stiff rows, and is expected
 # to win from this many threads times the fourth root of the stiffness.
 BREAK_EVEN_THREADS = 10
+# Tall data is kinder to L-CommDir. With more values than any cache holds, it also streams the rows
+# that the dual stage must fetch one by one.
+TALL_BREAK_EVEN_THREADS, UNCACHED_VALUES = 1.5, 2**26
 # Without a penalty, a step that gains nothing but moves some margins this far the right way,
 # and none a tenth as far the wrong way, can be repeated for ever.
 RECEDING_STEP = 0.2
@@ -94,7 +97,10 @@ class LogisticSolver:
         kind = BinaryDual if self.n_outputs == 1 else SoftmaxDual
         dual = kind(objective, matrix, C, self.fit_intercept)
         stiffness = dual.first_stiffness
-        outrun = matrix.n_tasks >= BREAK_EVEN_THREADS * max(stiffness, 1) ** 0.25
+        tall = matrix.rows.shape[0] >= TALL_ROWS_PER_COLUMN * self.n_features
+        streams = tall and matrix.n_stored > UNCACHED_VALUES
+        break_even = TALL_BREAK_EVEN_THREADS if streams else BREAK_EVEN_THREADS
+        outrun = matrix.n_tasks >= break_even * max(stiffness, 1) ** 0.25
         return dual if stiffness <= MAX_STIFFNESS and not outrun else None
 
     @cached_property

@@ -19,6 +19,8 @@ VALUES_PER_BLOCK_ENTRY = 4
 # On wide data most directions have the penalty's curvature alone. Scaling by the whole diagonal
 # would scatter that cluster, so the loss's curvature counts for this share only.
 WIDE_DAMPING = 0.03
+# That cluster is small where the columns are rare and the rows outnumber them.
+TALL_DAMPING, TALL_ROWS_PER_COLUMN, RARE_COLUMN = 0.3, 4, 0.01
 # A sampled block sees at least this many rows for each of its columns.
 ROWS_PER_BLOCK_COLUMN = 8
 # A block may cost this many passes for each iteration so far.
@@ -54,7 +56,7 @@ class Preconditioner:
         self.full = np.flatnonzero(counts == self.n_rows) if fit_intercept else np.empty(0, int)
         self.columns, self.counts = _block_columns(counts, n_outputs), counts
         self.n_stored, narrow = counts.sum(), len(self.columns) == len(counts)
-        self.damping = 1.0 if narrow or not ridge else WIDE_DAMPING
+        self.damping = 1.0 if narrow or not ridge else _damping(counts, self.n_rows)
         self.max_coupled = MAX_BLOCK // n_outputs - 1 if n_outputs > 1 else 0
         self.all_coupled = len(counts) <= self.max_coupled
         self.newton = self.all_coupled or (narrow and n_outputs == 1)  # it is the whole Hessian
@@ -165,6 +167,11 @@ class Preconditioner:
         size = max(1, iteration) * PASSES_PER_BLOCK * self.n_stored / row_cost
         size = max(size, ROWS_PER_BLOCK_COLUMN * len(columns))
         return self.totals * (size < self.n_rows) / size
+
+
+def _damping(counts: np.ndarray, n_rows: float) -> float:
+    tall = n_rows >= TALL_ROWS_PER_COLUMN * len(counts) and counts.mean() <= RARE_COLUMN * n_rows
+    return TALL_DAMPING if tall else WIDE_DAMPING
 
 
 def _block_columns(counts: np.ndarray, n_outputs: int) -> np.ndarray:

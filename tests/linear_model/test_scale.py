@@ -1,0 +1,66 @@
+"""What only large inputs reach, on small ones: stretches of rows, tall data and mapped files."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from logistic_reference import objective
+from sklearn.linear_model import LogisticRegression
+
+from sklearn_asvrg import LogisticRegressionCommDir
+from sklearn_asvrg._objectives import matrices
+from sklearn_asvrg._solvers import logistic
+
+
+def scattered(n_rows, n_columns, length, dtype=np.float64):
+    """Rows with unordered and repeated columns, and labels that depend on them."""
+    rng, size = np.random.default_rng(0), n_rows * length
+    arrays = rng.random(size).astype(dtype), rng.integers(n_columns, size=size, dtype=np.int32)
+    X = sp.csr_array((*arrays, np.arange(0, size + 1, length, np.int32)), (n_rows, n_columns))
+    return X, (X @ rng.normal(size=n_columns) + rng.logistic(size=n_rows) > 0).astype(int)
+
+
+@pytest.mark.parametrize("n_outputs", [1, 11])
+def test_passes_add_up_over_stretches(monkeypatch, n_outputs):
+    monkeypatch.setattr(matrices, "VALUES_PER_STRETCH", 100)
+    X, rng = scattered(300, 12, 5)[0], np.random.default_rng(1)
+    matrix, whole = matrices.SparseMatrix(X, n_outputs, 2), np.c_[X.toarray(), np.ones(300)]
+    assert matrix.n_stretches > 5
+    weights, factors = rng.normal(size=(13, n_outputs)), rng.random((n_outputs, 300))
+
+    matrix.product(weights, margins := np.empty_like(factors))
+    np.testing.assert_allclose(margins, (whole @ weights).T)
+    matrix.transposed_product(factors, sums := np.empty_like(weights))
+    np.testing.assert_allclose(sums, whole.T @ factors.T)
+    products = matrix.gram(factors, np.zeros(n_outputs), np.arange(12), np.zeros(12))
+    expected = np.einsum("ki,ia,ib->kab", factors, whole, whole)
+    np.testing.assert_allclose(np.tril(products), np.tril(expected))
+
+
+def test_tall_data_beyond_the_cache_skips_the_dual_stage(monkeypatch):
+    X, y = scattered(12_000, 2000, 10)
+    model = LogisticRegressionCommDir(n_jobs=2)
+    assert set(model.fit(X, y).history_["stage"]) == {"dual"}
+    monkeypatch.setattr(logistic, "UNCACHED_VALUES", 1000)
+    assert set(model.fit(X, y).history_["stage"]) == {"commdir"}
+    best = LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y)
+    ours, least = (objective(X, y, 1, fit.coef_, fit.intercept_) for fit in (model, best))
+    assert ours == pytest.approx(least, rel=1e-6)
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+def test_mapped_arrays_are_used_in_place(tmp_path, index_type):
+    X, y = scattered(1000, 2000, 3000, np.float32)
+    mapped = X.copy()
+    for name, dtype in {"data": np.float32, "indices": index_type, "indptr": index_type}.items():
+        np.save(tmp_path / name, getattr(X, name).astype(dtype))
+        setattr(mapped, name, np.load(tmp_path / f"{name}.npy", mmap_mode="r"))
+    model = LogisticRegressionCommDir(C=1e-3)
+    expected = model.fit(X, y).coef_
+    tracemalloc.start()
+    model.fit(mapped, y).predict(mapped)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.data.nbytes / 4
+    np.testing.assert_array_equal(model.coef_, expected)
