@@ -13,10 +13,11 @@ from .._engines.local import Engine, LocalEngine
 from .._kernels.threads import thread_count
 from .._objectives.dual import BinaryDual, Dual, SoftmaxDual
 from .._objectives.matrices import SparseMatrix
+from .block_costs import MAX_BLOCK
 from .commdir import Directions, commdir
 from .directions import PlainGradient, kept_directions
 from .dual_stage import dual_stage
-from .preconditioner import MAX_BLOCK, TALL_ROWS_PER_COLUMN, Preconditioner
+from .preconditioner import TALL_ROWS_PER_COLUMN, Preconditioner
 from .progress import Progress, Stopping
 from .subspace import Subspace
 

@@ -9,32 +9,22 @@ import numpy as np
 
 from .._engines.local import Engine
 from .._kernels import preconditioning
+from .block_costs import BlockCosts, largest
 from .coupled import CoupledBlock
 
-# The largest block: its factorisation then costs a few passes over a large X.
-MAX_BLOCK = 1024
-MAX_BLOCK_ENTRIES = 2**24  # of all outputs together
-# A block of only some columns has at most one entry for this many stored values.
-VALUES_PER_BLOCK_ENTRY = 4
 # On wide data most directions have the penalty's curvature alone. Scaling by the whole diagonal
 # would scatter that cluster, so the loss's curvature counts for this share only.
 WIDE_DAMPING = 0.03
 # That cluster is small where the columns are rare and the rows outnumber them.
 TALL_DAMPING, TALL_ROWS_PER_COLUMN, RARE_COLUMN = 0.3, 4, 0.01
-# A sampled block sees at least this many rows for each of its columns.
-ROWS_PER_BLOCK_COLUMN = 8
-# A block may cost this many passes for each iteration so far.
-PASSES_PER_BLOCK = 0.25
-# Against one stored value of a pass: the cost of fetching one for a block, and how many products
-# of two columns cost the same.
-GATHER_COST = 3
-DENSE_PAIRS_PER_VALUE, SPARSE_PAIRS_PER_VALUE = 10, 1
 # The least share of a column's curvature that is taken to be its own.
 COLLINEAR = 1e-10
 # The Newton decrement is the gap, but for a Hessian that is sampled and a few steps old.
 DECREMENT_MARGIN = 4
 # A column with this many times the median curvature may owe it to one outlying row.
 OUTLYING = 1e4
+# A bound within this factor of the gap takes few enough iterations to wait for.
+BOUND_WITHIN_REACH = 1e4
 
 
 class Preconditioner:
@@ -54,13 +44,8 @@ class Preconditioner:
         self.n_rows, counts = counts[-1], counts[:-1]
         # A column that every row stores can be measured from anywhere and X stays as sparse.
         self.full = np.flatnonzero(counts == self.n_rows) if fit_intercept else np.empty(0, int)
-        self.columns, self.counts = _block_columns(counts, n_outputs), counts
-        self.n_stored, narrow = counts.sum(), len(self.columns) == len(counts)
-        self.damping = 1.0 if narrow or not ridge else _damping(counts, self.n_rows)
-        self.max_coupled = MAX_BLOCK // n_outputs - 1 if n_outputs > 1 else 0
-        self.all_coupled = len(counts) <= self.max_coupled
-        self.newton = self.all_coupled or (narrow and n_outputs == 1)  # it is the whole Hessian
-        self.passes, self.next_refresh = 0, 0
+        self.costs = BlockCosts(counts, self.n_rows, n_outputs)
+        self.passes, self.next_refresh, self.thrifty = 0, 0, True
 
     def propose(self, iteration: int, gradient: np.ndarray, out: np.ndarray) -> float:
         """Write the preconditioned gradient. Return an estimate of f - f* for `doubt` to vet."""
@@ -83,25 +68,32 @@ class Preconditioner:
         # method converges so fast that it can afford to assume the worst.
         least = self.ridge + self.variances[:-1] * (COLLINEAR if self.newton else 1)
         if (2 * faded[:-1] > least).any() or (2 * faded[-1] > self.totals).any():
-            self.forget()
+            self.next_refresh = 0
             return np.inf
         bound = self._apply(gradient, direction := np.empty_like(gradient))
-        return min(bound, float(gradient @ direction) / 2)
+        promised = min(bound, float(gradient @ direction) / 2)
+        if not self.postponed:
+            return promised
+        # What a postponed block would show is hidden, so only the bound counts.
+        if not bound <= BOUND_WITHIN_REACH * promised:
+            self.forget()
+        return bound
 
     def forget(self) -> None:
-        self.next_refresh = 0
+        """The cheap way has failed: the next refresh, which comes at once, spares no cost."""
+        self.next_refresh, self.thrifty = 0, False
 
     def _apply(self, gradient: np.ndarray, out: np.ndarray) -> float:
         """Return the bound of strong convexity. With an intercept it holds near the optimum."""
         gradient, out = gradient.reshape(self.means.shape), out.reshape(self.means.shape)
         solved = None
-        if not self.all_coupled:
+        if self.class_blocks:
             solved = preconditioning.solve_blocks(
-                self.factors, self.scales, self.columns, gradient, self.means, self.n_threads
+                self.factors, self.scales, self.costs.columns, gradient, self.means, self.n_threads
             )
         diagonal = self.means, self.variances, self.ridge / self.damping
         squared_norm = preconditioning.precondition(
-            gradient, *diagonal, self.columns, solved, out, self.n_threads
+            gradient, *diagonal, self.costs.columns, solved, out, self.n_threads
         )
         if self.all_coupled:
             out[:] = 0
@@ -115,10 +107,11 @@ class Preconditioner:
         # The Hessian settles as the steps shrink, so each refresh lasts twice as long as the last.
         self.next_refresh, self.passes = max(2, 2 * iteration), self.passes + 3
         self._measure_columns()
-        self.coupled = self._coupled_block(iteration) if self.max_coupled > 0 else None
-        if self.all_coupled:
+        self._choose_blocks(iteration)
+        self.coupled = self._coupled_block(iteration) if self.costs.max_coupled else None
+        if not self.class_blocks:
             return
-        columns, origin = self.columns, self.origin[self.columns]
+        columns, origin = self.costs.columns, self.origin[self.costs.columns]
         least = self._least_weights(iteration, columns)
         self.factors = self.engine.sum("column_products", least, columns, origin)
         self.scales = preconditioning.factor_blocks(
@@ -129,6 +122,18 @@ class Preconditioner:
             self.n_threads,
         )
 
+    def _choose_blocks(self, iteration: int) -> None:
+        costs = self.costs
+        can_couple = len(self.origin) <= costs.max_coupled
+        self.all_coupled = can_couple and (not self.thrifty or costs.affords(iteration, True))
+        self.class_blocks = not self.all_coupled and (
+            not self.thrifty or costs.affords(iteration, False)
+        )
+        whole = self.all_coupled or (costs.narrow and self.class_blocks)
+        self.newton = self.all_coupled or (whole and self.n_outputs == 1)  # the exact Hessian
+        self.postponed = not self.all_coupled if can_couple else costs.narrow and not whole
+        self.damping = 1.0 if whole or not self.ridge else _damping(costs.counts, self.n_rows)
+
     def _measure_columns(self) -> None:
         """Set the means and the diagonal, with each row weighed by its curvature."""
         self.means = self.engine.sum("column_sums")
@@ -136,20 +141,20 @@ class Preconditioner:
         self.intercept_ease = self.fit_intercept / totals
         self.means *= self.intercept_ease
         # The smallest of the classes' means is the least likely to be an outlier's doing.
-        self.origin = origin = np.zeros(len(self.counts))
+        self.origin = origin = np.zeros(len(self.means) - 1)
         origin[self.full] = self.means[self.full, np.abs(self.means[self.full]).argmin(axis=1)]
         self.variances = self.engine.sum("column_squares", origin)
         preconditioning.centre_squares(self.variances, self.means, origin, totals, self.n_threads)
         self.variances[-1] = totals * self.fit_intercept
 
     def _coupled_block(self, iteration: int) -> CoupledBlock | None:
-        columns = self.columns
+        columns = self.costs.columns
         if not self.all_coupled:
-            largest = self.variances[:-1].max(axis=1)
-            outlying = np.count_nonzero(largest > OUTLYING * (np.median(largest) + self.ridge))
+            peaks = self.variances[:-1].max(axis=1)
+            outlying = np.count_nonzero(peaks > OUTLYING * (np.median(peaks) + self.ridge))
             if not outlying:
                 return None
-            columns = _largest(largest, min(int(outlying), self.max_coupled))
+            columns = largest(peaks, min(int(outlying), self.costs.max_coupled))
         origin, least = self.origin[columns], self._least_weights(iteration, columns)
         offsets = self.means[columns] - origin[:, np.newaxis]
         squares = self.variances[columns] + self.totals * offsets**2
@@ -157,30 +162,11 @@ class Preconditioner:
         return CoupledBlock(self.engine, columns, origin, squares, least, *settings)
 
     def _least_weights(self, iteration: int, columns: np.ndarray) -> np.ndarray:
-        """Return the curvature below which a block samples the rows, for each output.
-
-        A block's budget grows with the iterations so far, so a slow fit gets an exact one.
-        """
-        per_row = self.counts[columns].sum() / self.n_rows
-        rate = DENSE_PAIRS_PER_VALUE if per_row == len(columns) else SPARSE_PAIRS_PER_VALUE
-        row_cost = GATHER_COST * (per_row + 1) + per_row**2 / 2 / rate
-        size = max(1, iteration) * PASSES_PER_BLOCK * self.n_stored / row_cost
-        size = max(size, ROWS_PER_BLOCK_COLUMN * len(columns))
+        """Return the curvature below which a block samples the rows, for each output."""
+        size = self.costs.sample_size(iteration, columns)
         return self.totals * (size < self.n_rows) / size
 
 
 def _damping(counts: np.ndarray, n_rows: float) -> float:
     tall = n_rows >= TALL_ROWS_PER_COLUMN * len(counts) and counts.mean() <= RARE_COLUMN * n_rows
     return TALL_DAMPING if tall else WIDE_DAMPING
-
-
-def _block_columns(counts: np.ndarray, n_outputs: int) -> np.ndarray:
-    size = int(min(MAX_BLOCK, (MAX_BLOCK_ENTRIES / n_outputs) ** 0.5))
-    if len(counts) <= size:
-        return np.arange(len(counts), dtype=np.int64)
-    size = int(np.clip((counts.sum() / VALUES_PER_BLOCK_ENTRY / n_outputs) ** 0.5, 1, size))
-    return _largest(counts, size)
-
-
-def _largest(values: np.ndarray, count: int) -> np.ndarray:
-    return np.sort(np.argpartition(values, -count)[-count:]).astype(np.int64)

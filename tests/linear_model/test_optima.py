@@ -73,6 +73,14 @@ def test_dense_rows_wider_than_the_block():
     assert gap(Model().fit(X + 1, y), X + 1, y) < TOL
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_postponed_block_hides_no_collinear_columns(n_classes):
+    X, y = table(600, 180, n_classes)
+    X[:, 1] = 1e4 * X[:, 2] + X[:, 1] / 10 + y / 10  # Only its difference from the next one tells.
+    X[:, 2] *= 1e4
+    assert gap(Model().fit(X, y), X, y) < TOL
+
+
 def test_more_classes_times_columns_than_can_be_coupled():
     X, y = table(2000, 60, 20)
     X *= np.logspace(-1, 3, 60)
