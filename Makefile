@@ -28,5 +28,5 @@ lint: .venv/lint
 	touch $@
 
 .venv/test .venv/doc .venv/lint: .venv/%: .venv/built
-	$(BIN)/pip install --quiet --no-build-isolation --group $* --editable ".[mpi,dask]"
+	$(BIN)/pip install --quiet --no-build-isolation --group $* --editable ".[plot,mpi,dask]"
 	touch $@

@@ -1,12 +1,16 @@
 """Fast logistic regression and multilayer perceptrons for scikit-learn."""
 
+from ._display import ConvergenceDisplay
+from ._versions import show_versions
 from .linear_model import LogisticRegressionCommDir, LogisticRegressionCommDirCV
 from .neural_network import MLPClassifierASVRG, MLPClassifierCommDir, MLPRegressorASVRG
 
 __all__ = [
+    "ConvergenceDisplay",
     "LogisticRegressionCommDir",
     "LogisticRegressionCommDirCV",
     "MLPClassifierASVRG",
     "MLPClassifierCommDir",
     "MLPRegressorASVRG",
+    "show_versions",
 ]

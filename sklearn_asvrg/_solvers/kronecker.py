@@ -23,9 +23,9 @@ MAX_BLOCK = 1024
 # A sample has this many rows for each column of the widest block that it serves, or the least.
 ROWS_PER_COLUMN, MIN_SAMPLE = 3, 500
 # A layer's factors are renewed as often as costs this share of the passes' multiplications.
-RENEWAL_SHARE, MAX_PERIOD = 0.5, 8
+RENEWAL_SHARE, MAX_PERIOD = 0.25, 8
 # An iteration's calls alone cost about this many multiplications.
-CALLS_WORK = 2e7
+CALLS_WORK = 1e7
 # An inverse of n columns takes as long as this many times n^3 multiplications of a pass.
 INVERSE_COST = 6
 # The tail's factor is a diagonal, which misses that all of a row's columns push the same way.

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_asvrg._base import reporting
+
+
+def test_a_scoring_monitor_sees_every_iteration(estimator, task):
+    X, y = task
+    weights = 1 + np.arange(len(y)) % 3
+
+    def own(model, X, y, sample_weight):
+        return {"own": model.score(X, y, sample_weight)}
+
+    monitor = ScoringMonitor(scoring=own)
+    estimator.set_callbacks(monitor).fit(X, y, weights)
+    log = monitor.get_logs().data_as_pandas
+    scores = log.query("task_name == 'iteration'")["own"]
+    assert len(scores) == len(estimator.history_["seconds"])
+    assert scores.iloc[-1] == pytest.approx(estimator.score(X, y, weights))
+    assert log.query("task_name == 'fit'")["own"].item() == scores.iloc[-1]
+
+
+def test_a_progress_bar_ends_full(estimator, task, capsys):
+    estimator.set_callbacks(ProgressBar()).fit(*task)
+    shown = capsys.readouterr().out
+    assert type(estimator).__name__ in shown
+    assert "100%" in shown
+
+
+@pytest.mark.parametrize("outer", ["pipeline", "search"])
+def test_a_progress_bar_reaches_a_nested_fit(estimator, task, outer, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    if outer == "pipeline":
+        whole = make_pipeline(StandardScaler(), estimator)
+    else:
+        whole = GridSearchCV(estimator, {"tol": [0.01]}, cv=2)
+    whole.set_callbacks(ProgressBar(max_propagation_depth=None)).fit(*task)
+    assert f"{type(estimator).__name__} - fit" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("long", [False, True])
+def test_verbose_prints_a_long_fit_as_it_goes(estimator, task, long, capsys, monkeypatch):
+    monkeypatch.setattr(reporting, "SECONDS_BETWEEN_LINES", 0 if long else 3600)
+    estimator.fit(*task)
+    assert not capsys.readouterr().out
+    n_rows = len(estimator.set_params(verbose=1).fit(*task).history_["seconds"])
+    lines = [line for line in capsys.readouterr().out.splitlines() if "objective" in line]
+    assert len(lines) == (n_rows if long else min(n_rows, 2))
+    assert lines[-1].startswith(f"[{type(estimator).__name__}] {n_rows}:")
