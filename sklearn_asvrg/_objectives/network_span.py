@@ -14,7 +14,7 @@ from .network_layout import Layout
 WAKING_DISCOUNT = 10
 # A standardised input is cut to this size. Further out, its row's loss is a wall that every step
 # runs into, and no other row is fitted.
-MAX_INPUT = 1e4
+MAX_INPUT = 1e3
 
 
 class SpanObjective(NetworkObjective):
