@@ -6,12 +6,13 @@ plus 1 - `pull` times a centre, which is the effect of a proximal term.
 
 import numpy as np
 
+from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.stdint cimport uint64_t
 
 from .rows cimport row_start
 from .simd cimport dot_doubles, vectorised
-from .sparse_rows cimport SparseRows, Surveyed, merged_row, row_at
+from .sparse_rows cimport SparseRows, Surveyed, count_parts, merged_row, row_at
 from .tasks cimport scramble, task_start
 
 cdef enum:
@@ -46,13 +47,15 @@ cdef vectorised describe_rows(
 
 def describe(SparseRows X, const double[::1] costs, Record[::1] records, int n_threads):
     """Fill in each row's record, with a share of 0."""
-    cdef int64_t task, n = records.shape[0]
+    cdef int64_t stretch, task, n = records.shape[0], n_parts = count_parts(&X.matrix, n_threads)
     cdef int64_t[:, ::1] scratch = X.scratch(n_threads)
-    for task in prange(n_threads, nogil=True, num_threads=n_threads):
-        describe_rows(
-            &X.surveyed, &costs[0], task_start(n, task, n_threads),
-            task_start(n, task + 1, n_threads), &records[0], &scratch[task, 0],
-        )
+    for stretch in range(0, n_parts, n_threads):
+        PyErr_CheckSignals()
+        for task in prange(n_threads, nogil=True, num_threads=n_threads):
+            describe_rows(
+                &X.surveyed, &costs[0], task_start(n, stretch + task, n_parts),
+                task_start(n, stretch + task + 1, n_parts), &records[0], &scratch[task, 0],
+            )
 
 
 def plan_epoch(

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 
 from .simd cimport vectorised
@@ -18,7 +19,7 @@ cdef vectorised survey(
         common[i] = row_common_value(row)
         longest = max(longest, row.length)
         disordered |= not row_is_ordered(row)
-    found[0], found[1] = longest, disordered
+    found[0], found[1] = max(found[0], longest), found[1] | disordered
 
 
 cdef class SparseRows(Rows):
@@ -26,15 +27,18 @@ cdef class SparseRows(Rows):
 
     def __init__(self, X, int n_threads):
         super().__init__(X)
-        cdef int64_t task, n = self.matrix.n_rows
+        cdef int64_t stretch, task, n = self.matrix.n_rows
+        cdef int64_t n_parts = count_parts(&self.matrix, n_threads)
         self.common = np.empty(n + 1)
         cdef double[::1] common = self.common
-        cdef int64_t[:, ::1] found = np.empty((n_threads, 2), np.int64)
-        for task in prange(n_threads, nogil=True, num_threads=n_threads):
-            survey(
-                &self.matrix, task_start(n, task, n_threads), task_start(n, task + 1, n_threads),
-                &common[0], &found[task, 0],
-            )
+        cdef int64_t[:, ::1] found = np.zeros((n_threads, 2), np.int64)
+        for stretch in range(0, n_parts, n_threads):
+            PyErr_CheckSignals()
+            for task in prange(n_threads, nogil=True, num_threads=n_threads):
+                survey(
+                    &self.matrix, task_start(n, stretch + task, n_parts),
+                    task_start(n, stretch + task + 1, n_parts), &common[0], &found[task, 0],
+                )
         longest, disordered = np.max(found, axis=0)
         self.surveyed = Surveyed(self.matrix, &common[0], longest, not disordered)
 

@@ -25,6 +25,11 @@ EXTRA_WORK = 0.4
 LEAST_CURVATURE = 0.1
 
 
+def first_stiffness(mean_cost: float, mean_norm: float) -> float:
+    """Shares of 1/2 would give a quarter, but most rows are soon surer of their class."""
+    return mean_cost * mean_norm / 16
+
+
 class Totals(NamedTuple):
     """Sums over the rows, weighted by their costs."""
 
@@ -59,8 +64,7 @@ class Dual(ABC):
         total = float(weights.sum())
         self.mean_cost = C * total / np.count_nonzero(weights)
         self.mean_norm = float(weights @ self.records["norm"].astype(float)) / total
-        # Shares of 1/2 would give a quarter, but most rows are soon surer of their class.
-        self.first_stiffness = self.mean_cost * self.mean_norm / 16
+        self.first_stiffness = first_stiffness(self.mean_cost, self.mean_norm)
 
     def start_from(self, point: np.ndarray) -> np.ndarray:
         """Take the shares that suit the objective's current `point`; return their own weights."""

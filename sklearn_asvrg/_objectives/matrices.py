@@ -62,6 +62,7 @@ class SparseMatrix:
         self.n_outputs, self.n_threads = n_outputs, n_threads
         self.n_columns, self.n_stored = X.shape[1], self.rows.n_stored
         self.kept: np.ndarray | None = None
+        self.sample = X.data[: self.n_stored : int(self.n_stored**0.5) + 1]
 
         width = 1 if n_outputs == 1 else sparse.WIDTH
         packed = (-(-n_outputs // width), X.shape[1], width)
@@ -75,6 +76,10 @@ class SparseMatrix:
         starts = range(0, len(fine) - 1, per_stretch)
         self.fine_groups = [fine[start : start + per_stretch + 1] for start in starts]
         self.packed, self.buffers = aligned_zeros(packed), aligned_zeros((self.n_groups, *packed))
+
+    def sampled_norm(self) -> float:
+        """Return an estimate of the rows' mean squared norm."""
+        return np.square(self.sample, dtype=float).mean() * self.n_stored / self.rows.shape[0]
 
     def column_counts(self) -> np.ndarray:
         counts = np.empty((self.rows.shape[1] + 1, 1))

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._engines.local import Engine, LocalEngine
 from .._kernels.threads import thread_count
-from .._objectives.dual import BinaryDual, Dual, SoftmaxDual
+from .._objectives.dual import BinaryDual, Dual, SoftmaxDual, first_stiffness
 from .._objectives.matrices import SparseMatrix
 from .block_costs import MAX_BLOCK
 from .commdir import Directions, commdir
@@ -95,14 +95,21 @@ class LogisticSolver:
         wide = isinstance(matrix, SparseMatrix) and self.n_features > MAX_BLOCK
         if not wide or np.isinf(C) or matrix.rows.shape[0] >= 2**31:
             return None
+        if self._streaming_wins(matrix, C):
+            return None
         kind = BinaryDual if self.n_outputs == 1 else SoftmaxDual
         dual = kind(objective, matrix, C, self.fit_intercept)
         stiffness = dual.first_stiffness
-        tall = matrix.rows.shape[0] >= TALL_ROWS_PER_COLUMN * self.n_features
-        streams = tall and matrix.n_stored > UNCACHED_VALUES
-        break_even = TALL_BREAK_EVEN_THREADS if streams else BREAK_EVEN_THREADS
-        outrun = matrix.n_tasks >= break_even * max(stiffness, 1) ** 0.25
+        outrun = matrix.n_tasks >= BREAK_EVEN_THREADS * max(stiffness, 1) ** 0.25
         return dual if stiffness <= MAX_STIFFNESS and not outrun else None
+
+    def _streaming_wins(self, matrix: SparseMatrix, C: float) -> bool:
+        """Decide from a sample, as the dual's records for so many rows would take gigabytes."""
+        n_rows = matrix.rows.shape[0]
+        if n_rows < TALL_ROWS_PER_COLUMN * self.n_features or matrix.n_stored <= UNCACHED_VALUES:
+            return False
+        stiffness = first_stiffness(C * self.class_totals.sum() / n_rows, matrix.sampled_norm())
+        return matrix.n_tasks >= TALL_BREAK_EVEN_THREADS * max(stiffness, 1) ** 0.25
 
     @cached_property
     def _columns(self) -> tuple[np.ndarray | None, np.ndarray]:

@@ -21,6 +21,12 @@ def scattered(n_rows, n_columns, length, dtype=np.float64):
     return X, (X @ rng.normal(size=n_columns) + rng.logistic(size=n_rows) > 0).astype(int)
 
 
+def assert_optimal(model, X, y):
+    best = LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y)
+    ours, least = (objective(X, y, 1, fit.coef_, fit.intercept_) for fit in (model, best))
+    assert ours == pytest.approx(least, rel=1e-6)
+
+
 @pytest.mark.parametrize("n_outputs", [1, 11])
 def test_passes_add_up_over_stretches(monkeypatch, n_outputs):
     monkeypatch.setattr(matrices, "VALUES_PER_STRETCH", 100)
@@ -44,9 +50,7 @@ def test_tall_data_beyond_the_cache_skips_the_dual_stage(monkeypatch):
     assert set(model.fit(X, y).history_["stage"]) == {"dual"}
     monkeypatch.setattr(logistic, "UNCACHED_VALUES", 1000)
     assert set(model.fit(X, y).history_["stage"]) == {"commdir"}
-    best = LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y)
-    ours, least = (objective(X, y, 1, fit.coef_, fit.intercept_) for fit in (model, best))
-    assert ours == pytest.approx(least, rel=1e-6)
+    assert_optimal(model, X, y)
 
 
 @pytest.mark.parametrize("index_type", [np.int32, np.int64])
@@ -64,3 +68,18 @@ def test_mapped_arrays_are_used_in_place(tmp_path, index_type):
     tracemalloc.stop()
     assert peak < X.data.nbytes / 4
     np.testing.assert_array_equal(model.coef_, expected)
+
+
+def test_rows_beyond_two_billion_stored_values():
+    """Weightless rows of stored zeros come first. Zeros that are only read take up no memory."""
+    (X, y), n_empty, length = scattered(500, 1500, 10, np.float32), 2**17, 2**14
+    try:
+        data, indices = (np.zeros(2**31 + X.nnz, dtype) for dtype in (np.float32, np.int64))
+    except MemoryError:
+        pytest.skip("This system will not promise 26 GB of address space.")
+    data[2**31 :], indices[2**31 :] = X.data, X.indices
+    starts = np.r_[np.arange(n_empty) * length, X.indptr.astype(np.int64) + 2**31]
+    huge = sp.csr_array((data, indices, starts), shape=(n_empty + len(y), X.shape[1]))
+    padding = np.zeros(n_empty, int)
+    model = LogisticRegressionCommDir().fit(huge, np.r_[padding, y], np.r_[padding, np.ones(500)])
+    assert_optimal(model, X.astype(float), y)
