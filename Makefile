@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 # The editable install rebuilds changed kernels on import, and looks for its tools on the PATH.
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test doc lint
+.PHONY: demo test doc lint bench-quick
 
 demo: .venv/built
 	$(BIN)/python benchmarks/demo.py $(if $(DATA),"$(DATA)")
@@ -20,6 +20,11 @@ lint: .venv/lint
 	$(BIN)/cython-lint sklearn_asvrg/_kernels/*.pyx sklearn_asvrg/_kernels/*.pxd
 	$(BIN)/mypy
 
+# Runs each of asv's benchmarks once, in this environment, to see that it works.
+bench-quick: .venv/bench
+	$(BIN)/asv machine --yes > /dev/null
+	$(BIN)/asv run --python=same --quick --dry-run --show-stderr
+
 .venv/built: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
@@ -27,6 +32,6 @@ lint: .venv/lint
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@
 
-.venv/test .venv/doc .venv/lint: .venv/%: .venv/built
+.venv/test .venv/doc .venv/lint .venv/bench: .venv/%: .venv/built
 	$(BIN)/pip install --quiet --no-build-isolation --group $* --editable ".[plot,mpi,dask]"
 	touch $@
