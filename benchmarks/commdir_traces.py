@@ -1,0 +1,129 @@
+"""The progress of L-CommDir and of SciPy's methods, all on the same kernels, with no intercept.
+
+A trace has a row of (seconds, rounds, objective, gradient norm) for each improvement. A round is
+as many numbers, summed over the workers, as one gradient has.
+"""
+
+import time
+from contextlib import suppress
+
+import numpy as np
+from logistic_peers import THREADS
+from scipy.optimize import minimize
+
+from sklearn_asvrg._engines.local import LocalEngine
+from sklearn_asvrg._objectives.logistic import LogisticObjective
+from sklearn_asvrg._solvers.logistic import LogisticSolver
+
+BASELINES = {
+    "L-BFGS": "L-BFGS-B",
+    "trust-region Newton": "trust-ncg",
+    "line-search Newton": "Newton-CG",
+}
+
+
+class Finished(Exception):
+    """The run has arrived, or has had its time."""
+
+
+class Run:
+    """One method's objective, clock and trace. As an engine it counts what a cluster would send."""
+
+    def __init__(self, X, y, C, target, seconds):
+        self.objective = LogisticObjective(X, y.astype(np.int32), np.ones(len(y)), 1, THREADS)
+        self.n_features, self.C, self.target, self.seconds = X.shape[1], C, target, seconds
+        self.rounds, self.trace, self.start = 0.0, [], time.perf_counter()
+
+    def sum(self, method, *args):
+        answer = getattr(self.objective, method)(*args)
+        self.rounds += np.size(answer) / (self.n_features + 1)
+        return answer
+
+    def tell(self, method, *args):
+        getattr(self.objective, method)(*args)
+
+    def record(self, value, gradient_norm):
+        if not self.trace or value < self.trace[-1][2]:
+            self.trace.append((time.perf_counter() - self.start, self.rounds, value, gradient_norm))
+        if value <= self.target:
+            raise Finished
+        self.check_time()
+
+    def check_time(self):
+        if self.trace and time.perf_counter() > self.start + self.seconds:
+            raise Finished
+
+
+def commdir(run, directions, memory=None, dual=False, tol=0.0):
+    """Only an engine of one process starts with the dual stage."""
+    engine = LocalEngine(run.objective) if dual else run
+    totals = np.bincount(run.objective.loss.labels).astype(float)
+    solver = LogisticSolver(
+        engine, run.n_features, totals, 1, False, directions, memory, tol, THREADS
+    )
+    with suppress(Finished):
+        for progress in solver.solve(run.C, None):
+            value = run.C * progress.objective
+            if np.isnan(value):  # The dual stage had no need of it, so the clock stops.
+                paused, point = time.perf_counter(), progress.point()
+                value = run.C * run.objective.move_to(point) + point @ point / 2
+                run.start += time.perf_counter() - paused
+            run.record(value, run.C * progress.gradient_norm)
+    return run.trace
+
+
+class _Function:
+    """The objective as SciPy calls it. The last coordinate is the intercept, and stays 0."""
+
+    def __init__(self, run):
+        self.run, self.objective, self.at, self.curvature_at = run, run.objective, None, None
+        self.margins = np.empty_like(self.objective.loss.margins)
+
+    def value(self, w):
+        if self.at != _fingerprint(w):
+            self.at, self.last = (
+                _fingerprint(w),
+                self.run.C * self.run.sum("move_to", w) + w @ w / 2,
+            )
+        return self.last
+
+    def gradient(self, w):
+        value = self.value(w)
+        gradient = self._penalised(self.run.sum("gradient"), w)
+        self.run.record(value, np.linalg.norm(gradient))
+        return gradient
+
+    def hessian_times(self, w, v):
+        self.run.check_time()
+        if self.curvature_at != _fingerprint(w):
+            self.value(w)
+            self.curvature_at, self.curvature = self.at, self.objective.loss.second_derivatives()
+        matrix, sums = self.objective.matrix, np.empty((len(v), 1))
+        matrix.product(v[:, np.newaxis], self.margins)
+        matrix.transposed_product(self.curvature * self.margins, sums)
+        self.run.rounds += 1
+        return self._penalised(sums[:, 0], v)
+
+    def _penalised(self, sums, vector):
+        result = self.run.C * sums
+        result += vector
+        result[-1] = 0
+        return result
+
+
+def _fingerprint(w):
+    """A step moves all weights, so a sample of them tells two points apart."""
+    return w[:: len(w) // 1000 + 1].tobytes()
+
+
+def baseline(run, name):
+    function, start = _Function(run), np.zeros(run.n_features + 1)
+    settings = {"method": BASELINES[name], "jac": function.gradient, "tol": 0}
+    with suppress(Finished):
+        if name != "L-BFGS":
+            settings["hessp"] = function.hessian_times
+        if name == "trust-region Newton":  # LIBLINEAR's first radius, and no limit on it.
+            radius, run.rounds = np.linalg.norm(function.gradient(start)), 0
+            settings["options"] = {"initial_trust_radius": radius, "max_trust_radius": np.inf}
+        minimize(function.value, start, **settings)
+    return run.trace

@@ -1,0 +1,124 @@
+"""The experiments of Lee, Wang, Chen and Lin (SDM 2017): the gap against time and against rounds.
+
+    python benchmarks/paper_commdir.py --plots doc/plots
+
+The data sets come from SKLEARN_ASVRG_DATA. The paper's criteo, url, kddb and news20.binary are at
+https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/binary.html. With `--traces`, a data set
+that was already run there is not run again.
+"""
+
+import argparse
+import json
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from commdir_traces import BASELINES, Run, baseline, commdir
+from datasets import load
+from matplotlib.figure import Figure
+
+from sklearn_asvrg._kernels.threads import serial_blas
+
+GAP = 1e-6
+CS = ["0.001", "1", "1000"]
+LIBLINEAR_EPSILONS = [1e-2, 1e-3, 1e-4]
+# Every other run is measured from the optimum that this one proves, so it gets more time.
+REFERENCE, REFERENCE_PATIENCE = "auto, one process", 5
+METHODS = {name: partial(commdir, directions=name) for name in ("grad", "step", "bfgs", "auto")}
+METHODS |= {name: partial(baseline, name=name) for name in BASELINES}
+MEMORIES = {
+    f"{name}, memory={memory}": partial(commdir, directions=name, memory=memory)
+    for name, memories in {"step": (2, 30), "bfgs": (1, 15)}.items()
+    for memory in memories
+}
+SECONDS, ROUNDS, VALUE, GRADIENT_NORM = range(4)
+
+
+def experiment(X, y, C, methods, seconds):
+    """Return each method's trace, with gaps for values, and where LIBLINEAR would stop."""
+    run = Run(X, y, C, 0, REFERENCE_PATIENCE * seconds)
+    traces = {REFERENCE: commdir(run, "auto", dual=True, tol=GAP / 30)}
+    target = (1 + GAP / 2) * traces[REFERENCE][-1][VALUE]
+    traces |= {name: method(Run(X, y, C, target, seconds)) for name, method in methods.items()}
+    traces = {name: np.array(trace) for name, trace in traces.items()}
+    optimum = min(trace[-1, VALUE] for trace in traces.values())
+    for trace in traces.values():
+        trace[:, VALUE] = trace[:, VALUE] / optimum - 1
+    newton = traces["trust-region Newton"]
+    unit = min(y.mean(), 1 - y.mean()) * newton[0, GRADIENT_NORM]
+    met = (newton[newton[:, GRADIENT_NORM] <= eps * unit, VALUE] for eps in LIBLINEAR_EPSILONS)
+    stops = [gaps[0] for gaps in met if len(gaps)]
+    return {"traces": {name: trace.tolist() for name, trace in traces.items()}, "stops": stops}
+
+
+def results_of(name, seconds, folder):
+    if folder and (path := folder / f"{name}.json").exists():
+        return json.loads(path.read_text())
+    X, y = load(name)
+    X = X[:, np.flatnonzero(X.getnnz(axis=0))]  # L-CommDir would drop them, but SciPy would not.
+    with serial_blas():
+        results = {
+            C: experiment(X, y, float(C), METHODS | (MEMORIES if C == "1" else {}), seconds)
+            for C in CS
+        }
+    if folder:
+        path.write_text(json.dumps(results))
+    return results
+
+
+def cell(trace):
+    """Seconds and rounds to the gap, or in brackets the gap at which time ran out."""
+    for seconds, rounds, gap, _ in trace:
+        if gap <= GAP:
+            return f"{seconds:.2f} / {rounds:.0f}" if rounds else f"{seconds:.2f}"
+    return f"({gap:.0e} / {rounds:.0f})"
+
+
+def print_table(results, Cs, methods):
+    print(f"| data | C | {' | '.join(methods)} |\n{'|---' * (len(methods) + 2)}|")
+    for C in Cs:
+        for name, result in results.items():
+            cells = (cell(result[C]["traces"][method]) for method in methods)
+            print(f"| `{name}` | {C} | {' | '.join(cells)} |")
+    print()
+
+
+def plot(results, Cs, methods, column, path):
+    figure = Figure((2.9 * len(results), 2.3 * len(Cs) + 0.6), layout="constrained")
+    for C, line in zip(Cs, figure.subplots(len(Cs), len(results), squeeze=False), strict=True):
+        for (name, result), axes in zip(results.items(), line, strict=True):
+            for method in methods:
+                trace = np.array(result[C]["traces"][method])
+                style = "--" if method in BASELINES else "-"
+                axes.semilogy(trace[:, column], trace[:, VALUE] + GAP / 100, style, label=method)
+            for gap in result[C]["stops"]:
+                axes.axhline(gap, color="grey", linestyle=":", linewidth=1)
+            end = max(result[C]["traces"][m][-1][column] for m in methods if m != REFERENCE)
+            axes.set(title=f"{name}, C = {C}", xlim=(0, end), ylim=(GAP, None))
+            axes.set_xlabel("seconds" if column == SECONDS else "rounds")
+        line[0].set_ylabel("(f - f*) / f*")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.savefig(path, dpi=75)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    samples = ["criteo", "urls", "kdd2010_algebra05", "news20_binary"]
+    parser.add_argument("names", nargs="*", default=samples)
+    parser.add_argument("--seconds", type=float, default=2.5, help="for each run")
+    parser.add_argument("--quick", dest="seconds", action="store_const", const=0.05)
+    parser.add_argument("--traces", type=Path, help="a folder that keeps the measurements")
+    parser.add_argument("--plots", type=Path, help="a folder for the plots")
+    args = parser.parse_args()
+    results = {name: results_of(name, args.seconds, args.traces) for name in args.names}
+    memories = sorted(["step", "bfgs", *MEMORIES])
+    print_table(results, CS, [*METHODS, REFERENCE])
+    print_table(results, ["1"], memories)
+    if args.plots:
+        plot(results, CS, [*METHODS, REFERENCE], SECONDS, args.plots / "commdir_seconds.png")
+        plot(results, CS, METHODS, ROUNDS, args.plots / "commdir_rounds.png")
+        plot(results, ["1"], memories, ROUNDS, args.plots / "commdir_memory.png")
+
+
+if __name__ == "__main__":
+    main()
