@@ -24,7 +24,7 @@ from threadpoolctl import threadpool_limits
 from sklearn_asvrg import MLPClassifierCommDir
 
 PEER_TOLS = {"200 iterations": 0.0, "default tol": MLPClassifier().tol}
-STRIDES = 50, 200, 800  # iterations within which ours looks for the goal
+STRIDES = 20, 60, 200, 800  # iterations within which ours looks for the goal
 BRIEF_SECONDS = 1.5  # A shorter fit is timed twice.
 
 
