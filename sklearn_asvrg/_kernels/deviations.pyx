@@ -5,7 +5,7 @@ With d the deviation, the four sums are of [d != 0], d, d^2 and log2|d| where d 
 
 from cython.parallel cimport prange
 from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from .features cimport Features, Inputs, gather
@@ -15,30 +15,41 @@ from .simd cimport vectorised
 import numpy as np
 
 cdef enum:
-    BLOCK = 8
+    BLOCK = 4  # rows
+    STRIP = 256  # columns
 
 
 cdef inline double rough_log2(double size) noexcept nogil:
     """A positive number's leading bits are its logarithm to within 0.09."""
     cdef uint64_t bits
     memcpy(&bits, &size, sizeof(bits))
-    return <int32_t> (bits >> 32) * (1.0 / 1048576) - 1023
+    bits = (bits >> 12) | (<uint64_t> 1023 << 52)  # now 1 + (1023 + logarithm) / 4096
+    memcpy(&size, &bits, sizeof(bits))
+    return 4096 * size - (4096 + 1023)
 
 
-cdef vectorised add_rows(
-    const double* block, int64_t n_rows, int64_t n, const double* weights, double* sums
+cdef vectorised add_block(
+    const double* block, int64_t n, const double* weights, double* sums
 ) noexcept nogil:
-    cdef int64_t i, j
-    cdef double d, weight
-    for i in range(n_rows):
-        for j in range(n):
-            d = block[i * n + j]
-            weight = weights[i]
-            weight = weight if d != 0 else 0
-            sums[j] += weight
-            sums[n + j] += weight * d
-            sums[2 * n + j] += weight * d * d
-            sums[3 * n + j] += weight * rough_log2(fabs(d))
+    cdef int64_t i, j, k, size, start = 0
+    cdef double d, weight, count, first, second, logarithm
+    cdef double[4][STRIP] strip  # local, so the compiler sees that it overlaps nothing
+    while start < n:
+        size = min(<int64_t> STRIP, n - start)
+        for j in range(size):
+            count = first = second = logarithm = 0
+            for i in range(BLOCK):
+                d, weight = block[i * n + start + j], weights[i]
+                weight = weight if d != 0 else 0
+                count += weight
+                first += weight * d
+                second += weight * d * d
+                logarithm += weight * rough_log2(fabs(d))
+            strip[0][j], strip[1][j], strip[2][j], strip[3][j] = count, first, second, logarithm
+        for k in range(4):
+            for j in range(size):
+                sums[k * n + start + j] += strip[k][j]
+        start += STRIP
 
 
 def head_sums(Features features, const int64_t[::1] rows, const double[::1] weights, int n_threads):
@@ -46,7 +57,8 @@ def head_sums(Features features, const int64_t[::1] rows, const double[::1] weig
     cdef const Inputs* inputs = &features.inputs
     cdef int64_t n = rows.shape[0], width = inputs.n_head + 1, block, start, size
     cdef int64_t n_blocks = (n + BLOCK - 1) // BLOCK
-    cdef double[:, :, ::1] blocks = np.empty((n_threads, BLOCK, width))
+    cdef double[:, :, ::1] blocks = np.zeros((n_threads, BLOCK, width))
+    cdef const double[::1] padded = np.append(weights, np.zeros(BLOCK))  # for the last block
     cdef double[:, :, ::1] sums = np.zeros((n_threads, 4, width))
     cdef int part
     for part in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
@@ -54,7 +66,7 @@ def head_sums(Features features, const int64_t[::1] rows, const double[::1] weig
             start = block * BLOCK
             size = min(<int64_t> BLOCK, n - start)
             gather(inputs, &rows[start], size, &blocks[part, 0, 0], NULL)
-            add_rows(&blocks[part, 0, 0], size, width, &weights[start], &sums[part, 0, 0])
+            add_block(&blocks[part, 0, 0], width, &padded[start], &sums[part, 0, 0])
     return np.sum(sums, axis=0)[:, :inputs.n_head]
 
 

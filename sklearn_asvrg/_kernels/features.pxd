@@ -1,7 +1,8 @@
 from cython cimport floating
 from libc.stdint cimport int32_t, int64_t
 
-from .rows cimport Matrix
+from .machine cimport Lookahead
+from .rows cimport DENSE, Matrix
 
 # What a step needs of one tail column, side by side so that one cache line holds it.
 cdef struct TailColumn:
@@ -36,3 +37,13 @@ cdef int64_t gather(
 cdef int64_t most_entries(
     const Inputs* inputs, const int64_t* rows, int64_t n_rows, int64_t block
 ) noexcept nogil
+
+
+cdef inline Lookahead lookahead(
+    const Inputs* inputs, const int64_t* rows, int64_t n_rows
+) noexcept nogil:
+    """Only dense rows are long enough to be worth it."""
+    return Lookahead(
+        <const char*> inputs.X.values, rows, n_rows if inputs.X.layout == DENSE else 0,
+        inputs.X.n_columns * (4 if inputs.X.single else 8), 0,
+    )

@@ -6,6 +6,7 @@ a dense block that ends in a constant column. The tail is the rest, and stays sp
 
 from cython.parallel cimport prange
 from libc.math cimport isfinite
+from libc.stdint cimport uint32_t
 
 from .machine cimport prefetch_bytes
 from .rows cimport CSR32, DENSE, Rows, column_at, row_start, value_at
@@ -16,6 +17,8 @@ import numpy as np
 cdef enum:
     ROWS_AHEAD = 2  # A minibatch's rows are scattered, so the processor cannot guess the next.
     ROWS_PER_TASK = 64
+    # Stored values are sorted into head and tail by counting: a branch would be a coin toss.
+    RUN = 256
 
 ENTRY = np.dtype([("row", np.int32), ("column", np.int32), ("value", np.float64)])
 
@@ -84,20 +87,25 @@ cdef inline void dense_row(const Inputs* inputs, int64_t row, floating* head) no
 
 cdef inline void sparse_head(const Inputs* inputs, int64_t row, floating* head) noexcept nogil:
     cdef Matrix X = inputs.X
-    cdef int64_t j, at
+    cdef int64_t i, j, at, n, start = row_start(&X, row), end = row_start(&X, row + 1)
     cdef const double* centres = inputs.centres
     cdef const double* factors = inputs.factors
+    cdef int64_t[RUN] found
     for j in range(inputs.n_head):
         head[j] = <floating> (-centres[j] * factors[j])
-    for at in range(row_start(&X, row), row_start(&X, row + 1)):
-        j = inputs.slots[column_at(&X, at)]
-        if not 0 <= j < inputs.n_head:
-            continue
-        # Only a repeated index adds. The first is centred in float64, or a timestamp would round.
-        if head[j] == <floating> (-centres[j] * factors[j]):
-            head[j] = <floating> ((value_at(&X, at) - centres[j]) * factors[j])
-        else:
-            head[j] += <floating> (value_at(&X, at) * factors[j])
+    while start < end:
+        n = 0
+        for at in range(start, min(start + RUN, end)):
+            found[n] = at
+            n += <uint32_t> inputs.slots[column_at(&X, at)] < inputs.n_head
+        for i in range(n):
+            at, j = found[i], inputs.slots[column_at(&X, found[i])]
+            # Only a repeated index adds. The first is centred in float64, as a timestamp needs.
+            if head[j] == <floating> (-centres[j] * factors[j]):
+                head[j] = <floating> ((value_at(&X, at) - centres[j]) * factors[j])
+            else:
+                head[j] += <floating> (value_at(&X, at) * factors[j])
+        start += RUN
 
 
 cdef inline int64_t sparse_tail(
@@ -105,10 +113,12 @@ cdef inline int64_t sparse_tail(
 ) noexcept nogil:
     cdef Matrix X = inputs.X
     cdef int64_t at, column, n = 0
+    cdef double value
     for at in range(row_start(&X, row), row_start(&X, row + 1)):
         column = inputs.slots[column_at(&X, at)] - inputs.n_head
-        entries[n] = Entry(place, <int32_t> column, value_at(&X, at))
-        n += (column >= 0) & (entries[n].value != 0)  # A branch would be a coin toss.
+        value = value_at(&X, at)
+        entries[n].row, entries[n].column, entries[n].value = place, <int32_t> column, value
+        n += (column >= 0) & (value != 0)
     for at in range(n):
         entries[at].value *= inputs.tail[entries[at].column].factor
     return n
@@ -120,7 +130,7 @@ cdef vectorised gather_rows(
 ) noexcept nogil:
     cdef int64_t i, width = inputs.n_head + 1
     for i in range(n_rows):
-        if i + ROWS_AHEAD < n_rows:
+        if i + ROWS_AHEAD < n_rows and (inputs.X.layout != DENSE or width < RUN):
             prefetch_row(&inputs.X, rows[i + ROWS_AHEAD])
         if head != NULL:
             if inputs.X.layout == DENSE:

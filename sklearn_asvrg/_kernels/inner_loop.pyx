@@ -6,15 +6,17 @@ from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from .features cimport Entry, Features, Inputs, gather, most_entries
-from .layers cimport Layer, Network, Shape, backward, forward, layer_gradients, start_forward
+from .features cimport Entry, Features, Inputs, gather, lookahead, most_entries
+from .layers cimport (
+    Layer, Network, Shape, backward, forward, layer_gradients, start_forward, target_width
+)
 from .machine cimport (
-    flush_denormals, omp_destroy_lock, omp_init_lock, omp_lock_t, omp_set_lock, omp_unset_lock,
-    prefetch_bytes, restore_denormals,
+    Lookahead, flush_denormals, omp_destroy_lock, omp_init_lock, omp_lock_t, omp_set_lock,
+    omp_unset_lock, prefetch_bytes, restore_denormals,
 )
 from .openmp cimport omp_get_thread_num
 from .products cimport LEFT, NEITHER, multiply
-from .simd cimport dot_doubles, dot_floats, vectorised
+from .simd cimport dot_doubles, dot_floats, prefetch, vectorised
 
 import numpy as np
 
@@ -46,10 +48,11 @@ cdef struct Scratch:
     void* head
     void* records  # the batch's, then as many of the snapshot's
     void* direction
-    void* along_basis
+    void* spare  # a record's length for each vector of a basis, and one more
     void* copy  # of the parameters before the tail's, for atom
     Entry* entries
     int64_t n_entries
+    Lookahead ahead
 
 
 cdef inline double squared_norm(const floating* v, int64_t n) noexcept nogil:
@@ -73,7 +76,10 @@ cdef void differentiate(
         memcpy(scratch.copy, parameters, loop.shape.n_dense * sizeof(floating))
         omp_unset_lock(lock)
         parameters = <const floating*> scratch.copy
-    forward(loop.shape, parameters, loop.batch_size, <const floating*> scratch.head, records)
+    forward(
+        loop.shape, parameters, loop.batch_size, <const floating*> scratch.head, records,
+        &scratch.ahead,
+    )
     backward(loop.shape, parameters, loop.batch_size, <const floating*> loop.targets, rows, records)
 
 
@@ -105,22 +111,26 @@ cdef vectorised subtract_snapshot(
 
 
 cdef vectorised add_shared_terms(
-    const Loop* loop, Layer layer, const floating* parameters, floating* v, double* norm
+    const Loop* loop, Layer layer, const floating* parameters, floating* v, floating* squares,
+    double* norm,
 ) noexcept nogil:
     """Add the penalty's gradient and the full gradient to a layer's v, and |v|^2 to `norm`."""
     cdef const floating* full = <const floating*> loop.full_gradient
     cdef const floating* penalties = <const floating*> loop.penalties + layer.first_row
     cdef int64_t i, j, start, n = layer.n_outputs
-    cdef floating penalty
+    cdef floating penalty, total
+    for j in range(n):
+        squares[j] = 0
     for i in range(layer.n_inputs):
         penalty, start = penalties[i], layer.weights + i * n
-        if full == NULL:
-            for j in range(start, start + n):
-                v[j] += penalty * parameters[j]
-        else:
-            for j in range(start, start + n):
-                v[j] += penalty * parameters[j] + full[j]
-    norm[0] += squared_norm(v + layer.weights, layer.n_inputs * n)
+        for j in range(n):
+            total = v[start + j] + penalty * parameters[start + j]
+            if full != NULL:
+                total += full[start + j]
+            v[start + j] = total
+            squares[j] += total * total
+    for j in range(n):
+        norm[0] += squares[j]
 
 
 cdef double precondition(const Loop* loop, floating* v, floating* along_basis) noexcept nogil:
@@ -135,11 +145,11 @@ cdef double precondition(const Loop* loop, floating* v, floating* along_basis) n
         if rank:
             multiply(
                 LEFT, rank, n, layer.n_inputs, 1, basis, rank, v + layer.weights, n,
-                False, along_basis, n,
+                False, along_basis, n, NULL,
             )
             multiply(
                 NEITHER, layer.n_inputs, n, rank, -1, basis, rank, along_basis, n,
-                True, v + layer.weights, n,
+                True, v + layer.weights, n, NULL,
             )
             removed += squared_norm(along_basis, rank * n)
         basis += layer.n_inputs * rank
@@ -210,9 +220,12 @@ cdef vectorised write_tail(
 
 cdef void step(
     const Loop* loop, Scratch scratch, const int64_t* batch, const int64_t* rows, double rate,
-    const floating* x,
+    const floating* x, int64_t steps_ahead,
 ) noexcept nogil:
-    """Read x, compute v = grad_B(x) - grad_B(snapshot) + full gradient, and write x -= rate Pv."""
+    """Read x, compute v = grad_B(x) - grad_B(snapshot) + full gradient, and write x -= rate Pv.
+
+    This thread will probably take the batch that is `steps_ahead` further on, unless that is 0.
+    """
     cdef const Shape* shape = loop.shape
     cdef floating* head = <floating*> scratch.head
     cdef floating* records = <floating*> scratch.records
@@ -221,7 +234,10 @@ cdef void step(
     cdef double promise = 0
     cdef unsigned mode = flush_denormals()
 
+    scratch.ahead = lookahead(loop.inputs, rows + steps_ahead * size, size if steps_ahead else 0)
     scratch.n_entries = gather(loop.inputs, rows, size, head, scratch.entries)
+    for i in range(size):
+        prefetch(<const floating*> loop.targets + rows[i] * target_width(shape))
     if loop.snapshot != NULL and loop.cache == NULL:
         differentiate(
             loop, &scratch, <const floating*> loop.snapshot, NULL, rows,
@@ -233,11 +249,11 @@ cdef void step(
     if loop.snapshot != NULL:
         subtract_snapshot(loop, batch, records)
         n_records += size
-    layer_gradients(shape, 1.0 / size, size, head, n_records, records, False, v)
+    layer_gradients(shape, 1.0 / size, size, head, n_records, records, False, v, &scratch.ahead)
     for i in range(shape.n_layers):
-        add_shared_terms(loop, shape.layers[i], x, v, &promise)
+        add_shared_terms(loop, shape.layers[i], x, v, <floating*> scratch.spare, &promise)
 
-    promise -= precondition(loop, v, <floating*> scratch.along_basis)
+    promise -= precondition(loop, v, <floating*> scratch.spare)
     add_tail_norm(loop, &scratch, records + shape.layers[0].deltas, &promise)
     if rate * promise > loop.max_promise:
         rate *= sqrt(loop.max_promise / (rate * promise))
@@ -295,8 +311,8 @@ def take_steps(
 
     cdef int64_t records = size * shape.layers[0].n_inputs
     cdef int64_t direction = records + 2 * size * shape.record
-    cdef int64_t along_basis = direction + shape.n_dense
-    cdef int64_t copy = along_basis + np.max(ranks) * shape.record
+    cdef int64_t spare = direction + shape.n_dense
+    cdef int64_t copy = spare + (np.max(ranks) + 1) * shape.record
     cdef floating[:, ::1] memory = np.empty(
         (n_threads, copy + atom * shape.n_dense + 1),
         np.float32 if floating is float else np.float64,
@@ -307,13 +323,13 @@ def take_steps(
     cdef Scratch[MAX_THREADS] scratches
     for i in range(n_threads):
         scratches[i] = Scratch(
-            &memory[i, 0], &memory[i, records], &memory[i, direction], &memory[i, along_basis],
-            &memory[i, copy], &entries[i, 0], 0,
+            &memory[i, 0], &memory[i, records], &memory[i, direction], &memory[i, spare],
+            &memory[i, copy], &entries[i, 0], 0, lookahead(loop.inputs, NULL, 0),
         )
     omp_init_lock(&lock)
     for i in prange(batches.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
         step(
             &loop, scratches[omp_get_thread_num()], &batches[i, 0], &rows[i, 0], rates[i],
-            &source[0],
+            &source[0], n_threads if i + n_threads < batches.shape[0] else 0,
         )
     omp_destroy_lock(&lock)

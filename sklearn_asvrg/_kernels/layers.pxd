@@ -2,6 +2,7 @@ from cython cimport floating
 from libc.stdint cimport int64_t
 
 from .features cimport Entry
+from .machine cimport Lookahead
 
 cdef enum Activation:
     IDENTITY
@@ -39,7 +40,7 @@ cdef class Network:
 
 cdef void forward(
     const Shape* shape, const floating* parameters, int64_t n_rows, const floating* head,
-    floating* records,
+    floating* records, Lookahead* ahead,
 ) noexcept nogil
 cdef void start_forward(
     const Shape* shape, const floating* parameters, int64_t n_rows, const Entry* entries,
@@ -58,7 +59,7 @@ cdef void backward(
 ) noexcept nogil
 cdef void layer_gradients(
     const Shape* shape, double factor, int64_t n_rows, const floating* head, int64_t n_records,
-    const floating* records, bint add, floating* gradient,
+    const floating* records, bint add, floating* gradient, Lookahead* ahead,
 ) noexcept nogil
 
 

@@ -117,7 +117,7 @@ cdef void start_forward(
 
 cdef void forward(
     const Shape* shape, const floating* parameters, int64_t n_rows, const floating* head,
-    floating* records,
+    floating* records, Lookahead* ahead,
 ) noexcept nogil:
     """Finish the outputs that `start_forward` began. The last layer's are not activated."""
     cdef const floating* inputs = head
@@ -129,7 +129,7 @@ cdef void forward(
         multiply(
             NEITHER, n_rows, layer.n_outputs, layer.n_inputs, 1, inputs, stride,
             parameters + layer.weights, layer.n_outputs, i == 0, records + layer.outputs,
-            shape.record,
+            shape.record, ahead,
         )
         if i < shape.n_layers - 1:
             activate(shape.hidden, n_rows, layer.n_outputs, records + layer.outputs, shape.record)
@@ -155,11 +155,11 @@ cdef void push_forward(
         )
         multiply(
             NEITHER, n_rows, layer.n_outputs, below.n_outputs, 1, rates + below.outputs, stride,
-            parameters + layer.weights, layer.n_outputs, False, rates + layer.outputs, stride,
+            parameters + layer.weights, layer.n_outputs, False, rates + layer.outputs, stride, NULL,
         )
         multiply(
             NEITHER, n_rows, layer.n_outputs, layer.n_inputs, 1, records + below.outputs, stride,
-            direction + layer.weights, layer.n_outputs, True, rates + layer.outputs, stride,
+            direction + layer.weights, layer.n_outputs, True, rates + layer.outputs, stride, NULL,
         )
 
 
@@ -253,7 +253,7 @@ cdef void backward(
         multiply(
             RIGHT, n_rows, below.n_outputs, layer.n_outputs, 1, records + layer.deltas,
             shape.record, parameters + layer.weights, layer.n_outputs, False,
-            records + below.deltas, shape.record,
+            records + below.deltas, shape.record, NULL,
         )
         times_slope(
             shape.hidden, n_rows, below.n_outputs, records + below.outputs, records + below.deltas,
@@ -263,7 +263,7 @@ cdef void backward(
 
 cdef void layer_gradients(
     const Shape* shape, double factor, int64_t n_rows, const floating* head, int64_t n_records,
-    const floating* records, bint add, floating* gradient,
+    const floating* records, bint add, floating* gradient, Lookahead* ahead,
 ) noexcept nogil:
     """Sum inputs times deltas: over `n_rows` in the first layer, and `n_records` in the others."""
     cdef const floating* inputs = head
@@ -275,5 +275,6 @@ cdef void layer_gradients(
         multiply(
             LEFT, layer.n_inputs, layer.n_outputs, depth, factor, inputs, stride,
             records + layer.deltas, shape.record, add, gradient + layer.weights, layer.n_outputs,
+            ahead,
         )
         inputs, stride, depth = records + layer.outputs, shape.record, n_records

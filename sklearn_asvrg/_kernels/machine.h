@@ -9,6 +9,22 @@ static inline void prefetch_bytes(const void *start, int64_t size) {
     for (int64_t at = 0; at < size; at += 64) prefetch((const char *)start + at);
 }
 
+/* Rows that are needed next. A long product fetches them from memory while it computes. */
+typedef struct {
+    const char *values;
+    const int64_t *rows;
+    int64_t n_rows, row_bytes, fetched; /* `fetched` bytes of rows[0] are on their way */
+} Lookahead;
+
+/* Return where the next `size` bytes to fetch start, or `idle` if there are none. */
+static inline const char *look_ahead(Lookahead *ahead, int64_t size, const void *idle) {
+    if (!ahead || ahead->n_rows <= 0) return (const char *)idle;
+    const char *start = ahead->values + ahead->rows[0] * ahead->row_bytes + ahead->fetched;
+    if ((ahead->fetched += size) >= ahead->row_bytes)
+        ahead->rows++, ahead->n_rows--, ahead->fetched = 0;
+    return start;
+}
+
 #ifndef _OPENMP
 typedef int omp_lock_t;
 #define omp_init_lock(lock) ((void)0)

@@ -15,6 +15,7 @@ cdef extern from "tiles.h" nogil:
         int64_t a_row, a_step, b_row, c_row
         double alpha
         int add
+        Lookahead* ahead
 
     bint has_tiles()
     void tiled_floats(const Product* product)
@@ -65,15 +66,16 @@ cdef void by_blas(
 cdef void multiply(
     Transposed transposed, int64_t m, int64_t n, int64_t k, double alpha,
     const floating* a, int64_t a_row, const floating* b, int64_t b_row,
-    bint add, floating* c, int64_t c_row,
+    bint add, floating* c, int64_t c_row, Lookahead* ahead,
 ) noexcept nogil:
     """Set the m by n matrix C to alpha A B, or add that to it. No size is 0.
 
     All are row-major, and `a_row` is the distance between A's rows as it is stored.
+    `ahead` may be NULL.
     """
     cdef Product product
     if has_tiles() and transposed != RIGHT and 1 < n <= MAX_TILED_WIDTH:
-        product = Product(m, n, k, a, b, c, a_row, 1, b_row, c_row, alpha, add)
+        product = Product(m, n, k, a, b, c, a_row, 1, b_row, c_row, alpha, add, ahead)
         if transposed == LEFT:
             product.a_row, product.a_step = 1, a_row
         by_tiles(product, a, b)
@@ -94,6 +96,6 @@ def matmul(const floating[:, ::1] A, const floating[:, ::1] B, bint transpose_le
         multiply(
             transposed, min(<int64_t> ROWS_PER_TASK, m - row), n, B.shape[0], 1,
             &A[0, row] if transpose_left else &A[row, 0], A.shape[1], &B[0, 0], n,
-            False, &C[row, 0], n,
+            False, &C[row, 0], n, NULL,
         )
     return answer

@@ -4,11 +4,11 @@ from cython cimport floating
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
-from .features cimport Entry, Features, Inputs, gather, most_entries
+from .features cimport Entry, Features, Inputs, gather, lookahead, most_entries
 from .layers cimport (
     Network, Shape, backward, forward, layer_gradients, row_loss, start_forward, target_width
 )
-from .machine cimport flush_denormals, prefetch_bytes, restore_denormals
+from .machine cimport Lookahead, flush_denormals, prefetch_bytes, restore_denormals
 from .simd cimport vectorised
 
 import numpy as np
@@ -36,9 +36,12 @@ cdef vectorised weigh_deltas(
 
 cdef double evaluate_block(
     const Inputs* inputs, const Shape* shape, const floating* parameters, const floating* targets,
-    const int64_t* rows, const double* weights, int64_t n_rows,
+    const int64_t* rows, const double* weights, int64_t n_left,
     floating* scratch, Entry* entries, floating* records, floating* gradient,
 ) noexcept nogil:
+    """Evaluate the first block of the `n_left` rows."""
+    cdef int64_t n_rows = min(<int64_t> BLOCK, n_left)
+    cdef Lookahead ahead = lookahead(inputs, rows + n_rows, min(n_rows, n_left - n_rows))
     cdef floating* head = scratch + BLOCK * shape.record
     cdef unsigned mode = flush_denormals()
     cdef int64_t i, n_entries = gather(inputs, rows, n_rows, head, entries)
@@ -46,7 +49,7 @@ cdef double evaluate_block(
     if records == NULL:
         records = scratch
     start_forward(shape, parameters, n_rows, entries, n_entries, records)
-    forward(shape, parameters, n_rows, head, records)
+    forward(shape, parameters, n_rows, head, records, &ahead)
     for i in range(n_rows):
         loss += weights[i] * row_loss(
             shape, records + i * shape.record, targets + rows[i] * target_width(shape)
@@ -54,7 +57,7 @@ cdef double evaluate_block(
     if gradient != NULL:
         backward(shape, parameters, n_rows, targets, rows, records)
         weigh_deltas(shape, n_rows, weights, records, scratch)
-        layer_gradients(shape, 1, n_rows, head, n_rows, scratch, True, gradient)
+        layer_gradients(shape, 1, n_rows, head, n_rows, scratch, True, gradient, &ahead)
     restore_denormals(mode)
     return loss
 
@@ -93,7 +96,7 @@ def evaluate(
             start = block * BLOCK
             losses[block] = evaluate_block(
                 &features.inputs, shape, &parameters[0], &targets[0, 0],
-                &rows[start], &weights[start], min(<int64_t> BLOCK, n - start),
+                &rows[start], &weights[start], n - start,
                 &scratch[part, 0], &entries[part, 0],
                 &records[start, 0] if keep else <floating*> NULL,
                 &gradients[part, 0] if differentiate else <floating*> NULL,

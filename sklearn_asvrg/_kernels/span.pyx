@@ -59,7 +59,7 @@ cdef void sum_block(
         copy_rows(n_rows, n, records, shape.record, sums, n)
     multiply(
         NEITHER, n_rows, n, first.n_inputs, 1, head, first.n_inputs, parameters, n, n_entries > 0,
-        sums, n,
+        sums, n, NULL,
     )
     restore_denormals(mode)
 
@@ -120,7 +120,7 @@ cdef double finish_records(
     cdef unsigned mode = flush_denormals()
     cdef double loss = 0
     cdef int64_t i
-    forward(shape, parameters, n_rows, zeros, records)
+    forward(shape, parameters, n_rows, zeros, records, NULL)
     for i in range(n_rows):
         loss += weights[i] * row_loss(
             shape, records + i * shape.record, targets + i * target_width(shape)
@@ -205,7 +205,7 @@ cdef void differentiate_block(
     backward(upper, parameters, n_rows, targets, rows, records)
     weigh_deltas(upper, n_rows, weights, records, errors)
     gather(inputs, rows, n_rows, head, <Entry*> NULL)
-    layer_gradients(shape, 1, n_rows, head, n_rows, records, True, gradient)
+    layer_gradients(shape, 1, n_rows, head, n_rows, records, True, gradient, NULL)
     restore_denormals(mode)
 
 

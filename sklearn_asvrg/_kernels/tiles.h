@@ -3,7 +3,7 @@
 #ifndef SKLEARN_ASVRG_TILES_H
 #define SKLEARN_ASVRG_TILES_H
 
-#include <stdint.h>
+#include "machine.h"
 
 /* C = alpha A B, or C += alpha A B. B and C are row-major, and A[i, p] is a[i * a_row + p * a_step]. */
 typedef struct {
@@ -13,6 +13,7 @@ typedef struct {
     int64_t a_row, a_step, b_row, c_row;
     double alpha;
     int add;
+    Lookahead *ahead; /* or NULL */
 } Product;
 
 #if defined(__x86_64__) && defined(__GNUC__) && !defined(_WIN32)
@@ -20,6 +21,7 @@ typedef struct {
 
 #define has_tiles() __builtin_cpu_supports("avx512f")
 #define AVX512 __attribute__((target("avx512f")))
+#define FETCH_BYTES 16 /* a step of a tile: about as fast as one core reads memory */
 #define UNROLLED _Pragma("GCC unroll 8")
 
 #define REAL float

@@ -8,6 +8,7 @@ AVX512 __attribute__((always_inline)) static inline void NAME(tile)(
     const int64_t last_lanes = p.n - column - (vectors - 1) * LANES;
     const unsigned mask = last_lanes < LANES ? (1u << last_lanes) - 1 : ~0u;
     const REAL *a[8], *b = (const REAL *)p.b + column;
+    const char *fetch = look_ahead(p.ahead, FETCH_BYTES * p.k, b);
     VECTOR sums[8][4], right[4];
 
     UNROLLED for (int i = 0; i < height; i++) {
@@ -16,6 +17,8 @@ AVX512 __attribute__((always_inline)) static inline void NAME(tile)(
         UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = OP(setzero)();
     }
     for (int64_t at = 0, end = p.k * p.a_step; at != end; at += p.a_step, b += p.b_row) {
+        _mm_prefetch(fetch, _MM_HINT_T1);
+        fetch += FETCH_BYTES;
         UNROLLED for (int v = 0; v < vectors; v++)
             right[v] = OP(maskz_loadu)(v == vectors - 1 ? mask : ~0u, b + v * LANES);
         UNROLLED for (int i = 0; i < height; i++) {

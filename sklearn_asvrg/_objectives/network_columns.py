@@ -17,17 +17,20 @@ HEAD_SHARE = 1 / 16
 MAX_SCALE = 2.5
 # But the largest 2% of a column's deviations start no further out than this many scales.
 MAX_REACH = 30
-# A sparse column's inputs grow as its share of the rows to this negative power.
-RARITY_POWER = 0.25
+# Beside a tail, a column's inputs grow as its share of the rows to this negative power. Below the
+# share RARE they level off, or the rarest would only serve to memorise their rows.
+RARITY_POWER, RARE = 0.3, 5e-4
+# A column is skewed if it reaches this much further to one side of its median than to the other.
+SKEW = 5
 FLOAT32_RANGE = 1e-30, 1e30
 
 
 @dataclass(frozen=True)
 class Guide:
-    """What a few rows say of each column: a typical value, and a large deviation from it."""
+    """What a few rows say of each column: its median, and how far it reaches below and above."""
 
     origins: np.ndarray
-    reaches: np.ndarray
+    reaches: np.ndarray  # of shape (n_features, 2)
 
     N_ROWS = 127  # odd, so that a median is one of the values
     N_BEYOND_REACH = 2
@@ -42,11 +45,10 @@ class Guide:
             sample = sample[:, columns].toarray()
         values = np.sort(np.ascontiguousarray(sample.T), axis=1)
         medians = values[:, n_rows // 2].astype(np.float64)
-        origins, reaches = np.zeros(n_columns), np.zeros(n_columns)
+        origins, reaches = np.zeros(n_columns), np.zeros((n_columns, 2))
         origins[columns] = medians
-        reaches[columns] = np.maximum(
-            medians - values[:, cls.N_BEYOND_REACH], values[:, -1 - cls.N_BEYOND_REACH] - medians
-        )
+        ends = values[:, [cls.N_BEYOND_REACH, -1 - cls.N_BEYOND_REACH]]
+        reaches[columns] = np.abs(ends - medians[:, None])
         return cls(origins, reaches)
 
 
@@ -89,12 +91,14 @@ class Moments:
             variance[head] -= self.mean[head] ** 2
             plain = np.sqrt(variance / self.share)
             plain = np.where(plain > 0, plain, self.typical)
-            scales = np.minimum(plain, np.fmax(MAX_SCALE * self.typical, self.reaches / MAX_REACH))
+            robust = np.fmax(MAX_SCALE * self.typical, np.maximum(*self.reaches.T) / MAX_REACH)
+            scales = np.minimum(plain, robust)
         centres = (self.origins + self.mean * (scales / plain))[head]
         constant = (self.share == 0) & (self.origins != 0)
         scales[constant] = np.abs(self.origins[constant])
-        # The rarer a column, the more it says and the less noise it adds to a step.
-        scales[self.n_head :] *= (self.share[self.n_head :] / HEAD_SHARE) ** RARITY_POWER
+        if len(scales) > self.n_head:
+            # The rarer a word, the more it says and the less noise it adds to a step.
+            scales *= np.where(self.share > 0, (self.share + RARE) / HEAD_SHARE, 1) ** RARITY_POWER
         return Standardisation(self, centres, np.hypot(scales, np.sqrt(penalty)))
 
 
@@ -115,6 +119,15 @@ class Standardisation:
         self.centres, self.constant = centres, constant
         self.head_factors = 1 / scales[: self.n_head]
         self.tail_factors = np.clip(1 / scales[self.n_head :], *FLOAT32_RANGE).astype(np.float32)
+
+    def skewed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the head's skewed columns, their skews' signs, and their short ends as inputs."""
+        below, above = self.moments.reaches[: self.n_head].T
+        short = np.minimum(below, above)
+        columns = np.flatnonzero((short > 0) & (np.maximum(below, above) > SKEW * short))
+        signs = np.sign(above - below)
+        ends = self.moments.origins[: self.n_head] - signs * short - self.centres
+        return columns, signs[columns], (ends * self.head_factors)[columns]
 
     def features(self, X: Rows, limit: float = np.inf) -> Features:
         slots = np.full(self.n_features, -1, np.int32)

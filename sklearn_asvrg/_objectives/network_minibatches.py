@@ -13,6 +13,8 @@ from .network_curvature import top_curvature
 
 # Enough rows to find the few leading directions of a layer's inputs.
 SAMPLE_ROWS = 2000
+# Enough rows to have near neighbours in a few dimensions, and few enough to compare all pairs.
+NEIGHBOUR_ROWS = 600
 # Threads wait for each other at the end of a call, so each gets at least a few steps.
 MIN_STEPS_PER_CALL = 4
 
@@ -61,8 +63,14 @@ class MinibatchObjective(NetworkObjective):
         self.rng = np.random.default_rng(seed)
         self.share = float(self.weights.sum())
 
+    def threads_at_work(self) -> int:
+        return self.n_threads if self.share else 0
+
     def draw_batches(self, n_batches: int, size: int) -> np.ndarray:
-        return draw(self.weights, n_batches * size, self.rng).reshape(n_batches, size)
+        """Draw a pass at a time, so that a row's turns are spread out."""
+        passes = max(1, round(n_batches * size / max(len(self.rows), 10 * size)))
+        sizes = np.diff(np.arange(passes + 1) * (n_batches * size) // passes)
+        return np.concatenate([draw(self.weights, n, self.rng) for n in sizes]).reshape(-1, size)
 
     def run_epoch(self, x: np.ndarray, rates: np.ndarray, size: int, rule: StepRule) -> None:
         """Take a step at each rate, on all the threads, changing the parameters x in place."""
@@ -110,6 +118,14 @@ class MinibatchObjective(NetworkObjective):
         """Return the rows of the tail's weights that these batches read and write."""
         return np.unique(self.features.read_tail(self.rows[batches.ravel()])["column"])
 
+    def sample_loss(self, parameters: np.ndarray) -> float:
+        """Return an estimate of `loss`, from about SAMPLE_ROWS rows."""
+        if not self.share:
+            return 0.0
+        positions = self.rng.integers(len(self.rows), size=SAMPLE_ROWS)
+        loss = self._evaluate(parameters, positions, None, None)
+        return self.share * loss / self.weights[positions].sum()
+
     def take_sample(self, parameters: np.ndarray, first_layer: int) -> np.ndarray:
         """Keep the inputs of the layers from `first_layer` on for `moments_times`.
 
@@ -145,6 +161,18 @@ class MinibatchObjective(NetworkObjective):
         if self.layout.n_tail:
             grams[0] += self._tail_gram(positions)
         return self.share * top_curvature(self.layout, parameters, outputs, grams, self.rng)
+
+    def target_noise(self) -> float:
+        """Return the targets' variance between nearest rows, which bounds that of their noise."""
+        if not self.share:
+            return 0.0
+        positions = self.rng.permutation(len(self.rows))[:NEIGHBOUR_ROWS]
+        head = self._head(positions)
+        gram = head @ head.T + (self._tail_gram(positions) if self.layout.n_tail else 0)
+        distances = np.diag(gram) - 2 * gram  # squared, less a constant in each row
+        np.fill_diagonal(distances, np.inf)
+        targets = self.targets[self.rows[positions]]
+        return self.share * float(np.mean((targets - targets[distances.argmin(axis=1)]) ** 2)) / 2
 
     def _head(self, positions: np.ndarray) -> np.ndarray:
         head = np.empty((len(positions), self.layout.n_head + 1), self.layout.dtype)

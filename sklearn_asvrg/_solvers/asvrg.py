@@ -19,16 +19,19 @@ CURVATURE_BATCHES, MAX_CURVATURE_ROWS = 2, 400
 FEW_ROWS = 40
 # Saturated rows have none, which must not make the step infinite.
 MIN_CURVATURE = 1e-6
+# A fresh network is flatter than it will be a few steps on, and too long a step kills its units.
+FIRST_CURVATURE = 1.0
 # The automatic step grows by at most this factor an epoch.
 MAX_GROWTH = 2.0
 # No step may promise to remove more than this share of the objective.
-MAX_PROMISE = 0.1
+MAX_PROMISE = 0.2
 # The trust in the step after an epoch that is kept, and after one that is rolled back.
 TRUST_GAINED, TRUST_LOST = 1.25, 0.5
-# A plain epoch's step falls to 0 over this last share of it, so that it ends with little noise.
+# The step falls to 0 over this last share of an epoch, which then ends with little noise.
 COOLING = 0.5
-# The automatic step, times the curvature. At 2 a quadratic would diverge.
-GAIN = 1.0
+# The automatic step times the curvature, for batches of FULL_BATCH rows or more. At 2 a quadratic
+# would diverge. Smaller batches vary more about the sample, and get less.
+GAIN, FULL_BATCH = 1.5, 144
 
 InnerLoop = Callable[[np.ndarray, np.ndarray, int, StepRule], None]
 
@@ -45,6 +48,7 @@ class Schedule:
     step_decay: float
     precondition: bool
     atom: bool
+    rough_start: bool = False  # a sample gives the first objective, as any epoch will beat it
 
     @property
     def published(self) -> bool:
@@ -54,9 +58,8 @@ class Schedule:
     def rates(self, rate: float, epoch: int) -> np.ndarray:
         """Return the rate of each step of an epoch."""
         rate /= 1 + self.step_decay * epoch
-        if self.corrects(epoch):
-            return np.full(self.corrected_steps, rate)
-        left = np.linspace(1, 0, self.plain_steps, endpoint=False)
+        n_steps = self.corrected_steps if self.corrects(epoch) else self.plain_steps
+        left = np.linspace(1, 0, n_steps, endpoint=False)
         return rate * (np.ones_like(left) if self.published else np.minimum(1, left / COOLING))
 
     def corrects(self, epoch: int) -> bool:
@@ -102,7 +105,8 @@ class ASVRG:
 
     def epochs(self, parameters: np.ndarray) -> Iterator[Epoch]:
         schedule, rows_drawn = self.schedule, 0
-        kept = trial = self._snapshot(parameters, schedule.corrects(0))
+        rough = schedule.rough_start
+        kept = trial = self._snapshot(parameters, schedule.corrects(0), rough)
         del parameters
         for epoch in range(schedule.max_epochs):
             if schedule.corrects(epoch) and kept is not trial:  # Workers cache the latest alone.
@@ -118,6 +122,8 @@ class ASVRG:
             self.inner_loop(x, rates, schedule.batch_size, self._rule(kept))
             rows_drawn += len(rates) * schedule.batch_size
             trial = self._snapshot(x, schedule.corrects(epoch + 1))
+            if rough and epoch == 0 and not trial.objective < kept.objective:
+                kept = self._snapshot(kept.parameters, False)
 
             decrease = kept.objective - trial.objective
             if schedule.published and not np.isfinite(decrease):
@@ -144,14 +150,19 @@ class ASVRG:
             squares += float(np.vdot(whole, whole))
         return squares**0.5
 
-    def _snapshot(self, parameters: np.ndarray, with_gradient: bool) -> Snapshot:
-        self.snapshots += 1
+    def _snapshot(
+        self, parameters: np.ndarray, with_gradient: bool, rough: bool = False
+    ) -> Snapshot:
+        self.snapshots += not rough
         with np.errstate(all="ignore"):  # A diverged trial is an answer like any other.
             if with_gradient:
                 answer = self.engine.sum("loss_and_gradient", parameters)
                 loss, gradient = answer[-2:].sum(dtype=np.float64), answer[:-2]
             else:
-                loss, gradient = self.engine.sum("loss", parameters), None
+                loss, gradient = (
+                    self.engine.sum("sample_loss" if rough else "loss", parameters),
+                    None,
+                )
             squares = [np.einsum("ij,ij->i", w, w) for w in self.layout.split(parameters)]
             penalty = np.concatenate(squares, dtype=np.float64) @ self.penalties / 2
         return Snapshot(parameters, float(loss + penalty), gradient)
@@ -166,8 +177,10 @@ class ASVRG:
         if self.curvature:
             news = min(1, self.schedule.n_rows / FEW_ROWS)
             curvature = news * curvature + (1 - news) * self.curvature
+        elif self.schedule.precondition:
+            curvature = max(curvature, FIRST_CURVATURE)
         self.curvature = max(curvature, self.curvature / MAX_GROWTH, MIN_CURVATURE)
-        return GAIN / self.curvature
+        return GAIN * min(1, self.schedule.batch_size / FULL_BATCH) ** 0.5 / self.curvature
 
     def _rule(self, snapshot: Snapshot) -> StepRule:
         return StepRule(

@@ -5,13 +5,15 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import is_regressor
 
-from .._base.asvrg import history_entry, make_inner_loop, make_schedule
+from .._base.asvrg import ASVRGMixin, history_entry, make_schedule
 from .._base.columns import column_means, find_guide
 from .._base.inputs import refuse_dask
 from .._base.reporting import Reporter
 from .._base.shares import Shares, new_seed
 from .._engines.local import Engine
+from .._kernels.threads import thread_count
 from .._objectives.network_columns import Guide, Moments
 from .._objectives.network_layout import Layout
 from .._objectives.network_minibatches import MinibatchObjective
@@ -23,12 +25,16 @@ from ._stopping import Plateau, Validation
 from ._training import TrainedNetwork
 
 # alpha="auto" is PRIOR over the rows' total weight, up to MAX_PENALTY.
-PRIOR, MAX_PENALTY = 10.0, 3e-4
+PRIOR, MAX_PENALTY = 10.0, 2e-4
+# A regression's evidence is worth less the more noise its targets have, in units of their variance.
+MIN_NOISE, MAX_REGRESSION_PENALTY = 1e-3, 3e-2
+# The logistic function is flat, and needs larger weights to bend as much as the others.
+LOGISTIC_DISCOUNT = 0.1
 # scikit-learn divides alpha by its batch size, which is this unless there are fewer rows.
 STOCK_BATCH = 200
 
 
-class NetworkASVRG(TrainedNetwork):
+class NetworkASVRG(ASVRGMixin, TrainedNetwork):
     # What a later `partial_fit` or warm start continues from, as plain numbers and arrays.
     _seen: dict[str, Any]
 
@@ -85,20 +91,16 @@ class NetworkASVRG(TrainedNetwork):
     ) -> tuple[Parametrisation, ASVRG]:
         shares, output, total, n_rows = rows.shares, rows.output, rows.weight, rows.n_rows
         engine = rows.engine(MinibatchObjective, new_seed(rng))
-        inner_loop = make_inner_loop(engine, self.update)
         guide = find_guide(shares.workers, rng)
         moments = self._column_moments(engine, guide, total, shares.sparse)
 
         automatic = self.alpha == "auto"
-        if automatic:
-            strength = min(MAX_PENALTY, PRIOR / self._seen["weight"])
-        else:
-            strength = self.alpha / (min(STOCK_BATCH, n_rows) * total / n_rows)
+        strength = 0.0 if automatic else self.alpha / (min(STOCK_BATCH, n_rows) * total / n_rows)
         if self.preconditioner is None:
             inputs, dtype = moments.as_given(), shares.dtype.type
         else:
             # Standardised inputs lose nothing in float32, which is twice as fast.
-            inputs = moments.for_network(0 if automatic else strength / output.unit)
+            inputs = moments.for_network(strength / output.unit)
             dtype = np.float32
 
         widths = [*self._hidden_sizes(), len(output.kept)]
@@ -106,11 +108,24 @@ class NetworkASVRG(TrainedNetwork):
         layout = Layout(*sizes, self.activation, output.activation, dtype)
         previous = (self.coefs_, self.intercepts_) if warm else None
         model = Parametrisation(inputs, layout, output, shares.dtype, previous)
-        model.check_memory(shares.n_jobs or 1)
+        model.check_memory(thread_count(shares.n_jobs, np.inf))
         engine.tell("bind", inputs, layout)
-        schedule = make_schedule(self, n_rows, warm=warm, chunk=chunk)
+        inner_loop, n_workers = self._inner_loop(engine)
+        schedule = make_schedule(self, n_rows, n_workers, warm=warm, chunk=chunk)
+        if automatic:
+            strength = self._automatic_penalty(engine)
         penalties = model.penalties(strength, standardised=automatic)
         return model, ASVRG(engine, inner_loop, layout, penalties, schedule, rng)
+
+    def _automatic_penalty(self, engine: Engine) -> float:
+        """A fixed prior on the weights, against all the evidence so far."""
+        strength = PRIOR / self._seen["weight"]
+        if is_regressor(self):
+            noise = max(engine.sum("target_noise"), MIN_NOISE)
+            strength = min(MAX_REGRESSION_PENALTY, noise * strength)
+        else:
+            strength = min(MAX_PENALTY, strength)
+        return strength * (LOGISTIC_DISCOUNT if self.activation == "logistic" else 1)
 
     def _column_moments(self, engine: Engine, guide: Guide, weight: float, sparse: bool) -> Moments:
         """Return the statistics of these rows, and of those that earlier chunks brought."""

@@ -36,7 +36,7 @@ class MLPClassifierASVRG(NetworkClassifier, NetworkASVRG):
     update : {"wild", "atom"}, default="wild"
         Threads read and write the weights with no lock, or under one.
     batch_size : int or "auto", default="auto"
-        The rows in a minibatch. "auto" is 100, and down to 20 on small data.
+        The rows in a minibatch. "auto" is 144, and down to 24 on small data or many threads.
     step_size : float or "auto", default="auto"
         "auto" follows the curvature from epoch to epoch. Adam's rates are far too small here.
     step_decay : float, default=0.0

@@ -13,6 +13,14 @@ Model = tuple[list[np.ndarray], list[np.ndarray]]  # coefs_ and intercepts_
 
 # The tail starts from this many random rows, over and over. Drawing millions takes an epoch's time.
 TAIL_PATTERN = 1021
+# Factors on Glorot's weights between hidden layers, which keep a deep network's signal from fading.
+DEPTH_GAINS = {"identity": 1.0, "logistic": 4.0, "tanh": 1.0, "relu": 2**0.5}
+# The first layer's curvature grows with the last one's weights, so small ones allow longer steps.
+OUTPUT_GAIN = 0.5
+# Below this many inputs, Glorot's weights leave a wide layer all but linear.
+FEW_INPUTS = 16
+# A ramp falls from this height to 0 over a length in this range, in standardised units.
+RAMP_HEIGHT, RAMP_LENGTHS = 2.0, (0.15, 8.0)
 
 
 @dataclass(frozen=True)
@@ -46,12 +54,40 @@ class Parametrisation:
         fan = self.layout.n_head + len(tail) + tail.shape[1]
         pattern = rng.uniform(-1, 1, tail[:TAIL_PATTERN].shape) * np.sqrt(6 / fan)
         np.take(pattern.astype(tail.dtype), np.arange(len(tail)) % TAIL_PATTERN, 0, tail, "clip")
-        # Rows seldom correct a rare column's random weights, and never a constant one's.
-        head_share, tail_share = self.inputs.head_share, self.inputs.tail_share
         if standardised:
-            layers[0][:-1] *= np.sqrt(head_share)[:, None]
-            tail *= np.sqrt(tail_share)[:, None].astype(tail.dtype)
+            self._adapt(layers, tail, rng)
         return parameters
+
+    def _adapt(self, layers: list[np.ndarray], tail: np.ndarray, rng: np.random.Generator) -> None:
+        """Fit Glorot's weights to the data and the activation."""
+        # Rows seldom correct a rare column's random weights, and never a constant one's.
+        layers[0][:-1] *= np.sqrt(self.inputs.head_share)[:, None]
+        tail *= np.sqrt(self.inputs.tail_share)[:, None].astype(tail.dtype)
+        for layer in layers[1:-1]:
+            layer[:-1] *= DEPTH_GAINS[self.layout.activation]
+        layers[-1] *= OUTPUT_GAIN
+        if len(layers) > 1:
+            layers[0] *= self._input_gain()
+            self._add_ramps(layers[0], rng)
+
+    def _input_gain(self) -> float:
+        n_inputs, width = max(self.layout.n_head + self.layout.n_tail, 2), self.layout.widths[0]
+        gain = max(1, min(FEW_INPUTS / n_inputs, (width / n_inputs) ** 0.5))
+        return 2 * gain if self.layout.activation == "logistic" else gain  # It is a slower tanh.
+
+    def _add_ramps(self, first: np.ndarray, rng: np.random.Generator) -> None:
+        """Start some units as ramps over the short end of one skewed column each.
+
+        Most rows are crowded there, where random units hardly tell them apart.
+        """
+        columns, signs, ends = self.inputs.skewed()
+        n_units = first.shape[1] * len(columns) // max(self.layout.n_head, 2 * len(columns), 1)
+        units, chosen = np.arange(n_units), np.resize(rng.permutation(len(columns)), n_units)
+        lengths = rng.permutation(np.geomspace(*RAMP_LENGTHS, n_units))
+        slopes = -signs[chosen] * RAMP_HEIGHT / lengths
+        first[:, units] = 0
+        first[columns[chosen], units] = slopes
+        first[-1, units] = RAMP_HEIGHT - slopes * ends[chosen]
 
     def _restore(self, model: Model, layers: list[np.ndarray], tail: np.ndarray) -> None:
         pairs = list(zip(*model, strict=True))

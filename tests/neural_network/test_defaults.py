@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from sklearn.datasets import load_digits, make_friedman1, make_moons
+from sklearn.datasets import load_diabetes, load_digits, make_friedman1, make_moons
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 
@@ -50,8 +50,12 @@ def test_digits_with_one_setting_changed(parameters):
     assert held_out(classifier(**parameters), *DIGITS) > 0.94
 
 
-def test_moons_need_the_hidden_layer():
-    assert held_out(classifier(), *make_moons(1000, noise=0.1, random_state=0)) > 0.98
+@pytest.mark.parametrize("activation", ["logistic", "tanh", "relu"])
+def test_moons_need_the_hidden_layer(activation):
+    assert (
+        held_out(classifier(activation=activation), *make_moons(1000, noise=0.1, random_state=0))
+        > 0.98
+    )
 
 
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
@@ -78,6 +82,11 @@ def test_a_flag_with_jitter_is_still_a_flag():
     y = flag | (X[:, 1] > 0)
     X[:, 0] = flag + 1e-9 * X[:, 2]
     assert held_out(classifier(), X, y) > 0.97
+
+
+def test_skewed_columns_are_resolved_where_the_rows_are():
+    Z = normal(4000)
+    assert held_out(classifier(), np.exp(2 * Z), Z @ [1, -1, 1, -1] > 0) > 0.94
 
 
 def test_rare_columns_are_learnt():
@@ -117,3 +126,9 @@ def test_rows_without_weight_have_no_say():
 def test_regression_targets_need_no_scaling(unit):
     X, y = make_friedman1(1500, noise=0.5, random_state=0)
     assert held_out(MLPRegressorASVRG(random_state=0), X, unit * (y + 1000)) > 0.95
+
+
+def test_the_penalty_of_a_regression_follows_its_noise():
+    model, x = MLPRegressorASVRG(random_state=0), np.linspace(-4, 4, 400)
+    assert held_out(model, x[:, None], np.sin(x)) > 0.97
+    assert held_out(model, *load_diabetes(return_X_y=True)) > 0.2
