@@ -71,7 +71,8 @@ class Parametrisation:
             self._add_ramps(layers[0], rng)
 
     def _input_gain(self) -> float:
-        n_inputs, width = max(self.layout.n_head + self.layout.n_tail, 2), self.layout.widths[0]
+        n_varying = int(np.count_nonzero(self.inputs.moments.share))
+        n_inputs, width = max(n_varying or FEW_INPUTS, 2), self.layout.widths[0]
         gain = max(1, min(FEW_INPUTS / n_inputs, (width / n_inputs) ** 0.5))
         return 2 * gain if self.layout.activation == "logistic" else gain  # It is a slower tanh.
 

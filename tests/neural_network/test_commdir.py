@@ -135,7 +135,7 @@ def test_rare_columns_are_learnt():
 @both_directions
 @pytest.mark.parametrize("rows", [np.zeros((40, 2)), sp.csr_array((40, 2))], ids=type)
 def test_blank_rows_give_the_classes_shares(directions, rows):
-    model = network(directions=directions).fit(rows, np.arange(40) < 10)
+    model = network(directions=directions, tol=1e-8).fit(rows, np.arange(40) < 10)
     assert_allclose(model.predict_proba(rows)[:, 1], 0.25, atol=1e-3)
 
 
