@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 # The editable install rebuilds changed kernels on import, and looks for its tools on the PATH.
 export PATH := $(BIN):$(PATH)
+# With this as its path, `python -S` finds the tools but not the editable install.
+SITE = $$($(BIN)/python -c "import sysconfig; print(sysconfig.get_path('platlib'))")
 
-.PHONY: demo test doc lint bench-quick
+.PHONY: demo test doc lint bench-quick sanitize
 
 demo: .venv/built
 	$(BIN)/python benchmarks/demo.py $(if $(DATA),"$(DATA)")
@@ -19,6 +21,21 @@ lint: .venv/lint
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint sklearn_asvrg/_kernels/*.pyx sklearn_asvrg/_kernels/*.pxd
 	$(BIN)/mypy
+	PYTHONPATH=$(SITE) $(BIN)/python -S $(BIN)/lint-imports --no-cache
+
+# A second build, with every check on. Python never frees all of its own memory, so leaks are left
+# to the tests.
+SANITIZED := $(CURDIR)/build/sanitize
+sanitize: .venv/test
+	test -f $(SANITIZED)/build.ninja || $(BIN)/meson setup $(SANITIZED) -Dbounds_checks=true \
+	  -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 -Dc_args=-g1 \
+	  -Dpython.platlibdir=$(SANITIZED)/site -Dpython.purelibdir=$(SANITIZED)/site
+	$(BIN)/meson install -C $(SANITIZED) --quiet
+	LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(cc -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=halt_on_error=1 \
+	  PYTHONPATH=$(SANITIZED)/site:$(SITE) \
+	  $(BIN)/python -S -P -m pytest --capture=sys -W error::pytest.PytestUnraisableExceptionWarning \
+	  tests/kernels tests/base tests/objectives tests/solvers tests/hardening/test_invariances.py
 
 # Runs each of asv's benchmarks once, in this environment, to see that it works.
 bench-quick: .venv/bench

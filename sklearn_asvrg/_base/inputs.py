@@ -31,10 +31,7 @@ def check_rows(estimator: Any, X: Any, y: Any = "no_validation", **options: Any)
     """`validate_data`, giving X as a finite array or CSR matrix of float32 or float64."""
     refuse_dask("X", X)
     refuse_dask("y", y)
-    if sp.issparse(X):
-        if X.format in ("lil", "dok"):  # They convert safely, and may hold any index.
-            X = X.tocsr()
-        check_structure(X, estimator.n_jobs)
+    X, y = (check_structure(a, estimator.n_jobs) if sp.issparse(a) else a for a in (X, y))
     checked = validate_data(
         estimator,
         X,

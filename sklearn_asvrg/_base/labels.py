@@ -11,6 +11,9 @@ from .._engines.local import Workers
 
 ClassWeight = Mapping[Any, float] | str | None
 
+# More numeric classes than this, with under two rows for each, are measurements that were rounded.
+MAX_THIN_CLASSES = 100
+
 
 def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes, and each row's position among them."""
@@ -52,7 +55,18 @@ def class_factors(class_weight: ClassWeight, classes: np.ndarray, totals: np.nda
 
 def find_classes(workers: Workers) -> tuple[np.ndarray, np.ndarray]:
     """Return the classes of all shares, and each one's sum of sample weights."""
-    found = [answer for answer in workers.gather(_encode_share) if len(answer[0])]
+    answers = workers.gather(_encode_share)
+    classes, totals = _join_classes([(some, totals) for some, totals, n in answers if n])
+    n_rows = sum(n for _, _, n in answers)
+    if classes.dtype.kind in "iuf" and len(classes) > max(MAX_THIN_CLASSES, n_rows / 2):
+        raise ValueError(
+            f"y has {len(classes)} different numbers in {n_rows} rows, so it looks like a "
+            "regression target. If they are classes, pass them as strings."
+        )
+    return classes, totals
+
+
+def _join_classes(found: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     if len(found) == 1:
         return found[0]
     if len({isinstance(some[0], str) for some, _ in found}) > 1:  # NumPy would cast them.
@@ -73,9 +87,9 @@ def agree_on_classes(workers: Workers, class_weight: ClassWeight) -> tuple[np.nd
     return classes, totals
 
 
-def _encode_share(share: Any) -> tuple[np.ndarray, np.ndarray]:
+def _encode_share(share: Any) -> tuple[np.ndarray, np.ndarray, int]:
     share.classes, share.labels = encode_labels(share.y)
-    return share.classes, np.bincount(share.labels, share.weights, len(share.classes))
+    return share.classes, np.bincount(share.labels, share.weights, len(share.classes)), len(share.y)
 
 
 def _relabel_share(share: Any, classes: np.ndarray, factors: np.ndarray) -> None:

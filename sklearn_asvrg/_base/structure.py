@@ -8,22 +8,40 @@ from .._kernels.checks import all_below
 from .._kernels.threads import thread_count
 
 
-def check_structure(X: Any, n_jobs: int | None) -> None:
-    """Raise ValueError unless every index of the sparse matrix X points inside it."""
+def check_structure(X: Any, n_jobs: int | None) -> Any:
+    """Raise ValueError unless every index of the sparse matrix X points inside it.
+
+    Return X, or its CSR form if it holds Python objects.
+    """
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D sparse matrix, got one of shape {X.shape}.")
-    if X.format == "coo":
+    if X.format == "lil":
+        _require(len(X.rows) == X.shape[0], f"it does not have {X.shape[0]} lists of columns")
+        _require([*map(len, X.rows)] == [*map(len, X.data)], "its lists differ in length")
+    if X.format in ("lil", "dok"):
+        X = X.tocsr()
+    if X.format == "dia":
+        _require(
+            X.data.ndim == 2 and X.offsets.shape == X.data.shape[:1], "offsets and data differ"
+        )
+        _require(len(np.unique(X.offsets)) == len(X.offsets), "an offset repeats")
+    elif X.format == "coo":
         for name, indices, bound in zip(("row", "column"), X.coords, X.shape, strict=True):
             _require(
                 X.data.ndim == 1 and indices.shape == X.data.shape, "its arrays differ in size"
             )
             _check_indices(name, indices, bound, n_jobs)
-    elif X.format in ("csr", "csc", "bsr"):
+    else:
         _check_compressed(X, n_jobs)
+    return X
 
 
 def _check_compressed(X: Any, n_jobs: int | None) -> None:
     _require(X.data.ndim == (3 if X.format == "bsr" else 1), "its data has the wrong dimension")
+    if X.format == "bsr":
+        _require(
+            all(X.blocksize) and not np.mod(X.shape, X.blocksize).any(), "its blocks do not fit"
+        )
     n_rows, n_columns = np.floor_divide(X.shape, X.blocksize) if X.format == "bsr" else X.shape
     n_lines, name, bound = (
         (n_columns, "row", n_rows) if X.format == "csc" else (n_rows, "column", n_columns)

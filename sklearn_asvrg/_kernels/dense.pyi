@@ -1,8 +1,15 @@
 import numpy as np
 
-def product(X: np.ndarray, weights: np.ndarray, out: np.ndarray, n_threads: int) -> None: ...
+def product(
+    X: np.ndarray, weights: np.ndarray, out: np.ndarray, n_stretches: int, n_threads: int
+) -> None: ...
 def transposed_product(
-    X: np.ndarray, factors: np.ndarray, origin: np.ndarray | None, out: np.ndarray, n_threads: int
+    X: np.ndarray,
+    factors: np.ndarray,
+    origin: np.ndarray | None,
+    out: np.ndarray,
+    n_stretches: int,
+    n_threads: int,
 ) -> None: ...
 def gram(
     X: np.ndarray,
@@ -11,5 +18,6 @@ def gram(
     columns: np.ndarray,
     origin: np.ndarray,
     out: np.ndarray,
+    n_stretches: int,
     n_threads: int,
 ) -> None: ...

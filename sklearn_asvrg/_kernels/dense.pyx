@@ -2,10 +2,12 @@
 
 Weights are (n_columns + 1, n_outputs), the last row being the intercept, and whatever belongs to
 rows is (n_outputs, n_rows). BLAS gets a tile of rows at a time, in float64, and must be serial.
+A pass goes one stretch of rows at a time, and answers Ctrl-C between stretches.
 """
 
 import numpy as np
 
+from cpython.exc cimport PyErr_CheckSignals
 from cython cimport floating
 from cython.parallel cimport prange
 from libc.math cimport sqrt
@@ -108,19 +110,24 @@ cdef void multiply(
 
 
 def product(
-    const floating[:, :] X, const double[:, ::1] weights, double[:, ::1] out, int n_threads
+    const floating[:, :] X, const double[:, ::1] weights, double[:, ::1] out, int64_t n_stretches,
+    int n_threads,
 ):
     """out = (X W + intercepts)'"""
-    cdef int64_t task, first, last, n = X.shape[0], height = tile_rows(X)
+    cdef int64_t stretch, task, first, last, n = X.shape[0], height = tile_rows(X)
+    cdef int64_t n_parts = n_stretches * n_threads
     cdef double[:, ::1] scratch = np.empty((n_threads, height * X.shape[1]))
-    for task in prange(n_threads, nogil=True, num_threads=n_threads):
-        first, last = task_start(n, task, n_threads), task_start(n, task + 1, n_threads)
-        while first < last:
-            multiply(
-                load(X, first, min(height, last - first), NULL, &scratch[task, 0]),
-                &weights[0, 0], weights.shape[1], &out[0, first], n,
-            )
-            first = first + height
+    for stretch in range(0, n_parts, n_threads):
+        PyErr_CheckSignals()
+        for task in prange(n_threads, nogil=True, num_threads=n_threads):
+            first = task_start(n, stretch + task, n_parts)
+            last = task_start(n, stretch + task + 1, n_parts)
+            while first < last:
+                multiply(
+                    load(X, first, min(height, last - first), NULL, &scratch[task, 0]),
+                    &weights[0, 0], weights.shape[1], &out[0, first], n,
+                )
+                first = first + height
 
 
 cdef vectorised multiply_transposed(
@@ -145,22 +152,26 @@ cdef vectorised multiply_transposed(
 
 def transposed_product(
     const floating[:, :] X, const double[:, ::1] factors, const double[::1] origin,
-    double[:, ::1] out, int n_threads,
+    double[:, ::1] out, int64_t n_stretches, int n_threads,
 ):
     """out = (factors X)'. With an `origin`, X stands for its squared distances from there."""
-    cdef int64_t task, first, last, j, output, n = X.shape[0], height = tile_rows(X)
+    cdef int64_t stretch, task, first, last, j, output, n = X.shape[0], height = tile_rows(X)
     cdef int n_groups = max(1, min(n_threads, n // out.shape[1]))  # their sums are smaller than X
+    cdef int64_t n_parts = n_stretches * n_groups
     cdef const double* centre = NULL if origin is None else <double*> &origin[0]
     cdef double[:, ::1] scratch = np.empty((n_groups, height * X.shape[1]))
     cdef double[:, :, ::1] sums = np.zeros((n_groups + 1, out.shape[1], out.shape[0]))
-    for task in prange(n_groups, nogil=True, num_threads=n_threads):
-        first, last = task_start(n, task, n_groups), task_start(n, task + 1, n_groups)
-        while first < last:
-            multiply_transposed(
-                load(X, first, min(height, last - first), centre, &scratch[task, 0]),
-                &factors[0, first], n, out.shape[1], &sums[task, 0, 0],
-            )
-            first = first + height
+    for stretch in range(0, n_parts, n_groups):
+        PyErr_CheckSignals()
+        for task in prange(n_groups, nogil=True, num_threads=n_threads):
+            first = task_start(n, stretch + task, n_parts)
+            last = task_start(n, stretch + task + 1, n_parts)
+            while first < last:
+                multiply_transposed(
+                    load(X, first, min(height, last - first), centre, &scratch[task, 0]),
+                    &factors[0, first], n, out.shape[1], &sums[task, 0, 0],
+                )
+                first = first + height
     for j in prange(out.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
         for output in range(out.shape[1]):
             out[j, output] = sums[0, output, j]
@@ -203,19 +214,24 @@ cdef vectorised add_pairs(
 
 def gram(
     const floating[:, :] X, const double[:, ::1] weights, const double[::1] least,
-    const int64_t[::1] columns, const double[::1] origin, double[:, :, :, ::1] out, int n_threads,
+    const int64_t[::1] columns, const double[::1] origin, double[:, :, :, ::1] out,
+    int64_t n_stretches, int n_threads,
 ):
     """Add to the lower triangles of out[group, output] the weighted products of pairs of columns.
 
     The block is `columns`, measured from origin[place], and then the column of ones. Rows lighter
     than least[output] are sampled.
     """
-    cdef int64_t task, group, output, n = X.shape[0], n_groups = out.shape[0]
+    cdef int64_t stretch, task, group, output, n = X.shape[0], n_groups = out.shape[0]
+    cdef int64_t n_parts = n_stretches * n_groups
     cdef double[:, ::1] tiles = np.empty((n_groups * out.shape[1], GRAM_ROWS * out.shape[2]))
-    for task in prange(tiles.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
-        group, output = task % n_groups, task // n_groups
-        add_pairs(
-            X, &weights[output, 0], least[output], &columns[0], &origin[0], out.shape[2],
-            task_start(n, group, n_groups), task_start(n, group + 1, n_groups),
-            &out[group, output, 0, 0], &tiles[task, 0],
-        )
+    for stretch in range(0, n_parts, n_groups):
+        PyErr_CheckSignals()
+        for task in prange(tiles.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
+            group, output = task % n_groups, task // n_groups
+            add_pairs(
+                X, &weights[output, 0], least[output], &columns[0], &origin[0], out.shape[2],
+                task_start(n, stretch + group, n_parts),
+                task_start(n, stretch + group + 1, n_parts), &out[group, output, 0, 0],
+                &tiles[task, 0],
+            )

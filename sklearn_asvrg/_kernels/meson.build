@@ -51,7 +51,7 @@ kernels = [
   'vectors',
 ]
 
-python.install_sources('__init__.py', 'threads.py', subdir: 'sklearn_asvrg/_kernels')
+python.install_sources('__init__.py', 'memory.py', 'threads.py', subdir: 'sklearn_asvrg/_kernels')
 foreach name : kernels
   python.extension_module(
     name,

@@ -12,6 +12,11 @@
 #define omp_get_thread_num() 0
 #endif
 
+/* Microsoft's compiler has OpenMP 2.0, which knows no limit. */
+#if defined(_OPENMP) && _OPENMP < 200805
+#define omp_get_thread_limit() 0x7fffffff
+#endif
+
 /* libgomp's idle threads do not survive a fork, and the child would wait for them for ever. */
 #if defined(_OPENMP) && defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 9
 #define release_idle_threads() ((void)omp_pause_resource_all(omp_pause_soft))

@@ -7,8 +7,10 @@
 #include <string.h>
 
 /* A VECTORISED function is compiled once for each instruction set, with all that it calls inlined.
-   The loader picks among the copies, which needs glibc's indirect functions. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
+   The loader picks among the copies, which needs glibc's indirect functions. A sanitised build
+   has no use for speed, and would take three times as long. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12 && \
+    !defined(__SANITIZE_ADDRESS__)
 #define VECTORISED \
     __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"), flatten))
 static inline const char *instruction_set(void) {

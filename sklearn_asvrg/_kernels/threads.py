@@ -2,13 +2,13 @@
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 
 import joblib
 import scipy.linalg.cython_blas  # noqa: F401  (loads the BLAS that the controller has to find)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from . import openmp
 
@@ -16,6 +16,11 @@ from . import openmp
 MAX_THREADS = 64
 # Waking a thread costs about as much as this many multiplications.
 MIN_WORK_PER_THREAD = 50_000
+PROCESS_WIDE_SETTERS = ["MKL_Set_Num_Threads"] + [
+    f"{prefix}openblas_set_num_threads{suffix}"
+    for prefix in ("", "scipy_")
+    for suffix in ("", "64_", "_64")
+]
 
 
 @cache
@@ -44,37 +49,57 @@ def thread_count(n_jobs: int | None, work: float) -> int:
 
 
 @cache
-def _blas_libraries() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas_libraries() -> list[tuple[LibController, Callable[[int], object]]]:
+    """Return each BLAS that has threads of its own, with the function that sets their number.
+
+    threadpoolctl's own setter may reach the calling thread only (MKL), or do nothing in all threads
+    but one (OpenBLAS). An OpenBLAS on OpenMP is serial inside a kernel anyway, and limiting it
+    would limit the kernels too.
+    """
+    found = []
+    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+        if library.internal_api != "openblas" or library.threading_layer != "openmp":
+            setters = (getattr(library.dynlib, name, None) for name in PROCESS_WIDE_SETTERS)
+            found.append((library, next(filter(None, setters), library.set_num_threads)))
+    return found
 
 
 class _BlasLimit:
     """BLAS's thread count is the process's, so overlapping fits share one limit."""
 
     def __init__(self) -> None:
-        self.lock, self.holders, self.restore = threading.Lock(), 0, ExitStack()
+        self.lock, self.restore = threading.Lock(), ExitStack()
+        self.holders: list[int] = []  # a thread for each fit
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
         """Keep BLAS on one thread, so that kernels may call it from theirs."""
-        with self.lock:
-            if not self.holders:
-                self.restore.enter_context(_blas_libraries().limit(limits=1))
-            self.holders += 1
+        holder = threading.get_ident()
         try:
+            with self.lock:
+                self.holders.append(holder)
+                for library, set_threads in _blas_libraries() if len(self.holders) == 1 else ():
+                    self.restore.callback(set_threads, library.num_threads)
+                    set_threads(1)
             yield
         finally:
             with self.lock:
-                self.holders -= 1
+                with suppress(ValueError):  # Ctrl-C came while it waited for the lock.
+                    self.holders.remove(holder)
                 if not self.holders:
                     self.restore.close()
 
-    def renew_lock(self) -> None:
-        """The thread that held the lock at a fork does not exist in the child."""
+    def forget_other_threads(self) -> None:
+        """They do not exist in a forked child, so they will release neither lock nor limit."""
         self.lock = threading.Lock()
+        self.holders = [holder for holder in self.holders if holder == threading.get_ident()]
+        if not self.holders:
+            self.restore.close()
 
 
 serial_blas = _BlasLimit()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=openmp.release_threads, after_in_child=serial_blas.renew_lock)
+    os.register_at_fork(
+        before=openmp.release_threads, after_in_child=serial_blas.forget_other_threads
+    )

@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 
 from .._kernels.logistic import LogisticLoss
+from .._kernels.memory import require_memory
 from .._kernels.threads import thread_count
 from .._kernels.vectors import take_step
 from .matrices import as_matrix
 
 # What the loss costs for each row and output, in multiplications.
 LOSS_WORK = 20
+# No route keeps fewer float64 values than these for each output and row, or column.
+ARRAYS_OF_ROWS, ARRAYS_OF_COLUMNS = 6, 2
 # A Newton step down the loss's exponential tail divides a row's curvature by e, an inexact one by
 # at least this.
 FADED = 1.5
@@ -29,6 +32,10 @@ class LogisticObjective:
     def __init__(
         self, X: Any, labels: np.ndarray, weights: np.ndarray, n_outputs: int, n_jobs: int | None
     ) -> None:
+        require_memory(
+            8 * n_outputs * (ARRAYS_OF_ROWS * len(labels) + ARRAYS_OF_COLUMNS * X.shape[1]),
+            f"{len(labels):,} rows, {X.shape[1]:,} columns and {max(n_outputs, 2):,} classes",
+        )
         self.n_threads = thread_count(n_jobs, n_outputs * (X.size + LOSS_WORK * len(labels)))
         self.matrix = as_matrix(X, n_outputs, self.n_threads)
         self.loss = LogisticLoss(labels, weights, n_outputs, self.n_threads)
@@ -62,6 +69,7 @@ class LogisticObjective:
     # Within the directions. Each lives in a slot, and `step` has a length for each of `slots`.
 
     def reserve_directions(self, n_slots: int) -> None:
+        require_memory(n_slots * self.loss.margins.nbytes, f"the margins of {n_slots} directions")
         self.directions = np.empty((n_slots, *self.loss.margins.shape))
 
     def add_direction(self, slot: int, direction: np.ndarray) -> None:

@@ -17,13 +17,22 @@ from .._kernels.sparse_rows import SparseRows
 GROUPS_PER_THREAD = 8
 # A pass answers Ctrl-C after each thread has read this many stored values for a chunk of outputs.
 VALUES_PER_STRETCH = 2**24
+# Dense values go this many times faster, and BLAS multiplies each by this many others in that time.
+DENSE_SPEED = 8
+# BLAS counts rows and columns, the column of ones included, in 32 bits.
+MAX_DENSE_SIDE = 2**31 - 2
 
 
 class DenseMatrix:
     def __init__(self, X: np.ndarray, n_outputs: int, n_threads: int) -> None:
+        if max(X.shape) > MAX_DENSE_SIDE:
+            raise ValueError(
+                f"A dense X has at most {MAX_DENSE_SIDE} rows or columns in a process."
+            )
         self.X = np.require(X, requirements=["F" if np.isfortran(X) else "C", "A"])
         self.n_outputs, self.n_threads = n_outputs, n_threads
         self.n_columns, self.n_stored = X.shape[1], X.size
+        self.n_stretches = self._stretches(X.size * -(-n_outputs // DENSE_SPEED))
 
     def column_counts(self) -> np.ndarray:
         """Return how many rows store each column, the ones included."""
@@ -33,14 +42,14 @@ class DenseMatrix:
         """No column of a dense matrix is ever left out."""
 
     def product(self, weights: np.ndarray, out: np.ndarray) -> None:
-        dense.product(self.X, weights, out, self.n_threads)
+        dense.product(self.X, weights, out, self.n_stretches, self.n_threads)
 
     def transposed_product(self, factors: np.ndarray, out: np.ndarray) -> None:
-        dense.transposed_product(self.X, factors, None, out, self.n_threads)
+        dense.transposed_product(self.X, factors, None, out, self.n_stretches, self.n_threads)
 
     def squares(self, factors: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
         """The transposed product of the stored values' squared distances from `origin`."""
-        dense.transposed_product(self.X, factors, origin, out, self.n_threads)
+        dense.transposed_product(self.X, factors, origin, out, self.n_stretches, self.n_threads)
 
     def gram(
         self, factors: np.ndarray, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
@@ -50,8 +59,16 @@ class DenseMatrix:
         Stored values are measured from `origin`. Rows with a factor below `least` are sampled.
         """
         parts = _gram_parts(self, len(factors), len(columns))
-        dense.gram(self.X, factors, least, columns, origin, parts, self.n_threads)
+        n_rows = sum(
+            min(len(row), row.sum() / limit) if limit else len(row)
+            for row, limit in zip(factors, least, strict=True)
+        )
+        n_stretches = self._stretches(n_rows * len(columns) ** 2 / (2 * DENSE_SPEED))
+        dense.gram(self.X, factors, least, columns, origin, parts, n_stretches, self.n_threads)
         return _add_up(parts)
+
+    def _stretches(self, n_values: float) -> int:
+        return 1 + int(n_values / (DENSE_SPEED * VALUES_PER_STRETCH * self.n_threads))
 
 
 class SparseMatrix:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._kernels import span
+from .._kernels.memory import require_memory
 from .._kernels.threads import thread_count
 from .network import SCATTERED_COST, NetworkObjective
 from .network_columns import Standardisation
@@ -57,8 +58,8 @@ class SpanObjective(NetworkObjective):
     # Within the directions. Each lives in a slot, and `step` has a length for each of `slots`.
 
     def reserve_directions(self, n_slots: int) -> None:
-        # One request for all that the rows need fails now. Several would end the process later.
-        np.empty(self.current.nbytes + (n_slots + 1) * self.point_sums.nbytes, np.uint8)
+        size = self.current.nbytes + (n_slots + 1) * self.point_sums.nbytes
+        require_memory(size, f"the units' values in {len(self.rows):,} rows")
         self.sums = np.empty((n_slots, *self.point_sums.shape), self.layout.dtype)
         self.later = np.empty((n_slots, self.upper_layout.size), self.layout.dtype)
 

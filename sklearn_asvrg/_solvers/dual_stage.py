@@ -10,6 +10,7 @@ from collections.abc import Generator
 import numpy as np
 
 from .._kernels.dual import recentre
+from .._kernels.memory import require_memory
 from .._kernels.sparse import WIDTH
 from .._objectives.dual import Dual
 from .._objectives.matrices import aligned_zeros
@@ -57,6 +58,7 @@ class _Ascent:
     """`weights` are those that the next epoch starts from. The last epoch's are in `point`."""
 
     def __init__(self, dual: Dual, point: np.ndarray, warm: bool) -> None:
+        require_memory(4 * point.nbytes, "four copies of the weights")
         n_weights = len(point) - dual.n_outputs
         self.dual, self.padded = dual, aligned_zeros((len(point) + WIDTH,))
         self.weights, self.intercepts = np.split(self.padded[: len(point)], [n_weights])

@@ -4,6 +4,7 @@ from collections import deque
 
 import numpy as np
 
+from .._kernels.memory import require_memory
 from .._kernels.vectors import add_scaled, inner_products, squared_norm, take_step
 
 
@@ -26,6 +27,8 @@ class Subspace:
         self.point, self.n_penalised, self.ridge = point, n_penalised, ridge
         self.n_gradients, self.n_steps, self.n_threads = n_gradients, n_steps, n_threads
         self.n_slots = n_gradients + n_steps
+        # The point, the gradient and a preconditioner are each about as large as a direction.
+        require_memory((self.n_slots + 3) * point.nbytes, f"{self.n_slots} directions")
         self.basis = np.empty((self.n_slots, len(point)))
         self.gram = np.zeros((self.n_slots, self.n_slots))
         self.gradients: deque[int] = deque(maxlen=n_gradients)  # slots, the newest first

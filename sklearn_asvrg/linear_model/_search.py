@@ -1,5 +1,6 @@
 """The choice of C by cross-validation."""
 
+import math
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -14,6 +15,7 @@ from .._base.labels import ClassWeight, agree_on_classes
 from .._base.parameters import BOOLEAN, Rule, integer, one_of
 from .._base.reporting import Reporter
 from .._base.shares import open_shares
+from .._kernels.memory import require_memory
 from ._classifier import C_RULE, model_attributes
 from ._commdir import COMMDIR_RULES, CommDirClassifier
 from ._folds import Folds, keep_sample_weights, split
@@ -210,6 +212,8 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
         shape = folds.count, 1, len(self.Cs_)
         n_outputs = 1 if len(folds.classes) == 2 else len(folds.classes)
         model_shape = n_outputs, self.n_features_in_ + self.fit_intercept
+        size = math.prod(shape + model_shape) * folds.shares.dtype.itemsize
+        require_memory(size, "coefs_paths_, a model for each fold and C")
         self.coefs_paths_ = np.empty(shape + model_shape, folds.shares.dtype)
         self.scores_, self.n_iter_ = np.empty(shape), np.empty(shape, np.int32)
         folds.for_each(partial(self._walk_path, reporter))

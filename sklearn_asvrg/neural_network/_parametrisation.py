@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.memory import require_memory
 from .._objectives.network_columns import Standardisation
 from .._objectives.network_layout import Layout
 from ._outputs import Output
@@ -34,12 +35,11 @@ class Parametrisation:
     previous: Model | None  # the model that the fit continues
 
     def check_memory(self, n_threads: int) -> None:
-        """Raise MemoryError now, or the system would end the process once the pages are in use."""
         layout = self.layout
         solver = 4 * layout.size + 3 * n_threads * layout.n_dense
         model = layout.n_dense + self.inputs.n_features * layout.widths[0]
         size = solver * np.dtype(layout.dtype).itemsize + model * self.dtype.itemsize
-        np.empty(min(size, 2**62), np.uint8)
+        require_memory(size, f"a network of {layout.size:,} weights")
 
     def start(self, rng: np.random.Generator, standardised: bool) -> np.ndarray:
         """Return the previous model's parameters, or Glorot's uniform ones."""

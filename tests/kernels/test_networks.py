@@ -1,0 +1,69 @@
+"""A network's passes and steps against NumPy, over shapes that end inside tiles and blocks."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from network_reference import ACTIVATIONS, OUTPUTS, loss_and_gradient, make_problem, spread
+from numpy.testing import assert_allclose
+from strategies import float_types, generators, sizes, sparse_layouts, store, thread_counts
+
+from sklearn_asvrg._kernels.rows import Rows
+from sklearn_asvrg._objectives.network_minibatches import StepRule
+from sklearn_asvrg._solvers.asvrg_preconditioner import no_bases
+
+
+@st.composite
+def problems(draw):
+    output, sparse, dtype = draw(st.sampled_from(OUTPUTS)), draw(st.booleans()), draw(float_types)
+    widths = *draw(st.lists(sizes(70), max_size=2)), draw(sizes(17))
+    problem = make_problem(
+        draw(st.sampled_from(list(ACTIVATIONS))), output, widths, sparse=sparse, dtype=dtype,
+        n_rows=1 + draw(sizes(200)), n_columns=draw(sizes(300)),
+    )  # fmt: skip
+    layout = draw(sparse_layouts if sparse else st.sampled_from(["C", "F", "strided"]))
+    X = store(problem.X.astype(dtype), layout, draw(generators))
+    problem.objective.features = problem.columns.features(Rows(X))
+    problem.objective.n_threads = draw(thread_counts)
+    problem.parameters /= 4  # Wide layers would overflow an exponential output.
+    problem.tolerance = 3000 * np.finfo(dtype).eps
+    return problem
+
+
+def rule_of(layout, atom, snapshot=None, full=None, strength=0):
+    penalties = np.full(sum(n for n, _ in layout.shapes), strength, layout.dtype)
+    penalties[len(penalties) - layout.n_tail :] = 0  # The tail's hold on average only.
+    return StepRule(penalties, no_bases(layout), np.inf, atom, snapshot, full)
+
+
+@given(problems())
+def test_loss_and_gradient(problem):
+    loss, gradient = loss_and_gradient(problem, problem.parameters)
+    answer = problem.objective.loss_and_gradient(problem.parameters)
+    assert_allclose(answer[:-2], gradient, atol=problem.tolerance * (1 + abs(gradient).max()))
+    assert_allclose(answer[-2:].sum(), loss, problem.tolerance, problem.tolerance)
+
+
+@given(problems(), sizes(100), st.booleans(), st.booleans(), generators)
+def test_steps_add_up_to_their_batches_gradients(problem, size, atom, corrected, rng):
+    objective, layout, snapshot = problem.objective, problem.layout, problem.parameters
+    objective.n_threads = objective.n_threads if atom else 1
+    objective.loss_and_gradient(snapshot)
+    x, batches = 1.5 * snapshot, rng.integers(len(problem.weights), size=(4, size))
+    correction = (snapshot, np.zeros_like(x)) if corrected else (None, None)
+    rule = rule_of(layout, atom, *correction, strength=0.1)
+    objective.step(x, update := np.zeros_like(x), batches, np.full(4, -0.25), rule)
+    at_x, at_snapshot = (loss_and_gradient(problem, p, batches.ravel())[1] for p in (x, snapshot))
+    expected = at_x - corrected * at_snapshot + spread(layout, rule.penalties) * x
+    assert_allclose(update, expected, atol=problem.tolerance * (1 + abs(at_x).max()))
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_atom_loses_no_update(sparse):
+    """Steps that read fixed parameters commute, so threads must give the sum that one gives."""
+    problem = make_problem(widths=(64, 3), sparse=sparse, n_columns=100)
+    objective, x, rule = problem.objective, problem.parameters, rule_of(problem.layout, True)
+    batches, sums = objective.draw_batches(8000, 1), np.zeros((2, len(x)))
+    for objective.n_threads, total in zip([1, 4], sums, strict=True):
+        objective.step(x, total, batches, np.ones(len(batches)), rule)
+    assert_allclose(*sums, atol=1e-8)

@@ -1,0 +1,101 @@
+"""The solver's vector operations, small systems and scans against NumPy."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from strategies import float_types, generators, sizes, thread_counts
+
+from sklearn_asvrg._kernels import checks, preconditioning, vectors
+
+lengths = given(sizes(1200), st.integers(0, 3), thread_counts, generators)
+
+
+def assert_close(actual, expected):
+    assert_allclose(actual, expected, rtol=1e-11, atol=1e-11)
+
+
+@lengths
+def test_add_scaled(n, n_free, n_threads, rng):
+    target, source = rng.normal(size=n + n_free), rng.normal(size=n)
+    for keep in (True, False):
+        expected = np.r_[keep * target[:n] + 0.3 * source, target[n:]]
+        norm = vectors.add_scaled(target, keep, source, 0.3, n_threads)
+        assert_close(target, expected)
+        assert_close([norm, vectors.squared_norm(target, n_threads)], expected @ expected)
+
+
+@lengths
+def test_inner_products(n, n_free, n_threads, rng):
+    basis, (gradient, weights) = rng.normal(size=(4, n + n_free)), rng.normal(size=(2, n + n_free))
+    chosen = basis[slots := rng.permutation(4)[:3]]
+    expected = chosen @ gradient, chosen[:, :n] @ weights[:n], chosen[:, :n] @ chosen[0, :n]
+    assert_close(vectors.inner_products(basis, slots, gradient, weights, n, n_threads), expected)
+
+
+@lengths
+def test_take_step(n, n_free, n_threads, rng):
+    basis, position = rng.normal(size=(4, n + n_free)), rng.normal(size=n + n_free)
+    slots, step, into = rng.permutation(4)[:3], rng.normal(size=3), rng.integers(-1, 4)
+    moved, kept = position + step @ basis[slots], basis.copy()
+    kept[np.arange(4) == into] = step @ basis[slots]
+    norm = vectors.take_step(basis, slots, step, into, position, n, n_threads)
+    assert_close(position, moved)
+    assert_close(basis, kept)
+    assert_close(norm, moved[:n] @ moved[:n])
+
+
+@given(sizes(600), sizes(20), st.booleans(), thread_counts, generators)
+def test_precondition(n, width, with_block, n_threads, rng):
+    gradient, means = rng.normal(size=(2, n + 1, width))
+    variances, columns = 1 + rng.random((n + 1, width)), np.unique(rng.integers(n, size=5))
+    solved = rng.normal(size=(width, len(columns))) if with_block else None
+    centred = gradient[:-1] - means[:-1] * gradient[-1]
+    weights = centred / (variances[:-1] + 0.5)
+    if with_block:
+        weights[columns] = solved.T
+    weights -= (width > 1) * weights.mean(axis=1, keepdims=True)
+    intercepts = gradient[-1] / variances[-1] - (means[:-1] * weights).sum(axis=0)
+    arguments = gradient, means, variances, 0.5, columns, solved, (out := np.empty_like(means))
+    assert_close(preconditioning.precondition(*arguments, n_threads), (centred**2).sum())
+    assert_close(out, np.vstack([weights, intercepts - (width > 1) * intercepts.mean()]))
+
+
+@given(sizes(40), st.integers(1, 4), thread_counts, generators)
+def test_blocks_solve_the_centred_system(size, n_outputs, n_threads, rng):
+    A = np.dstack([rng.normal(1, 1, (n_outputs, 90, size)), np.ones((n_outputs, 90))])
+    means, blocks = A[..., :-1].mean(axis=1), np.tril(A.mT @ A)
+    centred = A[..., :-1] - means[:, np.newaxis]
+    scales = preconditioning.factor_blocks(blocks, means, (centred**2).sum(axis=1), 2, n_threads)
+    gradient = rng.normal(size=(size + 1, n_outputs))
+    solved = preconditioning.solve_blocks(
+        blocks, scales, np.arange(size), gradient, means.T.copy(), n_threads
+    )
+    hessians = centred.mT @ centred + 2 * np.eye(size)
+    assert_close(
+        np.einsum("kab,kb->ka", hessians, solved), (gradient[:-1] - means.T * gradient[-1]).T
+    )
+
+
+@given(st.integers(1, 9), generators)
+def test_a_dependent_unknown_gets_nothing(size, rng):
+    A = rng.normal(size=(30, size)) * 10 ** rng.uniform(-8, 8, size)
+    A, b = np.column_stack([A, A[:, 0] / 3, np.zeros(30)]), rng.normal(size=30)
+    x = preconditioning.solve_independent(np.tril(A.T @ A), A.T @ b)
+    assert not x[size:].any()
+    basis = np.linalg.qr(A[:, :size]).Q
+    assert_close(A @ x, basis @ (basis.T @ b))
+
+
+@given(
+    st.sampled_from([1, 9, 2**15, 2**15 + 1, 100_000]), st.sampled_from([0, 0.5, 1]), float_types,
+    st.sampled_from([np.int32, np.int64]), thread_counts,
+)  # fmt: skip
+def test_the_scans_find_one_bad_entry(n, where, float_type, index_type, n_threads):
+    values, indices = np.full(n, np.finfo(float_type).max), np.full(n, 6, index_type)
+    assert checks.all_finite(values, n_threads)
+    assert checks.all_below(indices, 7, n_threads)
+    at = int(where * (n - 1))
+    for values[at], indices[at] in [(np.nan, -1), (np.inf, 7), (-np.inf, np.iinfo(index_type).min)]:
+        assert not checks.all_finite(values, n_threads)
+        assert not checks.all_below(indices, 7, n_threads)
