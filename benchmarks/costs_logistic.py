@@ -23,7 +23,7 @@ from synthetic import generate
 
 from sklearn_asvrg import LogisticRegressionCommDir
 from sklearn_asvrg._solvers.directions import kept_directions
-from sklearn_asvrg._solvers.logistic import LogisticSolver
+from sklearn_asvrg._solvers.route import quicker_dual
 
 THREADS = 2
 # The first iterations have fewer directions to combine, and touch fresh memory.
@@ -36,8 +36,8 @@ def history(X, y, route, n_jobs=THREADS, max_iter=ITERATIONS):
     model = LogisticRegressionCommDir(
         directions=directions, tol=1e-14, max_iter=max_iter, n_jobs=n_jobs
     )
-    dual = LogisticSolver._dual if route == "dual" else lambda solver, C: None
-    with patch.object(LogisticSolver, "_dual", dual):
+    dual = quicker_dual if route == "dual" else lambda *problem: None
+    with patch("sklearn_asvrg._solvers.logistic.quicker_dual", dual):
         return model.fit(X, y).history_
 
 

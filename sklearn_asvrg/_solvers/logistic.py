@@ -1,41 +1,27 @@
-"""Logistic regression by L-CommDir: the start, the route, and the case of no optimum.
+"""Logistic regression by L-CommDir: from a start, through the dual stage if that pays.
 
 The solvers minimise loss + ||W||^2 / (2 C), which is defined for an infinite C too.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
-from .._engines.local import Engine, LocalEngine
+from .._engines.local import Engine
 from .._kernels.threads import thread_count
-from .._objectives.dual import BinaryDual, Dual, SoftmaxDual, first_stiffness
-from .._objectives.matrices import SparseMatrix
-from .block_costs import MAX_BLOCK
 from .commdir import Directions, commdir
 from .directions import PlainGradient, kept_directions
 from .dual_stage import dual_stage
-from .preconditioner import TALL_ROWS_PER_COLUMN, Preconditioner
+from .preconditioner import Preconditioner
 from .progress import Progress, Stopping
+from .route import quicker_dual
+from .separation import Separation
 from .subspace import Subspace
 
 # Leaving out unused columns adds a gather to every pass, so it has to save this share of them.
 MIN_UNUSED_SHARE = 0.25
-# Stiffer rows than this come from unscaled columns, which only the preconditioner mends.
-MAX_STIFFNESS = 1e6
-# The dual stage is serial. L-CommDir needs more passes, the more so on stiff rows, and is expected
-# to win from this many threads times the fourth root of the stiffness.
-BREAK_EVEN_THREADS = 10
-# Tall data is kinder to L-CommDir. With more values than any cache holds, it also streams the rows
-# that the dual stage must fetch one by one.
-TALL_BREAK_EVEN_THREADS, UNCACHED_VALUES = 1.5, 2**26
-# Without a penalty, a step that gains nothing but moves some margins this far the right way,
-# and none a tenth as far the wrong way, can be repeated for ever.
-RECEDING_STEP = 0.2
-# A fit to separable classes ends at this loss, over the weight of the lightest class.
-SEPARATED_LOSS = 1e-6
 
 
 @dataclass
@@ -58,7 +44,7 @@ class LogisticSolver:
         self.engine.tell("keep_columns", None)
         self.unbounded, stopping, passes = False, Stopping(self.tol), 0
         point, loss, warm = self._start(C, start)
-        if dual := self._dual(C):
+        if self.directions == "auto" and (dual := quicker_dual(self.engine, C, self.fit_intercept)):
             if (yield from dual_stage(dual, point, warm, stopping)):
                 return
             # What was slow for the dual hides behind L-CommDir's quick first gains.
@@ -86,31 +72,6 @@ class LogisticSolver:
         point[-1] = intercepts
         return point.ravel(), self.engine.sum("move_to_intercepts", intercepts), False
 
-    def _dual(self, C: float) -> Dual | None:
-        """Return the dual if it is the quicker route. This counts operations, never seconds."""
-        if not isinstance(self.engine, LocalEngine) or self.directions != "auto":
-            return None
-        objective = self.engine.objective
-        matrix = objective.matrix
-        wide = isinstance(matrix, SparseMatrix) and self.n_features > MAX_BLOCK
-        if not wide or np.isinf(C) or matrix.rows.shape[0] >= 2**31:
-            return None
-        if self._streaming_wins(matrix, C):
-            return None
-        kind = BinaryDual if self.n_outputs == 1 else SoftmaxDual
-        dual = kind(objective, matrix, C, self.fit_intercept)
-        stiffness = dual.first_stiffness
-        outrun = matrix.n_tasks >= BREAK_EVEN_THREADS * max(stiffness, 1) ** 0.25
-        return dual if stiffness <= MAX_STIFFNESS and not outrun else None
-
-    def _streaming_wins(self, matrix: SparseMatrix, C: float) -> bool:
-        """Decide from a sample, as the dual's records for so many rows would take gigabytes."""
-        n_rows = matrix.rows.shape[0]
-        if n_rows < TALL_ROWS_PER_COLUMN * self.n_features or matrix.n_stored <= UNCACHED_VALUES:
-            return False
-        stiffness = first_stiffness(C * self.class_totals.sum() / n_rows, matrix.sampled_norm())
-        return matrix.n_tasks >= TALL_BREAK_EVEN_THREADS * max(stiffness, 1) ** 0.25
-
     @cached_property
     def _columns(self) -> tuple[np.ndarray | None, np.ndarray]:
         """The columns worth keeping, or None for all, and their counts with the rows' last."""
@@ -127,36 +88,20 @@ class LogisticSolver:
         if kept is not None:
             self.engine.tell("keep_columns", kept)
             point = point.reshape(-1, self.n_outputs)[np.append(kept, -1)].ravel()
-        n_threads, n_weights = (
-            thread_count(self.n_jobs, 4 * len(point)),
-            len(point) - self.n_outputs,
-        )
+        n_threads = thread_count(self.n_jobs, 4 * len(point))
         memory = kept_directions(self.directions, self.memory)
-        space = Subspace(point, n_weights, ridge, *memory, n_threads)
-        directions = self._directions(counts, space)
-        for progress in commdir(self.engine, space, loss, directions, stopping):
-            yield (
-                progress
-                if kept is None
-                else replace(progress, point=partial(self._expand, point, kept))
-            )
-            if not ridge and self._separated(progress.objective, space, stopping):
-                return
-
-    def _separated(self, loss: float, space: Subspace, stopping: Stopping) -> bool:
-        """Update `unbounded`, and return whether every row is on its own side and sure of it."""
-        if loss <= SEPARATED_LOSS * self.class_totals.min() and not self.engine.sum(
-            "rows_lighter_than", loss / np.log(2)
+        space = Subspace(point, len(point) - self.n_outputs, ridge, *memory, n_threads)
+        separation = Separation(self.engine, self.class_totals.min())
+        for progress in commdir(
+            self.engine, space, loss, self._directions(counts, space), stopping
         ):
-            self.unbounded = True
-            return True
-        if stopping.falls and stopping.falls[-1] > max(self.tol, SEPARATED_LOSS) * loss:
-            self.unbounded = False
-        elif space.steps and not self.unbounded:
-            far, near = RECEDING_STEP, RECEDING_STEP / 10
-            helped, harmed = self.engine.sum("moved_rows", space.steps[0], far, near)
-            self.unbounded = helped > 0 and harmed == 0
-        return False
+            if kept is not None:
+                progress.point = partial(self._expand, point, kept)
+            separated = not ridge and separation.is_complete(progress.objective, space, stopping)
+            self.unbounded = separation.found
+            yield progress
+            if separated:
+                return
 
     def _directions(self, counts: np.ndarray, space: Subspace) -> Directions:
         n_threads = thread_count(self.n_jobs, counts.sum() * self.n_outputs)

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from sklearn_asvrg import LogisticRegressionCommDir
 from sklearn_asvrg._objectives import matrices
-from sklearn_asvrg._solvers import logistic
+from sklearn_asvrg._solvers import route
 
 
 def scattered(n_rows, n_columns, length, dtype=np.float64):
@@ -48,7 +48,7 @@ def test_tall_data_beyond_the_cache_skips_the_dual_stage(monkeypatch):
     X, y = scattered(12_000, 2000, 10)
     model = LogisticRegressionCommDir(n_jobs=2)
     assert set(model.fit(X, y).history_["stage"]) == {"dual"}
-    monkeypatch.setattr(logistic, "UNCACHED_VALUES", 1000)
+    monkeypatch.setattr(route, "UNCACHED_VALUES", 1000)
     assert set(model.fit(X, y).history_["stage"]) == {"commdir"}
     assert_optimal(model, X, y)
 
