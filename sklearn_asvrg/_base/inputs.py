@@ -66,4 +66,7 @@ def check_weights(
         raise ValueError(f"{name} has shape {checked.shape}, but X has {n_rows} rows.")
     if (checked < 0).any():
         raise ValueError(f"Negative values are not allowed in {name}.")
+    with np.errstate(over="ignore"):
+        if np.isinf(checked.sum()):
+            raise ValueError(f"The sum of {name} overflows float64.")
     return checked

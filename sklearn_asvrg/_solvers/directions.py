@@ -15,7 +15,7 @@ DEFAULT_MEMORY = {"auto": 2, "bfgs": 5, "step": 10, "grad": 10}
 
 def kept_directions(directions: str, memory: int | None) -> tuple[int, int]:
     """Return how many gradients, the current one included, and how many steps span the search."""
-    m = memory or DEFAULT_MEMORY[directions]
+    m = int(memory or DEFAULT_MEMORY[directions])
     # The current gradient and m differences of gradients span what the last m + 1 gradients do.
     return {"auto": (m, m), "bfgs": (m + 1, m), "step": (1, m), "grad": (m, 0)}[directions]
 

@@ -12,6 +12,7 @@ from .._base.labels import ClassWeight
 from .._base.parameters import CLASS_WEIGHT, integer, one_of
 from .._base.reporting import Reporter
 from .._base.shares import new_seed
+from .._kernels.threads import thread_count
 from .._objectives.network_columns import Moments
 from .._objectives.network_layout import Layout
 from .._objectives.network_samples import SampledObjective
@@ -223,7 +224,7 @@ class MLPClassifierCommDir(NetworkClassifier, TrainedNetwork):
             layout = Layout(*shape, np.float64)
         previous = (self.coefs_, self.intercepts_) if warm else None
         model = Parametrisation(inputs, layout, output, shares.dtype, previous)
-        model.check_memory(shares.n_jobs or 1)
+        model.check_memory(thread_count(shares.n_jobs, np.inf))
         penalties = model.penalties(strength, standardised=automatic)
         method = self.directions, self.memory, shares.n_jobs
         return model, NetworkSolver(engine, inputs, layout, penalties, rows.n_rows, *method)

@@ -116,6 +116,7 @@ class Parametrisation:
         joined = np.concatenate(rows) / (1 if standardised else self.output.unit)
         return joined.clip(max=1e30).astype(self.layout.dtype)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def attributes(self, parameters: np.ndarray) -> dict[str, Any]:
         """Return the fitted attributes that prediction needs."""
         head, *layers, tail = self.layout.split(parameters)
@@ -130,6 +131,11 @@ class Parametrisation:
         pairs = [(coef, self.inputs.fold(head, tail, coef))]
         pairs += [(w[:-1].astype(self.dtype), w[-1].astype(self.dtype)) for w in layers]
         pairs[-1] = self.output.to_model(*pairs[-1])
+        # Only the two ends leave the solver's units. A sum needs no copy, and hides no overflow.
+        if not np.isfinite([a.sum(dtype=float) for a in (*pairs[0], *pairs[-1])]).all():
+            raise ValueError(
+                f"The weights overflow {self.dtype}: X is too small, or y too large, for that type."
+            )
         return {
             "coefs_": [coef for coef, _ in pairs],
             "intercepts_": [intercept for _, intercept in pairs],

@@ -8,6 +8,9 @@ from .._base.shares import Share, Shares, new_seed
 from .._engines.local import Engine
 from ._outputs import Output
 
+# A row with less of the heaviest's weight changes no sum, and float32 could not divide by it.
+LIGHTEST = 1e-20
+
 
 class Rows:
     """Gives each share its `targets`, and the classes' factors to its `weights`."""
@@ -62,6 +65,7 @@ def _count(weights: np.ndarray) -> tuple[int, float]:
 
 def _encode(share: Share, output: Output) -> tuple[int, float]:
     share.targets, share.weights = output.encode(share.y, share.weights)
+    share.weights = share.weights * (share.weights >= LIGHTEST * share.weights.max(initial=0))
     return _count(share.weights)
 
 
