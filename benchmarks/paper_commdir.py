@@ -16,6 +16,7 @@ import numpy as np
 from commdir_traces import BASELINES, Run, baseline, commdir
 from datasets import load
 from matplotlib.figure import Figure
+from PIL import Image
 
 from sklearn_asvrg._kernels.threads import serial_blas
 
@@ -99,6 +100,8 @@ def plot(results, Cs, methods, column, path):
         line[0].set_ylabel("(f - f*) / f*")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.savefig(path, dpi=75)
+    # A palette makes the file several times smaller.
+    Image.open(path).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(path)
 
 
 def main():
