@@ -2,11 +2,16 @@
 
 from ._display import ConvergenceDisplay
 from ._versions import show_versions
-from .linear_model import LogisticRegressionCommDir, LogisticRegressionCommDirCV
+from .linear_model import (
+    LogisticRegressionASVRG,
+    LogisticRegressionCommDir,
+    LogisticRegressionCommDirCV,
+)
 from .neural_network import MLPClassifierASVRG, MLPClassifierCommDir, MLPRegressorASVRG
 
 __all__ = [
     "ConvergenceDisplay",
+    "LogisticRegressionASVRG",
     "LogisticRegressionCommDir",
     "LogisticRegressionCommDirCV",
     "MLPClassifierASVRG",

@@ -54,7 +54,13 @@ class ASVRGMixin:
 
 
 def make_schedule(
-    estimator: Any, n_rows: int, n_workers: int, *, warm: bool, chunk: bool = False
+    estimator: Any,
+    n_rows: int,
+    n_workers: int,
+    *,
+    warm: bool,
+    chunk: bool = False,
+    min_steps: int = MIN_STEPS,
 ) -> Schedule:
     """A `chunk` of a stream gets one plain pass: its gradient would correct toward it alone."""
     size = estimator.batch_size
@@ -68,7 +74,7 @@ def make_schedule(
     def steps(passes: int) -> int:
         if estimator.epoch_size != "auto":
             return ceil(estimator.epoch_size / size)
-        return max(ceil(passes * n_rows / size), 1 if chunk else MIN_STEPS)
+        return max(ceil(passes * n_rows / size), 1 if chunk else min_steps)
 
     step_size = None if estimator.step_size == "auto" else float(estimator.step_size)
     precondition = estimator.preconditioner is not None

@@ -22,6 +22,11 @@ MAX_REACH = 30
 RARITY_POWER, RARE = 0.3, 5e-4
 # A column is skewed if it reaches this much further to one side of its median than to the other.
 SKEW = 5
+# A linear model's RARITY_POWER. Less starves the rare columns, and more lets them take weight that
+# only the weak penalty can move back to the common ones.
+LINEAR_RARITY_POWER = 0.125
+# A linear model's scales keep the penalty's curvature below this, so that it limits no step.
+MAX_PENALTY_CURVATURE = 3e-3
 FLOAT32_RANGE = 1e-30, 1e30
 
 
@@ -100,6 +105,19 @@ class Moments:
             # The rarer a word, the more it says and the less noise it adds to a step.
             scales *= np.where(self.share > 0, (self.share + RARE) / HEAD_SHARE, 1) ** RARITY_POWER
         return Standardisation(self, centres, np.hypot(scales, np.sqrt(penalty)))
+
+    def for_linear_model(self, penalty: float, intercept: bool) -> "Standardisation":
+        """Like `for_network`, but any scales give the same model, so only speed decides them."""
+        head, means = slice(self.n_head), self.origins + self.mean
+        squares = self.square.copy()
+        squares[head] -= self.mean[head] ** 2
+        if not intercept:
+            squares[head] += means[head] ** 2
+        shares = np.where(self.origins == 0, self.share, 1).clip(FLOAT32_RANGE[0], 1)
+        squares = squares.clip(0) * shares ** (2 * LINEAR_RARITY_POWER - 1)
+        scales = np.sqrt(squares + penalty / MAX_PENALTY_CURVATURE)
+        centres = means[head] * intercept
+        return Standardisation(self, centres, np.where(scales > 0, scales, 1), float(intercept))
 
 
 def is_head(origins: np.ndarray, shares: np.ndarray, sparse: bool) -> np.ndarray:

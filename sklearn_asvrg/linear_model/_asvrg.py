@@ -1,0 +1,240 @@
+"""Logistic regression by ASVRG: a network with no hidden layer, in float64."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from .._base.asvrg import ASVRG_RULES, ASVRGMixin, history_entry, make_generator, make_schedule
+from .._base.columns import column_means, find_guide
+from .._base.estimator import fitting
+from .._base.inputs import refuse_dask
+from .._base.labels import ClassWeight, agree_on_classes
+from .._base.reporting import Reporter
+from .._base.shares import Share, Shares, new_seed, open_shares
+from .._engines.local import team_of
+from .._objectives.network_columns import Moments, Standardisation
+from .._objectives.network_layout import Layout
+from .._objectives.network_minibatches import MinibatchObjective
+from .._solvers.asvrg import ASVRG
+from .._solvers.asvrg_gap import GapForecast
+from ._classifier import C_RULE, LINEAR_RULES, LinearClassifier, model_attributes
+from ._problem import count_outputs
+
+# A linear model's step is so cheap that a shorter epoch would be mostly its preparation.
+MIN_STEPS = 400
+
+
+class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
+    """L2-regularised logistic regression, trained by asynchronous variance-reduced gradients.
+
+    It minimises scikit-learn's objective, ``C * sum(weight * log_loss) + ||coef_||^2 / 2``, and
+    replaces ``solver="saga"``. `LogisticRegressionCommDir` reaches a small gap sooner.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The inverse of the penalty's strength. ``numpy.inf`` means no penalty.
+    l1_ratio : float, default=0.0
+        Must be 0: there is no L1 penalty.
+    fit_intercept : bool, default=True
+        Whether the model has an intercept. It is not penalised.
+    class_weight : dict or "balanced", default=None
+        A factor on the weight of each class's rows.
+    update : {"wild", "atom"}, default="wild"
+        Threads read and write the weights with no lock, or under one.
+    batch_size : int or "auto", default="auto"
+        The rows in a minibatch.
+    step_size : float or "auto", default="auto"
+        The step on the mean loss. "auto" follows the curvature from epoch to epoch.
+    step_decay : float, default=0.0
+        The step is divided by `1 + step_decay * epoch`.
+    epoch_size : int or "auto", default="auto"
+        The rows drawn in an epoch. "auto" is twice `n_samples`, and at least 400 minibatches.
+    preconditioner : "auto" or None, default="auto"
+        "auto" scales the columns inside, and evens out their leading directions.
+        None with a numeric `step_size` is the published algorithm.
+    variance_reduction : bool, default=True
+        False gives asynchronous SGD.
+    tol : float, default=1e-4
+        The relative gap ``(f - f*) / f`` at which to stop, as forecast from the epochs so far.
+    max_iter : int, default=1000
+        The most epochs.
+    warm_start : bool, default=False
+        Whether to start from the last fit, which must have had the same columns and classes.
+    random_state : int, RandomState or None, default=None
+        Seeds the minibatches. With `n_jobs=1` a fit then repeats exactly.
+    verbose : int, default=0
+        1 prints progress twice a second, and 2 after every epoch.
+    n_jobs : int or None, default=None
+        Threads. None is every core that this process may use, or one for a small fit.
+    engine : {"auto", "mpi"}, default="auto"
+        With "mpi" and `update="atom"`, every rank calls `fit` with its own rows.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The weights, in float32 if X was.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The intercepts, which are 0 unless `fit_intercept`.
+    n_iter_ : ndarray of shape (1,)
+        The epochs taken.
+    history_ : dict of ndarray of shape (n_iter_,)
+        For each epoch: objective, gradient_norm, passes, step_size, gap and seconds.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names that were all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from sklearn_asvrg import LogisticRegressionASVRG
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> round(LogisticRegressionASVRG(random_state=0).fit(X, y).score(X, y), 2)
+    0.96
+    """
+
+    _rules: ClassVar = LINEAR_RULES | ASVRG_RULES | {"C": C_RULE}
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        class_weight: ClassWeight = None,
+        update: str = "wild",
+        batch_size: int | str = "auto",
+        step_size: float | str = "auto",
+        step_decay: float = 0.0,
+        epoch_size: int | str = "auto",
+        preconditioner: str | None = "auto",
+        variance_reduction: bool = True,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        random_state: Any = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        engine: str = "auto",
+    ) -> None:
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.update = update
+        self.batch_size = batch_size
+        self.step_size = step_size
+        self.step_decay = step_decay
+        self.epoch_size = epoch_size
+        self.preconditioner = preconditioner
+        self.variance_reduction = variance_reduction
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.engine = engine
+
+    @fitting
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model. If that fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Needs no scaling. C-ordered and CSR floats are used in place.
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self
+        """
+        refuse_dask("X", X)
+        reporter, team = Reporter(self, X, y, sample_weight, self.max_iter), team_of(self.engine)
+        rng = team.first(make_generator(self.random_state))
+        with open_shares(self, X, y, sample_weight) as shares:
+            classes, totals = agree_on_classes(shares.workers, self.class_weight)
+            start = team.first(self._warm_point(classes, totals > 0))
+            self.classes_ = classes
+            inputs, solver = self._prepare(shares, totals, start is not None, rng)
+            parameters = np.zeros(solver.layout.size)
+            if start is not None:
+                start = start.reshape(self.n_features_in_ + 1, -1)
+                inputs.unfold(start[:-1], start[-1], *solver.layout.split(parameters))
+            self._train(solver, inputs, parameters, totals, shares.dtype, reporter)
+        self.history_ = reporter.finish()
+        return self
+
+    def _prepare(
+        self, shares: Shares, totals: np.ndarray, warm: bool, rng: np.random.Generator
+    ) -> tuple[Standardisation, ASVRG]:
+        engine = shares.workers.engine(_build_objective, totals, new_seed(rng))
+        guide = find_guide(shares.workers, rng)
+        moments = Moments.of(
+            guide, column_means(engine, guide.origins, shares.sparse), shares.sparse
+        )
+        strength = 1 / (self.C * totals.sum())
+        if self.preconditioner is None:
+            inputs = moments.as_given(float(self.fit_intercept))
+        else:
+            inputs = moments.for_linear_model(strength, self.fit_intercept)
+        width = count_outputs(totals > 0)
+        output = "logistic" if width == 1 else "softmax"
+        layout = Layout(len(inputs.head), len(inputs.tail), [width], "identity", output, np.float64)
+        engine.tell("bind", inputs, layout)
+
+        inner_loop, n_workers = self._inner_loop(engine)
+        n_rows = sum(shares.workers.gather(_count_rows))
+        schedule = make_schedule(self, n_rows, n_workers, warm=warm, min_steps=MIN_STEPS)
+        penalties = (strength**0.5 * np.r_[inputs.head_factors, 0, inputs.tail_factors]) ** 2
+        return inputs, ASVRG(engine, inner_loop, layout, penalties, schedule, rng)
+
+    def _train(
+        self,
+        solver: ASVRG,
+        inputs: Standardisation,
+        parameters: np.ndarray,
+        totals: np.ndarray,
+        dtype: np.dtype,
+        reporter: Reporter,
+    ) -> None:
+        def attributes() -> dict[str, Any]:
+            head, tail = solver.layout.split(parameters)
+            point = np.zeros((self.n_features_in_ + 1, head.shape[1]))
+            point[-1] = inputs.fold(head, tail, point[:-1])
+            return model_attributes(point, totals > 0, dtype)
+
+        forecast, unit = GapForecast(), totals.sum() * (self.C if np.isfinite(self.C) else 1)
+        for epoch in solver.epochs(parameters):
+            parameters, gap = epoch.kept.parameters, forecast.after(epoch)
+            norm = solver.gradient_norm(epoch.kept)
+            entry = history_entry(epoch, solver.schedule.n_rows, unit, norm) | {"gap": gap}
+            if reporter.step(entry, attributes) or gap <= self.tol:
+                break
+        else:
+            warnings.warn(
+                f"{type(self).__name__} did not converge in max_iter={self.max_iter} epochs: the "
+                f"relative gap is about {gap:.1e}, above tol={self.tol:g}. Raise max_iter, or use "
+                "LogisticRegressionCommDir.",
+                ConvergenceWarning,
+                stacklevel=5,
+            )
+        self.__dict__.update(attributes(), n_iter_=np.array([len(reporter.entries)], np.int32))
+
+
+def _build_objective(share: Share, totals: np.ndarray, seed: int) -> MinibatchObjective:
+    targets = np.maximum(np.cumsum(totals > 0) - 1, 0)[share.y, None]
+    weights = share.weights / totals.sum()
+    return MinibatchObjective(share.X, targets, weights, share.n_jobs, seed + share.number)
+
+
+def _count_rows(share: Share) -> int:
+    return int(np.count_nonzero(share.weights))
