@@ -1,0 +1,234 @@
+"""The experiments of Fang and Lin (AAAI 2017).
+
+    python benchmarks/paper_asvrg.py threads    # speed-ups on this machine's cores
+    python benchmarks/paper_asvrg.py delays     # iteration speed-ups under a simulated delay
+    python benchmarks/paper_asvrg.py asgd --plot doc/asvrg_asgd.svg
+
+MNIST and CIFAR-10 are at https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/multiclass.html;
+see datasets.py. --quick runs on scikit-learn's digits instead, in seconds.
+"""
+
+import argparse
+import time
+import warnings
+from collections import deque
+
+import joblib
+import numpy as np
+from race_networks import split
+from scipy.special import expit
+from sklearn.datasets import load_digits
+
+from sklearn_asvrg import MLPClassifierASVRG, MLPRegressorASVRG
+
+# The paper does not give the 7-layer network's widths. These are ours, as is the epoch of 2n rows.
+NETWORKS = {
+    "mnist": ("mnist", (100,)),
+    "cifar10": ("cifar10_sample", (100,)),
+    "deep": ("mnist", (100,) * 5),
+}
+PUBLISHED = {"preconditioner": None, "batch_size": 100, "alpha": 0}
+STEPS = [0.4, 0.2, 0.1, 0.05, 0.025, 0.0125, 0.00625]
+# The goal is one thread's objective after GOAL_EPOCHS, and other runs get MAX_EPOCHS to reach it.
+GOAL_EPOCHS, MAX_EPOCHS = 3, 8
+TEACHER = 400, 100, 50, 20, 10
+
+
+class Delayed:
+    """With `workers` set, each update is computed `workers - 1` updates before it is applied."""
+
+    workers = None
+
+    def _inner_loop(self, engine):
+        if self.workers is None:
+            return super()._inner_loop(engine)
+        objective = engine.objective
+
+        def run_epoch(x, rates, size, rule):
+            reads = deque(maxlen=self.workers)
+            for batch, rate in zip(objective.draw_batches(len(rates), size), rates, strict=True):
+                reads.append(x.copy())
+                objective.step(reads[0], x, batch[None], rate[None], rule)
+
+        return run_epoch, self.workers
+
+
+class Classifier(Delayed, MLPClassifierASVRG):
+    """Stops at the objective `goal`."""
+
+    goal = -np.inf
+
+    def _train(self, model, solver):
+        for epoch, entry in super()._train(model, solver):
+            yield epoch, entry
+            if entry["objective"] <= self.goal:
+                return
+
+
+def train(X, y, settings, workers=None, goal=-np.inf, **changes):
+    """Return the history, which is None if the fit diverged."""
+    model = Classifier(**{"n_jobs": 1, "tol": 0, "max_iter": MAX_EPOCHS} | settings | changes)
+    model.workers, model.goal = workers, goal
+    try:
+        return model.fit(X, y).history_
+    except ValueError:
+        return None
+
+
+def cost(history, goal):
+    """Return the passes and seconds to the goal, interpolated in the objective's logarithm."""
+    if history is None or history["objective"].min() > goal:
+        return np.full(2, np.inf)
+    descent = -np.log(np.minimum.accumulate(history["objective"]))
+    return np.array([np.interp(-np.log(goal), descent, history[k]) for k in ("passes", "seconds")])
+
+
+def best_step(X, y, settings):
+    """The paper's choice: the constant step that is best on one thread."""
+    best = np.inf, None
+    for step in STEPS:
+        history = train(X, y, settings, step_size=step, max_iter=GOAL_EPOCHS)
+        objective = np.inf if history is None else history["objective"][-1]
+        if objective > 1.2 * best[0] and history is not None:
+            break
+        best = min(best, (objective, step), key=lambda pair: pair[0])
+    return best[1]
+
+
+def problems(args):
+    """Yield a label, X, y and the settings, for each network and algorithm."""
+    for network in args.networks:
+        name, hidden = NETWORKS[network]
+        X, y = load_digits(return_X_y=True) if args.quick else split(name)[::2]
+        X, settings = (X / X.max()).astype(np.float32), {"hidden_layer_sizes": hidden}
+        if "published" in args.algorithms:
+            published = settings | PUBLISHED | {"random_state": 0}
+            step = args.step or best_step(X, y, published)
+            yield f"{network} | published, step {step}", X, y, published | {"step_size": step}
+        if "default" in args.algorithms:
+            yield f"{network} | default", X, y, settings
+
+
+def speed_ups(X, y, settings, seeds, runs):
+    """Return one thread's (passes, seconds) over each run's: the median over the seeds."""
+    ratios = []
+    for seed in range(seeds):
+        serial = train(X, y, settings, max_iter=GOAL_EPOCHS, random_state=seed)
+        goal = serial["objective"].min()
+        others = [train(X, y, settings, goal=goal, random_state=seed, **run) for run in runs]
+        ratios.append([cost(serial, goal) / cost(history, goal) for history in others])
+    return np.median(ratios, axis=0)
+
+
+def threads(args):
+    counts = range(2, max(2, joblib.cpu_count(only_physical_cores=True)) + 1)
+    runs = [{"n_jobs": n, "update": update} for n in counts for update in ("wild", "atom")]
+    for label, X, y, settings in problems(args):
+        for run, ratios in zip(runs, speed_ups(X, y, settings, args.seeds, runs), strict=True):
+            cells = f"{run['n_jobs'] * ratios[0]:.2f} iterations | {ratios[1]:.2f} time"
+            print(f"| {label} | {run['update']}, {run['n_jobs']} threads | {cells} |", flush=True)
+
+
+def delays(args):
+    print("| simulated threads | |", *(f"{workers} |" for workers in args.workers))
+    for label, X, y, settings in problems(args):
+        runs = [{"workers": workers} for workers in args.workers]
+        ratios = speed_ups(X, y, settings, args.seeds, runs)[:, 0] * args.workers
+        print(f"| {label} |", *(f"{ratio:.1f} |" for ratio in ratios), flush=True)
+
+
+class Regressor(Delayed, MLPRegressorASVRG):
+    """Records `curve_`: seconds, passes and |gradient|^2. ASGD is not charged for measuring it."""
+
+    def _inner_loop(self, engine):
+        (run_epoch, n_workers), self.curve_ = super()._inner_loop(engine), []
+
+        def measured(x, rates, size, rule):
+            start = time.perf_counter()
+            run_epoch(x, rates, size, rule)
+            middle = time.perf_counter()
+            gradient = engine.sum("loss_and_gradient", x)[:-2]
+            seconds = (time.perf_counter() if self.variance_reduction else middle) - start
+            passes = len(rates) * size / len(engine.objective.rows) + self.variance_reduction
+            so_far = self.curve_[-1] if self.curve_ else (0, 0)
+            self.curve_.append((so_far[0] + seconds, so_far[1] + passes, gradient @ gradient))
+
+        return measured, n_workers
+
+
+def teacher_rows(n_rows):
+    rng = np.random.default_rng(0)
+    X = y = rng.standard_normal((n_rows, TEACHER[0]), np.float32)
+    for layer, width in enumerate(TEACHER[1:]):
+        y = (expit(y) if layer else y) @ rng.standard_normal((y.shape[1], width))
+    return X, y + rng.standard_normal(y.shape)
+
+
+def asgd(args):
+    n_rows, n_passes = (1000, 12) if args.quick else (40_000, 120)
+    X, y = teacher_rows(n_rows)
+
+    def fit(method, step, workers, passes):
+        model = Regressor(TEACHER[1:-1], "logistic", **PUBLISHED, tol=0, random_state=0)
+        model.set_params(batch_size=50, step_size=step, variance_reduction=method == "ASVRG")
+        model.set_params(max_iter=passes // (3 if method == "ASVRG" else 1))
+        model.workers, model.n_jobs = workers, 1 if workers else None
+        return model.fit(X, y)
+
+    def loss_with(method, step):
+        try:
+            return fit(method, step, 12, 6).loss_
+        except ValueError:
+            return np.inf
+
+    curves = {}
+    for method in ("ASGD", "ASVRG"):
+        step = args.step or min(STEPS[2:], key=lambda step: loss_with(method, step))
+        for workers in [None, *args.workers]:
+            curve = curves[method, workers] = np.array(fit(method, step, workers, n_passes).curve_)
+            cells = np.interp(np.array([0.1, 0.25, 0.5, 1]) * n_passes, curve[:, 1], curve[:, 2])
+            label = f"{workers} simulated" if workers else f"threads, {curve[-1, 0]:.1f} s"
+            print(
+                f"| {method}, step {step} | {label} |", *(f"{c:.2g} |" for c in cells), flush=True
+            )
+    if args.plot:
+        plot(curves, args.plot)
+
+
+def plot(curves, path):
+    import matplotlib.figure
+
+    figure = matplotlib.figure.Figure((8, 3), layout="constrained")
+    real, simulated = figure.subplots(1, 2, sharey=True)
+    for (method, workers), (seconds, passes, squares) in ((k, c.T) for k, c in curves.items()):
+        style = "--" if method == "ASGD" else "-"
+        if workers:
+            simulated.semilogy(passes, squares, style, label=f"{method}, {workers} workers")
+        else:
+            real.semilogy(seconds, squares, style, label=method)
+    real.set(xlabel="seconds", ylabel="squared gradient norm", title="Real threads")
+    simulated.set(xlabel="passes over the data", title="Simulated delay")
+    real.legend(), simulated.legend(fontsize="small", ncols=2)
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        figure.savefig(path, metadata={"Date": None})
+
+
+def main():
+    experiments = {"threads": threads, "delays": delays, "asgd": asgd}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("experiments", nargs="+", choices=experiments)
+    parser.add_argument("--networks", nargs="+", choices=NETWORKS, default=list(NETWORKS))
+    parser.add_argument("--algorithms", nargs="+", default=["published", "default"])
+    parser.add_argument("--workers", type=int, nargs="+", default=[4, 8, 12, 16, 20])
+    parser.add_argument("--step", type=float, help="the published algorithm's, instead of tuning")
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--plot", help="an SVG file for the curves of asgd")
+    parser.add_argument("--quick", action="store_true")
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for name in args.experiments:
+        experiments[name](args)
+
+
+if __name__ == "__main__":
+    main()
