@@ -120,7 +120,9 @@ def _check_same_parameters(ranks: list[dict[str, str]]) -> None:
 
 
 def _agree(estimator: Any, workers: Workers, noun: str, n_jobs: int, options: Any) -> Shares:
-    blank = type(estimator)(**estimator.get_params(deep=False))  # no callbacks, and no model
+    # Checks need an estimator, but not its model, its callbacks or a scorer, which may not pickle.
+    parameters = estimator.get_params(deep=False).items()
+    blank = type(estimator)(**{name: None if callable(v) else v for name, v in parameters})
     for name in {"n_features_in_", "feature_names_in_"} & vars(estimator).keys():
         setattr(blank, name, getattr(estimator, name))
     forms = workers.gather(_describe_share, blank, options)

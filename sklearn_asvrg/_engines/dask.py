@@ -9,19 +9,12 @@ from typing import Any
 from uuid import uuid4
 
 import dask
-import numpy as np
+import distributed
 from dask.utils import parse_timedelta
 
-from .._kernels.threads import serial_blas
-from .dask_blocks import align, count_rows, join, row_blocks
-from .local import Engine, SharesRebuilt, name_the_place
-
-try:
-    import distributed
-except ImportError as error:
-    raise ImportError(
-        'A fit on Dask needs distributed: pip install "sklearn_asvrg[dask]".'
-    ) from error
+from .dask_blocks import align, count_rows, row_blocks
+from .dask_host import Call, Host, Parcel
+from .local import Engine, SharesRebuilt
 
 # How long a call may take before we ask whether its worker is still there.
 PATIENCE_SECONDS = 0.5
@@ -31,53 +24,6 @@ ALLOWED_FAILURES = "distributed.scheduler.allowed-failures"
 
 class _Lost(Exception):
     """A worker has left the cluster."""
-
-
-@dataclass
-class Request:
-    """Calls for one round trip, as (objective's number or None for the share, what, arguments)."""
-
-    calls: list[tuple[int | None, Any, tuple[Any, ...]]]
-
-
-class Host:
-    """The actor: a share, and the objectives on it."""
-
-    def __init__(self, make_share: Callable[..., Any], number: int, blocks: list[Any]) -> None:
-        worker = distributed.get_worker()
-        rows = [(X, *map(join, columns)) for X, *columns in blocks]
-        # Dask sets OMP_NUM_THREADS=1 for its workers, whatever they were given.
-        self.share = make_share(rows, number, worker.state.nthreads)
-        self.address, self.objectives = worker.address, dict[int, Any]()
-
-    def serve(self, request: Request) -> Any:
-        """Return the last call's answer."""
-        try:
-            with serial_blas(), np.errstate(all="ignore"):
-                return [self._call(*call) for call in request.calls][-1]
-        except Exception as error:
-            raise name_the_place(error, f"the Dask worker {self.address}") from error
-
-    def _call(self, number: int | None, what: Any, args: tuple[Any, ...]) -> Any:
-        args = tuple(map(_aligned, args))
-        if number is None:
-            return Answer(what(self.share, *args))
-        if isinstance(what, str):
-            return Answer(getattr(self.objectives[number], what)(*args))
-        self.objectives[number] = what(self.share, *args)
-        return Answer(None)
-
-
-@dataclass
-class Answer:
-    """Dask pickles this whole. It would turn a bare list into a tuple."""
-
-    value: Any
-
-
-def _aligned(value: Any) -> Any:
-    """Arrays arrive as views of a message, at any offset."""
-    return np.require(value, requirements=["A", "W"]) if isinstance(value, np.ndarray) else value
 
 
 @dataclass
@@ -95,7 +41,7 @@ class DaskWorkers:
         self.client, self.make_share = client, make_share
         self.futures: list[Any] = []  # of the blocks
         self.seats: list[_Seat] = []
-        self.setup: list[Any] = []  # the calls that a rebuilt share has to repeat
+        self.setup: list[Call] = []  # the calls that a rebuilt share has to repeat
         self.n_losses = 0
 
     def place(self, X: Any, columns: Mapping[str, Any]) -> None:
@@ -126,11 +72,14 @@ class DaskWorkers:
     def gather(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         return self._set_up((None, function, args))
 
+    def read(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        return self._insist((None, function, args))
+
     def engine(self, build: Callable[..., Any], *args: Any) -> Engine:
         self._set_up((number := len(self.setup), build, args))
         return DaskEngine(self, number)
 
-    def ask(self, calls: list[Any]) -> list[Any]:
+    def ask(self, calls: list[Call]) -> list[Any]:
         try:
             return self._ask(self.seats, calls)
         except _Lost:
@@ -143,12 +92,15 @@ class DaskWorkers:
         for future in self.futures:
             future.release()  # To cancel it would take a persisted block from its owner too.
 
-    def _set_up(self, call: Any) -> list[Any]:
+    def _insist(self, call: Call) -> list[Any]:
         while True:
             with suppress(SharesRebuilt):
-                answers = self.ask([call])
-                self.setup.append(call)
-                return answers
+                return self.ask([call])
+
+    def _set_up(self, call: Call) -> list[Any]:
+        answers = self._insist(call)
+        self.setup.append(call)
+        return answers
 
     def _compute(self, collections: Mapping[str, Any]) -> dict[str, list[Any]]:
         """Compute all blocks in one graph, as X and y often come from the same files."""
@@ -175,11 +127,12 @@ class DaskWorkers:
     def _dismiss(self, seats: Iterable[_Seat]) -> None:
         self.client.cancel([seat.future for seat in seats if seat.future], force=True)
 
-    def _ask(self, seats: list[_Seat], calls: list[Any]) -> list[Any]:
+    def _ask(self, seats: list[_Seat], calls: list[Call]) -> list[Any]:
         if any(seat.future.status != "finished" for seat in seats):
             raise _Lost
-        replies = [seat.actor.serve(Request(calls)) for seat in seats]
-        return [self._wait(reply).value for reply in replies]
+        parcel = Parcel(calls)
+        replies = [seat.actor.serve(parcel) for seat in seats]
+        return [self._wait(reply).open() for reply in replies]
 
     def _wait(self, future: Any) -> Any:
         """Dask itself waits for ever for a task or an actor that is bound to a dead worker."""
@@ -187,7 +140,8 @@ class DaskWorkers:
             try:
                 return future.result(timeout=PATIENCE_SECONDS)
             except TimeoutError:
-                if not {seat.address for seat in self.seats} <= set(self.client.nthreads()):
+                gone = {seat.address for seat in self.seats} - set(self.client.nthreads())
+                if gone or any(seat.future.cancelled() for seat in self.seats):
                     raise _Lost from None
             except (OSError, distributed.CancelledError, distributed.KilledWorker) as error:
                 raise _Lost from error
@@ -241,12 +195,11 @@ class DaskEngine:
 
     def __init__(self, workers: DaskWorkers, number: int) -> None:
         self.workers, self.number = workers, number
-        self.queue: list[Any] = []
+        self.queue: list[Call] = []
 
     def sum(self, method: str, *args: Any) -> Any:
         calls, self.queue = [*self.queue, (self.number, method, args)], []
-        first, *others = self.workers.ask(calls)
-        total = _aligned(first)
+        total, *others = self.workers.ask(calls)
         for answer in others:
             total += answer
         return total

@@ -28,6 +28,9 @@ class Workers(Protocol):
     def gather(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         """Return each share's small answer. The function may change the share."""
 
+    def read(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """The same for a function that changes nothing, and so need not be kept to be repeated."""
+
     def engine(self, build: Callable[..., Any], *args: Any) -> Engine:
         """Return the engine over the objectives that `build` makes."""
 
@@ -49,6 +52,8 @@ class LocalWorker:
 
     def gather(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         return [function(self.share, *args)]
+
+    read = gather
 
     def engine(self, build: Callable[..., Any], *args: Any) -> Engine:
         return LocalEngine(build(self.share, *args))

@@ -140,5 +140,7 @@ class MPIWorkers:
     def gather(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         return self.ranks.gather(function(self.share, *args), function.__name__)
 
+    read = gather
+
     def engine(self, build: Callable[..., Any], *args: Any) -> Engine:
         return MPIEngine(self.ranks, build(self.share, *args))

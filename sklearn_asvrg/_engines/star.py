@@ -16,8 +16,8 @@ from .._objectives.network_layout import Layout
 from .._objectives.network_minibatches import StepRule
 from .mpi import MPIEngine, pause, wait
 
-# Paces count as this many steps further on than they are, so that the first few damp nobody.
-HEAD_START = 10
+# A worker may be this many visits ahead of the slowest, if all have equal shares.
+LEAD_VISITS = 4
 # With the snapshot's correction any mix of workers has the right fixed point. But a worker's rows
 # hold the curvature that stops its part of the full gradient, so it may lag only by this factor.
 CORRECTED_SLACK = 2.0
@@ -36,27 +36,48 @@ class Part(NamedTuple):
 class Visit(NamedTuple):
     update: Part | None
     rows: np.ndarray  # of the tail, that the next batches need
-    n_batches: int
 
 
 Reply = tuple[np.ndarray, Part] | None  # the rates and the parameters, until the epoch ends
 
 
-class Server:
-    """Holds x for one epoch. `shares` is each worker's share of the rows' weight.
+class Pacing:
+    """Gives each worker's steps the same part in all steps as its rows have in the objective.
 
-    A worker that visits more often than its share would pull x toward its own rows. So its steps
-    are shortened, and count for as much less toward the epoch's length.
+    A fast worker would otherwise pull x toward its own rows. It never waits: once it is ahead, its
+    steps are shortened, and count for as much less toward the epoch's length.
     """
 
-    def __init__(
-        self, x: np.ndarray, layout: Layout, rates: np.ndarray, shares: np.ndarray, slack: float
-    ) -> None:
+    def __init__(self, shares: np.ndarray, widths: np.ndarray) -> None:
+        """For each worker: its share of the rows' weight, and its steps in one visit."""
+        self.shares, self.widths, self.slack = shares, widths, 1.0
+        self.lead = LEAD_VISITS * widths[shares > 0].sum()
+        self.paces = np.where(shares > 0, 0, np.inf)  # the steps taken, over the share
+
+    def begin_epoch(self, corrected: bool) -> None:
+        """Among plain epochs a lead carries over, so that it biases none but the first."""
+        self.slack = CORRECTED_SLACK if corrected else 1.0
+        self.paces -= self.paces.min()
+        if corrected:
+            self.paces[self.shares > 0] = 0
+
+    def scale(self, worker: int) -> float:
+        """Return the factor on the worker's next steps. They take at most half of its room."""
+        room = self.slack * self.paces.min() + self.lead - self.paces[worker]
+        stride = self.widths[worker] / self.shares[worker]
+        scale = min(1.0, room / stride / 2)
+        self.paces[worker] += scale * stride
+        return scale
+
+
+class Server:
+    """Holds x for one epoch."""
+
+    def __init__(self, x: np.ndarray, layout: Layout, rates: np.ndarray, pacing: Pacing) -> None:
         self.dense, self.tail = x[: layout.n_dense], layout.split(x)[-1]
-        self.rates, self.shares, self.slack = rates, shares, slack
-        self.paces = np.where(shares > 0, HEAD_START, np.inf)
+        self.rates, self.pacing = rates, pacing
         self.progress, self.n_updates = 0.0, 0
-        self.read_at, self.delays = np.zeros(len(shares), int), list[int]()
+        self.read_at, self.delays = np.zeros(len(pacing.shares), int), list[int]()
         self.lock = threading.Lock()
 
     def visit(self, worker: int, visit: Visit) -> Reply:
@@ -70,18 +91,17 @@ class Server:
                 return None
             self.read_at[worker] = self.n_updates
             read = Part(self.dense.copy(), visit.rows, self.tail[visit.rows])
-            return self._take_rates(worker, visit.n_batches), read
+            return self._take_rates(worker), read
 
     def end_epoch(self) -> None:
         with self.lock:
             self.progress = np.inf
 
-    def _take_rates(self, worker: int, n_batches: int) -> np.ndarray:
-        scale = min(1.0, self.slack * self.paces.min() / self.paces[worker])
+    def _take_rates(self, worker: int) -> np.ndarray:
+        scale, n_steps = self.pacing.scale(worker), self.pacing.widths[worker]
         rate = scale * self.rates[int(self.progress)]
-        self.paces[worker] += n_batches / self.shares[worker]
-        self.progress += scale * n_batches
-        return np.full(n_batches, rate)
+        self.progress += scale * n_steps
+        return np.full(n_steps, rate)
 
 
 class Star:
@@ -93,14 +113,15 @@ class Star:
             engine.ranks.comm,
             engine.own.objective,
         )
-        self.shares = np.array(self.ranks.gather(self.objective.share))
+        workers = self.ranks.gather((self.objective.share, self.objective.n_threads))
+        self.pacing = Pacing(*map(np.array, zip(*workers, strict=True)))
         self.delays: dict[str, float] = {}
 
     def __call__(self, x: np.ndarray, rates: np.ndarray, size: int, rule: StepRule) -> None:
         self.ranks.sum(0.0, "star")  # From here a rank that fails has to tell the server.
         if self.ranks.rank == 0:
-            slack = 1.0 if rule.snapshot is None else CORRECTED_SLACK
-            server = Server(x, self.objective.layout, rates, self.shares, slack)
+            self.pacing.begin_epoch(corrected=rule.snapshot is not None)
+            server = Server(x, self.objective.layout, rates, self.pacing)
             with ThreadPoolExecutor(1) as thread:  # MPI stays with the main thread.
                 own = thread.submit(self._train_at_server, server, len(rates), size, rule)
                 self._serve(server)
@@ -127,7 +148,7 @@ class Star:
         dense, tail = slice(layout.n_dense), layout.split(change)[-1]
         for batches in self._batches(n_steps, size):
             rows = objective.touched(batches) if layout.n_tail else np.empty(0, int)
-            if (reply := visit(Visit(update, rows, len(batches)))) is None:
+            if (reply := visit(Visit(update, rows))) is None:
                 return
             rates, read = reply
             x[dense], layout.split(x)[-1][rows] = read.dense, read.tail
@@ -158,7 +179,7 @@ class Star:
 
     def _serve(self, server: Server) -> None:
         """Answer the other ranks until each has heard that the epoch is over, or has failed."""
-        working, replies = set(np.flatnonzero(self.shares).tolist()) - {0}, dict[int, Any]()
+        working, replies = set(np.flatnonzero(self.pacing.shares).tolist()) - {0}, dict[int, Any]()
         while working:
             for worker in list(working):
                 if (message := self.comm.improbe(worker)) is None:

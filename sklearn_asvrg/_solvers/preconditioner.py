@@ -104,8 +104,10 @@ class Preconditioner:
         return (squared_norm / self.ridge + gradient[-1] ** 2 @ self.intercept_ease) / 2
 
     def _refresh(self, iteration: int) -> None:
-        # The Hessian settles as the steps shrink, so each refresh lasts twice as long as the last.
-        self.next_refresh, self.passes = max(2, 2 * iteration), self.passes + 3
+        # The Hessian settles as the steps shrink, so each refresh lasts longer than the last. A
+        # damped one is rough anyway, and its refresh costs workers as much as three gradients.
+        growth = 2 if self.damping == 1 else 3
+        self.next_refresh, self.passes = max(2, growth * iteration), self.passes + 3
         self._measure_columns()
         self._choose_blocks(iteration)
         self.coupled = self._coupled_block(iteration) if self.costs.max_coupled else None

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import check_cv
+from sklearn.utils import check_random_state
 
 from .._base.labels import check_class_totals
 from .._base.shares import Shares
@@ -79,8 +80,12 @@ class Folds:
 
     def held_out(self, fold: int, point: np.ndarray) -> HeldOut:
         """Return what a point of the fold's problem makes of its held-out rows."""
-        parts = self.shares.workers.gather(_held_out, fold, point)
+        parts = self.shares.workers.read(_held_out, fold, point)
         return HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def tally(self, fold: int, point: np.ndarray, function: Callable[[HeldOut], Any]) -> np.ndarray:
+        """Return the sum of a function of each worker's held-out rows, which do not move."""
+        return np.sum(self.shares.workers.read(_tally, fold, point, function), axis=0)
 
     def held_out_X(self, fold: int) -> Any:
         """Return a copy of the held-out rows. Only if `local`."""
@@ -94,6 +99,9 @@ def keep_sample_weights(share: Any) -> None:
 
 def split(shares: Shares, classes: np.ndarray, cv: Any, groups: Any) -> Folds:
     local = isinstance(shares.workers, LocalWorker)
+    if not local and getattr(cv, "random_state", 0) is None:  # A rebuilt share must split alike.
+        cv = copy(cv)
+        cv.random_state = check_random_state(None).randint(2**31 - 1)
     counts = set(shares.workers.gather(_split_share, cv, groups, local)) - {None}
     if len(counts) != 1 or not min(counts):
         raise ValueError(f"cv must give every worker the same number of folds, got {counts}.")
@@ -136,3 +144,7 @@ def _held_out(share: Any, fold: int, point: np.ndarray) -> HeldOut:
     rows = share.folds[fold][1] if share.folds else np.empty(0, int)
     margins = share.objective.margins_at(point)
     return HeldOut(margins.T[rows], share.y[rows], share.sample_weights[rows])
+
+
+def _tally(share: Any, fold: int, point: np.ndarray, function: Callable[[HeldOut], Any]) -> Any:
+    return function(_held_out(share, fold, point))

@@ -1,0 +1,60 @@
+"""The actor that holds a share on a Dask worker, and the messages to and from it."""
+
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+import distributed
+import numpy as np
+
+from .._kernels.threads import serial_blas
+from .dask_blocks import join
+from .local import name_the_place
+
+# The objective's number or None for the share, a method's name or a function, and its arguments.
+Call = tuple[int | None, Any, tuple[Any, ...]]
+
+
+class Parcel:
+    """A value, pickled with no copy of its arrays.
+
+    If Dask itself fails to pickle or unpickle an actor's message, the call never returns.
+    """
+
+    def __init__(self, value: Any) -> None:
+        buffers: list[pickle.PickleBuffer] = []
+        self.text = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+        self.buffers = [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
+
+    def open(self) -> Any:
+        # Buffers arrive as views of one message, at any offset.
+        usable = (
+            b if b.flags.writeable and not b.ctypes.data % 8 else b.copy() for b in self.buffers
+        )
+        return pickle.loads(self.text, buffers=usable)
+
+
+class Host:
+    def __init__(self, make_share: Callable[..., Any], number: int, blocks: list[Any]) -> None:
+        worker = distributed.get_worker()
+        rows = [(X, *map(join, columns)) for X, *columns in blocks]
+        # Dask sets OMP_NUM_THREADS=1 for its workers, whatever they were given.
+        self.share = make_share(rows, number, worker.state.nthreads)
+        self.address, self.objectives = worker.address, dict[int, Any]()
+
+    def serve(self, calls: Parcel) -> Parcel:
+        """Return the last call's answer."""
+        try:
+            with serial_blas(), np.errstate(all="ignore"):
+                return Parcel([self._call(*call) for call in calls.open()][-1])
+        except Exception as error:
+            raise name_the_place(error, f"the Dask worker {self.address}") from error
+
+    def _call(self, number: int | None, what: Any, args: tuple[Any, ...]) -> Any:
+        if number is None:
+            return what(self.share, *args)
+        if isinstance(what, str):
+            return getattr(self.objectives[number], what)(*args)
+        self.objectives[number] = what(self.share, *args)
+        return None
