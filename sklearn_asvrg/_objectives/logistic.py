@@ -107,6 +107,14 @@ class LogisticObjective:
         self.matrix.squares(self.second_derivatives, origin, sums := self._new_sums())
         return sums
 
+    def column_sums_and_squares(self) -> np.ndarray:
+        """Both in one answer, which saves workers a round. The origin is 0."""
+        self.second_derivatives = self.loss.second_derivatives()
+        sums, squares = both = np.empty((2, self.matrix.n_columns + 1, self.n_outputs))
+        self.matrix.transposed_product(self.second_derivatives, sums)
+        self.matrix.squares(self.second_derivatives, np.zeros(len(sums) - 1), squares)
+        return both
+
     def column_products(
         self, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
     ) -> np.ndarray:

@@ -105,8 +105,8 @@ class Preconditioner:
 
     def _refresh(self, iteration: int) -> None:
         # The Hessian settles as the steps shrink, so each refresh lasts longer than the last. A
-        # damped one is rough anyway, and its refresh costs workers as much as three gradients.
-        growth = 2 if self.damping == 1 else 3
+        # partial one is rough anyway, and its refresh costs workers as much as three gradients.
+        growth = 2 if self.costs.narrow else 3
         self.next_refresh, self.passes = max(2, growth * iteration), self.passes + 3
         self._measure_columns()
         self._choose_blocks(iteration)
@@ -138,14 +138,18 @@ class Preconditioner:
 
     def _measure_columns(self) -> None:
         """Set the means and the diagonal, with each row weighed by its curvature."""
-        self.means = self.engine.sum("column_sums")
+        if len(self.full):  # Their squares are measured from their means, and have to wait.
+            self.means = self.engine.sum("column_sums")
+        else:
+            self.means, self.variances = self.engine.sum("column_sums_and_squares")
         self.totals = totals = np.maximum(self.means[-1], 1e-200)
         self.intercept_ease = self.fit_intercept / totals
         self.means *= self.intercept_ease
         # The smallest of the classes' means is the least likely to be an outlier's doing.
         self.origin = origin = np.zeros(len(self.means) - 1)
         origin[self.full] = self.means[self.full, np.abs(self.means[self.full]).argmin(axis=1)]
-        self.variances = self.engine.sum("column_squares", origin)
+        if len(self.full):
+            self.variances = self.engine.sum("column_squares", origin)
         preconditioning.centre_squares(self.variances, self.means, origin, totals, self.n_threads)
         self.variances[-1] = totals * self.fit_intercept
 

@@ -26,7 +26,11 @@ def assert_same_search(found, expected):
     np.testing.assert_allclose(found.coef_, expected.coef_, atol=2e-3)
 
 
-@pytest.mark.parametrize("scoring", [None, "accuracy"])
+# A lambda, as the ranks cannot import this module.
+confidence = lambda model, X, y, **_: model.predict_proba(X).max(axis=1).mean()  # noqa: E731
+
+
+@pytest.mark.parametrize("scoring", [None, confidence])
 @pytest.mark.parametrize("name", ["sparse, an empty share", "one class each"])
 def test_on_mpi(ranks, name, scoring):
     case, search = CASES[name], clone(SEARCH).set_params(scoring=scoring)

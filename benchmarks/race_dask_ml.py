@@ -1,0 +1,72 @@
+"""Time to a gap of 1e-6 on dense rows on two Dask workers, beside dask-ml's solvers.
+
+    python benchmarks/race_dask_ml.py
+
+Ours runs with its defaults. Each of dask-ml's solvers gets the fewest iterations that reach the
+gap, in steps of about a quarter, and is dropped once it is behind another.
+"""
+
+import argparse
+import time
+import warnings
+from functools import partial
+
+import numpy as np
+from dask_ml.linear_model import LogisticRegression
+from logistic_peers import objective
+from scaling import spread, two_workers
+
+from sklearn_asvrg import LogisticRegressionCommDir
+
+GAP = 1e-6
+ITERATIONS = np.unique(np.geomspace(3, 200, 20).round().astype(int)).tolist()
+
+
+def make_block(n_rows, n_columns, number):
+    """Columns of unit variance, each correlated with its neighbours, and noisy labels."""
+    truth = np.random.default_rng(0).normal(size=n_columns) * 2 / n_columns**0.5
+    rng = np.random.default_rng([1, number])
+    X = rng.normal(size=(n_rows, n_columns))
+    X = (X + 0.5 * np.roll(X, 1, axis=1)) / 1.25**0.5
+    return X, (X @ truth - 0.5 + rng.logistic(size=n_rows) > 0).astype(int)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rows", type=int, default=10**6)
+    parser.add_argument("--columns", type=int, default=50)
+    parser.add_argument("--blocks", type=int, default=8)
+    parser.add_argument("--solvers", nargs="+", default=["newton", "lbfgs", "admm"])
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    make = partial(make_block, args.rows // args.blocks, args.columns)
+    with two_workers(direct_to_workers=True) as client:
+        X, y = spread(client, make, args.blocks, np.empty((0, args.columns)))
+        rows = X.compute(), y.compute()
+
+        def attempt(model):
+            start = time.perf_counter()
+            model.fit(X, y)
+            seconds = time.perf_counter() - start
+            return seconds, objective(*rows, 1, np.atleast_2d(model.coef_), model.intercept_)
+
+        goal = (1 + GAP) * attempt(LogisticRegressionCommDir(tol=1e-10))[1]
+        ours, value = min(attempt(LogisticRegressionCommDir()) for _ in range(3))
+        print(f"ours: {ours:.2f} s, {'at' if value <= goal else 'SHORT OF'} the gap", flush=True)
+        attempt(LogisticRegression(solver="lbfgs", max_iter=1))  # The workers import it.
+        best = np.inf
+        for solver in args.solvers:
+            for max_iter in ITERATIONS:
+                model = LogisticRegression(solver=solver, max_iter=max_iter, tol=1e-12)
+                seconds, value = attempt(model)
+                if value <= goal or seconds > best:
+                    break
+            if value <= goal:
+                best = min(best, seconds := min(seconds, attempt(model)[0]))
+            verdict = "at the gap" if value <= goal else "not yet at the gap"
+            print(f"{solver}: {seconds:.2f} s, {max_iter} iterations, {verdict}", flush=True)
+        print(f"ours is {best / ours:.1f} times as fast")
+
+
+if __name__ == "__main__":
+    main()
