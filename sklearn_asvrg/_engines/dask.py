@@ -48,7 +48,7 @@ class DaskWorkers:
         """Give each worker a share: the blocks of X that it holds, with their part of `columns`."""
         lazy = {name: value for name, value in columns.items() if dask.is_dask_collection(value)}
         futures = self._compute({"X": X, **lazy})
-        sizes = {name: self._count(blocks) for name, blocks in futures.items()}
+        sizes = self.client.gather({name: self._count(some) for name, some in futures.items()})
         if not sum(wanted := sizes["X"]):
             raise ValueError("X has no rows.")
         pieces = [
@@ -110,9 +110,9 @@ class DaskWorkers:
         futures = iter(computed)
         return {name: [next(futures) for _ in some] for name, some in blocks.items()}
 
-    def _count(self, blocks: list[Any]) -> list[int]:
+    def _count(self, blocks: list[Any]) -> list[Any]:
         self.futures += (counts := self.client.map(count_rows, blocks, pure=False))
-        return self.client.gather(counts)
+        return counts
 
     def _seat(self, seats: list[_Seat]) -> None:
         for seat in seats:
