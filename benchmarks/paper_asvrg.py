@@ -2,7 +2,7 @@
 
     python benchmarks/paper_asvrg.py threads    # speed-ups on this machine's cores
     python benchmarks/paper_asvrg.py delays     # iteration speed-ups under a simulated delay
-    python benchmarks/paper_asvrg.py asgd --plot doc/asvrg_asgd.svg
+    python benchmarks/paper_asvrg.py asgd --plot curves.svg
 
 MNIST and CIFAR-10 are at https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/multiclass.html;
 see datasets.py. --quick runs on scikit-learn's digits instead, in seconds.
