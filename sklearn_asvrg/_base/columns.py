@@ -3,9 +3,21 @@
 import numpy as np
 
 from .._engines.local import Engine, Workers
+from .._kernels.memory import require_memory
 from .._objectives.network_columns import Guide, is_head
 from .._objectives.network_minibatches import draw
 from .shares import Share, new_seed
+
+# What a fit keeps of each column to standardise it.
+STATISTICS_BYTES = 56
+
+
+def require_first_layer(n_columns: int, width: int, itemsize: int) -> None:
+    """Raise MemoryError before the statistics of too many columns take their time."""
+    require_memory(
+        n_columns * (STATISTICS_BYTES + int(width) * itemsize),
+        f"{n_columns:,} columns with {width:,} weights each",
+    )
 
 
 def find_guide(workers: Workers, rng: np.random.Generator) -> Guide:

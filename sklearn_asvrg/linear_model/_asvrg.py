@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from .._base.asvrg import ASVRG_RULES, ASVRGMixin, history_entry, make_generator, make_schedule
-from .._base.columns import column_means, find_guide
+from .._base.columns import column_means, find_guide, require_first_layer
 from .._base.estimator import fitting
 from .._base.inputs import refuse_dask
 from .._base.labels import ClassWeight, agree_on_classes
 from .._base.reporting import Reporter
 from .._base.shares import Share, Shares, new_seed, open_shares
 from .._engines.local import team_of
+from .._kernels.memory import require_memory
 from .._objectives.network_columns import Moments, Standardisation
 from .._objectives.network_layout import Layout
 from .._objectives.network_minibatches import MinibatchObjective
@@ -176,6 +177,8 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
     def _prepare(
         self, shares: Shares, totals: np.ndarray, warm: bool, rng: np.random.Generator
     ) -> tuple[Standardisation, ASVRG]:
+        width = count_outputs(totals > 0)
+        require_first_layer(self.n_features_in_, width, 8)
         engine = shares.workers.engine(_build_objective, totals, new_seed(rng))
         guide = find_guide(shares.workers, rng)
         moments = Moments.of(
@@ -186,9 +189,9 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
             inputs = moments.as_given(float(self.fit_intercept))
         else:
             inputs = moments.for_linear_model(strength, self.fit_intercept)
-        width = count_outputs(totals > 0)
         output = "logistic" if width == 1 else "softmax"
         layout = Layout(len(inputs.head), len(inputs.tail), [width], "identity", output, np.float64)
+        require_memory(4 * 8 * layout.size, f"four copies of {layout.size:,} weights")
         engine.tell("bind", inputs, layout)
 
         inner_loop, n_workers = self._inner_loop(engine)

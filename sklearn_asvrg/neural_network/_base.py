@@ -13,19 +13,17 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from .._base.columns import require_first_layer
 from .._base.estimator import Estimator
 from .._base.inputs import check_rows
 from .._base.labels import find_classes
 from .._base.lazy import Classifier, Regressor, blockwise
 from .._base.parameters import BOOLEAN, COMMON_RULES, NOT_NEGATIVE, Rule, integer, number, one_of
 from .._base.shares import Share, Shares, open_shares
-from .._kernels.memory import require_memory
 from ._outputs import Classes, Labels, Output
 
 # Prediction takes so many rows at a time that a layer has about this many values.
 BLOCK_VALUES = 2**21
-# What a fit keeps of each column to standardise it.
-STATISTICS_BYTES = 56
 
 ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "identity": lambda z: z,
@@ -72,11 +70,8 @@ class Network(Estimator):
     ) -> Iterator[Shares]:
         options = {"reset": reset, "weights_name": weights_name, "multi_output": True}
         with open_shares(self, X, y, weights, **options) as shares:
-            n_columns, width = self.n_features_in_, [*self._hidden_sizes(), 1][0]
-            require_memory(
-                n_columns * (STATISTICS_BYTES + width * shares.dtype.itemsize),
-                f"a first layer of {n_columns:,} columns by {width:,} units",
-            )
+            width = [*self._hidden_sizes(), 1][0]
+            require_first_layer(self.n_features_in_, width, shares.dtype.itemsize)
             shares.workers.gather(_check_y, isinstance(self, Regressor))
             yield replace(shares, y_shape=()) if shares.y_shape == (1,) else shares
 
