@@ -1,0 +1,47 @@
+"""Every release's pickles open, predict as they did, and can be trained further."""
+
+import io
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from every_estimator import ESTIMATORS, answers, every_estimator, fit, make
+from logistic_reference import clicks, table
+from sklearn.base import clone
+
+KEPT = sorted(Path(__file__).with_name("pickles").glob("*/*.pickle"))
+
+
+class PlainUnpickler(pickle.Unpickler):
+    """Opens only what will keep its name: arrays, builtins and the public estimators."""
+
+    def find_class(self, module, name):
+        found = super().find_class(module, name)
+        assert found in ESTIMATORS or module.split(".")[0] in ("builtins", "numpy"), found
+        return found
+
+
+def test_every_estimator_has_a_kept_pickle():
+    assert {path.stem for path in KEPT} == {kind.__name__ for kind in ESTIMATORS}
+
+
+@pytest.mark.parametrize("path", KEPT, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_kept_pickle(path):
+    expected = json.loads(path.with_name("expected.json").read_text())
+    model, X = pickle.loads(path.read_bytes()), np.array(expected["X"])
+    for same in (model, model.to_sklearn()):
+        np.testing.assert_allclose(answers(same, X[:3]), expected[path.stem], rtol=1e-9)
+    assert clone(model).get_params() == model.get_params()
+    fit(model.set_params(warm_start=True), X, expected["y"])
+    assert np.isfinite(answers(model, X)).all()
+
+
+@every_estimator
+@pytest.mark.parametrize("problem", [table, clicks])
+def test_a_fitted_estimator_holds_plain_values(kind, problem):
+    X, y = problem(200)
+    model = fit(make(kind, max_iter=3, early_stopping=problem is clicks), X, y)
+    opened = PlainUnpickler(io.BytesIO(pickle.dumps(model))).load()
+    np.testing.assert_array_equal(answers(opened, X), answers(model, X))
