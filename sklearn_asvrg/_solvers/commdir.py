@@ -58,7 +58,7 @@ def commdir(
             engine.tell("add_direction", space.gradients[0], space.basis[space.gradients[0]])
             space.survey(gradient)
             (step, fall), passes = _search(engine, space), passes + 1
-            if step is None and fresh:  # Rounding allows no more.
+            if step is None and (fresh or fall <= target):  # Rounding allows no more.
                 gap = min(gap, max(fall, directions.doubt(iteration, gradient)))
 
         done = step is None and fresh
@@ -96,7 +96,7 @@ def _propose(
             estimate = max(estimate, directions.doubt(iteration, gradient))
         return min(estimate, proven)
 
-    if (gap := vetted(stopping.forecast())) <= target:
+    if (gap := vetted(stopping.forecast(value))) <= target:
         return gap
     return min(
         gap, vetted(directions.propose(iteration, gradient, space.basis[space.claim_slot()]))

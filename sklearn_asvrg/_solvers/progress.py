@@ -30,8 +30,10 @@ class Stopping:
     shortest_window: int = 5
     falls: list[float] = field(default_factory=list)
 
-    def forecast(self) -> float:
+    def forecast(self, value: float) -> float:
         """Extrapolate the fall of f over the last two windows of iterations, with a margin."""
+        if self.falls and self.falls[-1] <= np.finfo(float).eps * value:
+            return self.falls[-1]  # Such falls are rounding, and show no trend.
         window = max(self.shortest_window, int(WINDOW_SHARE * len(self.falls)))
         if len(self.falls) < 2 * window:
             return np.inf

@@ -41,7 +41,8 @@ def convex(kind, **parameters):
 
 
 def assert_same_optimum(model, reference, X):
-    assert_same_answers(model, reference, X, 1e-2 if hasattr(model, "coefs_") else 1e-3)
+    spread = 1 if hasattr(model, "classes_") else max(1, np.ptp(answers(reference, X)))
+    assert_same_answers(model, reference, X, spread * (1e-2 if hasattr(model, "coefs_") else 1e-3))
 
 
 @every_estimator

@@ -88,7 +88,9 @@ def test_repeated_fits_leak_nothing(kind):
         for X, y in problems * n_rounds:
             answers(fit(model, X.copy(), y), X)
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
+        traces = tracemalloc.take_snapshot().filter_traces([arrays]).traces
+        return np.array([sum(trace.size for trace in traces), len(gc.get_objects())])
 
     held_after(3)
     tracemalloc.start()
@@ -96,7 +98,9 @@ def test_repeated_fits_leak_nothing(kind):
         first, second = held_after(3), held_after(12)
     finally:
         tracemalloc.stop()
-    assert second - first < 24 * 1000  # Caches still fill a little. One X or model is larger.
+    leaked_bytes, leaked_objects = second - first
+    assert leaked_bytes <= 0
+    assert leaked_objects < 24  # one for each fit
 
 
 @every_estimator

@@ -181,6 +181,15 @@ def test_float32_is_accumulated_in_float64(container):
     np.testing.assert_allclose(model.intercept_, optimum(X, y)[1], atol=1e-3)
 
 
+@pytest.mark.parametrize("n_columns", [1, 3, 8])
+@pytest.mark.parametrize("directions", ["bfgs", "step", "grad"])
+def test_a_fit_that_arrives_before_any_forecast_stops(directions, n_columns):
+    X, y = table(600, n_columns)
+    model = Model(directions=directions).fit(X, y)
+    assert gap(model, X, y) < TOL
+    assert model.n_iter_ < 30
+
+
 def test_the_intercept_is_not_penalised():
     assert Model().fit(np.zeros((10, 1)), [0] + [1] * 9).intercept_ == pytest.approx(np.log(9))
 
