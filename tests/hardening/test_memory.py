@@ -90,7 +90,7 @@ def test_repeated_fits_leak_nothing(kind):
         gc.collect()
         arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
         traces = tracemalloc.take_snapshot().filter_traces([arrays]).traces
-        return np.array([sum(trace.size for trace in traces), len(gc.get_objects())])
+        return sum(trace.size for trace in traces), len(gc.get_objects())
 
     held_after(3)
     tracemalloc.start()
@@ -98,7 +98,7 @@ def test_repeated_fits_leak_nothing(kind):
         first, second = held_after(3), held_after(12)
     finally:
         tracemalloc.stop()
-    leaked_bytes, leaked_objects = second - first
+    leaked_bytes, leaked_objects = np.subtract(second, first)
     assert leaked_bytes <= 0
     assert leaked_objects < 24  # one for each fit
 
