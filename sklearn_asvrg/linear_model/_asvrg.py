@@ -84,11 +84,11 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
         The intercepts, which are 0 unless `fit_intercept`.
     n_iter_ : ndarray of shape (1,)
         The epochs taken.
-    history_ : dict of ndarray of shape (n_iter_,)
+    history_ : dict of ndarray of shape (n_iter,)
         For each epoch: objective, gradient_norm, passes, step_size, gap and seconds.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names that were all strings.
 
     Examples

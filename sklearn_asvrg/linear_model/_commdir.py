@@ -150,13 +150,13 @@ class LogisticRegressionCommDir(CommDirClassifier):
         The intercepts, which are 0 unless `fit_intercept`.
     n_iter_ : ndarray of shape (1,)
         The iterations taken. A start that is already optimal counts as one.
-    history_ : dict of ndarray of shape (n_iter_,)
+    history_ : dict of ndarray of shape (n_iter,)
         For each iteration its "stage" ("dual" or "commdir"), "objective", "gradient_norm",
         relative "gap", and the "passes" over X and "seconds" so far. NaN stands for what the fit
         had no need to compute.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names that were all strings.
 
     Examples

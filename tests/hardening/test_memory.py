@@ -92,9 +92,9 @@ def test_repeated_fits_leak_nothing(kind):
         traces = tracemalloc.take_snapshot().filter_traces([arrays]).traces
         return sum(trace.size for trace in traces), len(gc.get_objects())
 
-    held_after(3)
     tracemalloc.start()
     try:
+        held_after(3)
         first, second = held_after(3), held_after(12)
     finally:
         tracemalloc.stop()
