@@ -92,13 +92,13 @@ def test_repeated_fits_leak_nothing(kind):
         traces = tracemalloc.take_snapshot().filter_traces([arrays]).traces
         return sum(trace.size for trace in traces), len(gc.get_objects())
 
-    tracemalloc.start()
-    try:
-        held_after(3)
-        first, second = held_after(3), held_after(12)
-    finally:
-        tracemalloc.stop()
-    leaked_bytes, leaked_objects = np.subtract(second, first)
+    def growth():
+        tracemalloc.start()
+        first, second = held_after(6), held_after(12)
+        return np.subtract(second, first)
+
+    # A child has no other threads, such as a Dask cluster's, whose objects would count.
+    leaked_bytes, leaked_objects = in_child(growth)
     assert leaked_bytes <= 0
     assert leaked_objects < 24  # one for each fit
 
