@@ -31,6 +31,7 @@ PUBLISHED = {"preconditioner": None, "batch_size": 100, "alpha": 0}
 STEPS = [0.4, 0.2, 0.1, 0.05, 0.025, 0.0125, 0.00625]
 # The goal is one thread's objective after GOAL_EPOCHS, and other runs get MAX_EPOCHS to reach it.
 GOAL_EPOCHS, MAX_EPOCHS = 3, 8
+SERIAL = {"n_jobs": 1, "tol": 0, "max_iter": MAX_EPOCHS, "early_stopping": False}
 TEACHER = 400, 100, 50, 20, 10
 
 
@@ -67,7 +68,7 @@ class Classifier(Delayed, MLPClassifierASVRG):
 
 def train(X, y, settings, workers=None, goal=-np.inf, **changes):
     """Return the history, which is None if the fit diverged."""
-    model = Classifier(**{"n_jobs": 1, "tol": 0, "max_iter": MAX_EPOCHS} | settings | changes)
+    model = Classifier(**SERIAL | settings | changes)
     model.workers, model.goal = workers, goal
     try:
         return model.fit(X, y).history_

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils import check_random_state
 
 from .._engines.local import LocalWorker, Workers
 from .._kernels.threads import jobs_within
@@ -49,6 +50,11 @@ class Shares:
     sparse: bool
     y_shape: tuple[int, ...]  # of one row's y
     n_jobs: int | None  # for the solver's own work
+
+
+def make_generator(random_state: Any, rows_seen: int = 0) -> np.random.Generator:
+    """A fit that continues another must not draw the same minibatches again."""
+    return np.random.default_rng([check_random_state(random_state).randint(2**31 - 1), rows_seen])
 
 
 def new_seed(rng: np.random.Generator) -> int:

@@ -106,7 +106,8 @@ class NetworkObjective:
         """Return the last layer's outputs, before its activation, for the rows that have weight."""
         parts = self._parts(self.row_work, self.n_threads)
         blocks = (self.layout.outputs(self.records(parameters, part))[-1] for part in parts)
-        return np.vstack([block.copy() for block in blocks])
+        none = np.empty((0, self.layout.widths[-1]), self.layout.dtype)
+        return np.vstack([none, *(block.copy() for block in blocks)])
 
     def _evaluate(self, parameters: np.ndarray, part: Any, records: Any, gradients: Any) -> float:
         rows, weights = self.rows[part], self.weights[part]

@@ -11,6 +11,8 @@ SPARE_RANK = 8
 SUBSPACE_ITERATIONS = 3
 # No direction is shrunk below this share of the mean eigenvalue: the inputs may have a low rank.
 LEVEL_FLOOR = 0.1
+# The delay of so few does not change the best level.
+HARMLESS_WORKERS = 2
 
 
 def no_bases(layout: Layout) -> list[np.ndarray]:
@@ -23,14 +25,16 @@ def find_bases(
     parameters: np.ndarray,
     first_layer: int,
     rng: np.random.Generator,
+    n_workers: int = 1,
 ) -> list[np.ndarray]:
     """For each layer from `first_layer` on, return B such that its preconditioner is I - BB'.
 
     That brings the top eigenvalues of the inputs' second moments down to the level of the next.
+    Stale updates oscillate along the top directions first, so many workers bring them lower.
     """
     sizes = [n_inputs for n_inputs, _ in layout.shapes[first_layer:-1]]
     mean_values = engine.sum("take_sample", parameters, first_layer) if sizes else []
-    bases = []
+    bases, depth = [], min(1, HARMLESS_WORKERS / n_workers) ** 0.5
     for layer, (size, mean_value) in enumerate(zip(sizes, mean_values, strict=True)):
         vectors = rng.standard_normal((size, min(RANK + SPARE_RANK, size)))
         for _ in range(SUBSPACE_ITERATIONS):
@@ -38,7 +42,7 @@ def find_bases(
             values, vectors = _orthonormalise(product)
         level = max(values[min(RANK, size - 1)], LEVEL_FLOOR * mean_value)
         rank = np.count_nonzero(values > level)
-        basis = vectors[:, :rank] * np.sqrt(1 - level / values[:rank])
+        basis = vectors[:, :rank] * np.sqrt(1 - depth * level / values[:rank])
         bases.append(basis.astype(layout.dtype))
     return bases
 

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from .._base.asvrg import ASVRG_RULES, ASVRGMixin, history_entry, make_generator, make_schedule
+from .._base.asvrg import ASVRG_RULES, ASVRGMixin, history_entry
 from .._base.columns import column_means, find_guide, require_first_layer
 from .._base.estimator import fitting
 from .._base.inputs import refuse_dask
 from .._base.labels import ClassWeight, agree_on_classes
 from .._base.reporting import Reporter
-from .._base.shares import Share, Shares, new_seed, open_shares
+from .._base.shares import Share, Shares, make_generator, new_seed, open_shares
 from .._engines.local import team_of
 from .._kernels.memory import require_memory
 from .._objectives.network_columns import Moments, Standardisation
@@ -21,6 +21,7 @@ from .._objectives.network_layout import Layout
 from .._objectives.network_minibatches import MinibatchObjective
 from .._solvers.asvrg import ASVRG
 from .._solvers.asvrg_gap import GapForecast
+from .._solvers.asvrg_schedule import make_schedule
 from ._classifier import C_RULE, LINEAR_RULES, LinearClassifier, model_attributes
 from ._problem import count_outputs
 
@@ -196,7 +197,9 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
 
         inner_loop, n_workers = self._inner_loop(engine)
         n_rows = sum(shares.workers.gather(_count_rows))
-        schedule = make_schedule(self, n_rows, n_workers, warm=warm, min_steps=MIN_STEPS)
+        schedule = make_schedule(
+            self, n_rows, n_workers, warm=warm, min_steps=MIN_STEPS, convex=True
+        )
         penalties = (strength**0.5 * np.r_[inputs.head_factors, 0, inputs.tail_factors]) ** 2
         return inputs, ASVRG(engine, inner_loop, layout, penalties, schedule, rng)
 

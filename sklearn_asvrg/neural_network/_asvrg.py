@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import is_regressor
 
-from .._base.asvrg import ASVRGMixin, history_entry, make_schedule
+from .._base.asvrg import ASVRGMixin, history_entry
 from .._base.columns import column_means, find_guide
 from .._base.inputs import refuse_dask
 from .._base.reporting import Reporter
@@ -18,11 +18,13 @@ from .._objectives.network_columns import Guide, Moments
 from .._objectives.network_layout import Layout
 from .._objectives.network_minibatches import MinibatchObjective
 from .._solvers.asvrg import ASVRG, Epoch
+from .._solvers.asvrg_schedule import PLAIN_EPOCHS, make_schedule
 from ._outputs import Output
 from ._parametrisation import Parametrisation
 from ._rows import Rows
-from ._stopping import Plateau, Validation
+from ._stopping import Plateau
 from ._training import TrainedNetwork
+from ._validation import Validation
 
 # alpha="auto" is PRIOR over the rows' total weight, up to MAX_PENALTY.
 PRIOR, MAX_PENALTY = 10.0, 2e-4
@@ -32,6 +34,17 @@ MIN_NOISE, MAX_REGRESSION_PENALTY = 1e-3, 3e-2
 LOGISTIC_DISCOUNT = 0.1
 # scikit-learn divides alpha by its batch size, which is this unless there are fewer rows.
 STOCK_BATCH = 200
+# The penalty on rare columns grows by TAIL_GAIN times the square of their noise over the signal.
+TAIL_GAIN, MAX_TAIL_FACTOR = 60, 200
+# Plain epochs are short enough for early stopping to find the best, which is often among these.
+GUARDED_PLAIN_EPOCHS = 3
+
+
+def _tail_penalty_factor(baseline: float, training_loss: float, validation_loss: float) -> float:
+    """What the first epoch gained on unseen rows is signal. What more it gained is noise."""
+    signal, noise = baseline - validation_loss, max(validation_loss - training_loss, 0)
+    ratio = noise / signal if signal > 0 else 0.0
+    return float(np.clip(TAIL_GAIN * ratio**2, 1, MAX_TAIL_FACTOR))
 
 
 class NetworkASVRG(ASVRGMixin, TrainedNetwork):
@@ -49,8 +62,9 @@ class NetworkASVRG(ASVRGMixin, TrainedNetwork):
         warm: bool,
         reporter: Reporter,
     ) -> Self:
-        model, solver = self._prepare(rows, rng, warm, chunk=False)
-        plateau = Plateau(self.tol, self.n_iter_no_change, rows.baseline())
+        guarded = bool(validation and validation.automatic)
+        model, solver = self._prepare(rows, rng, warm, guarded=guarded)
+        plateau = Plateau(self.tol, self.n_iter_no_change, baseline := rows.baseline())
         if validation:
             validation.bind(model, rows.shares.sparse)
         for epoch, entry in self._train(model, solver):
@@ -59,6 +73,10 @@ class NetworkASVRG(ASVRGMixin, TrainedNetwork):
                 loss, gained = validation.record(kept)
                 decrease = gained if decrease >= 0 else min(decrease, gained)
                 entry["validation_loss"] = rows.output.unit * loss
+            if guarded and self.n_iter_ == 1 and self.alpha == "auto" and not warm:
+                factor = _tail_penalty_factor(baseline, epoch.kept.loss, loss)
+                *dense, tail = model.layout.split_rows(solver.penalties)
+                solver.penalties = np.concatenate([*dense, factor * tail])
             plateau.record(loss, decrease)
             if reporter.step(entry, partial(model.attributes, kept)) or plateau.reached:
                 break
@@ -69,7 +87,7 @@ class NetworkASVRG(ASVRGMixin, TrainedNetwork):
     def _partial_fit(
         self, X: Any, y: Any, sample_weight: Any, find_output: Callable[[Shares, bool], Output]
     ) -> Self:
-        if self.early_stopping:
+        if self.early_stopping not in (False, "auto"):
             raise ValueError("partial_fit does not support early_stopping=True.")
         warm = hasattr(self, "coefs_")
         reporter = Reporter(self, X, y, sample_weight, 1)
@@ -87,7 +105,13 @@ class NetworkASVRG(ASVRGMixin, TrainedNetwork):
         return super()._open(X, *args, **options)
 
     def _prepare(
-        self, rows: Rows, rng: np.random.Generator, warm: bool, chunk: bool
+        self,
+        rows: Rows,
+        rng: np.random.Generator,
+        warm: bool,
+        *,
+        chunk: bool = False,
+        guarded: bool = False,
     ) -> tuple[Parametrisation, ASVRG]:
         shares, output, total, n_rows = rows.shares, rows.output, rows.weight, rows.n_rows
         engine = rows.engine(MinibatchObjective, new_seed(rng))
@@ -111,7 +135,8 @@ class NetworkASVRG(ASVRGMixin, TrainedNetwork):
         model.check_memory(thread_count(shares.n_jobs, np.inf))
         engine.tell("bind", inputs, layout)
         inner_loop, n_workers = self._inner_loop(engine)
-        schedule = make_schedule(self, n_rows, n_workers, warm=warm, chunk=chunk)
+        plain = GUARDED_PLAIN_EPOCHS if guarded else PLAIN_EPOCHS
+        schedule = make_schedule(self, n_rows, n_workers, warm=warm, chunk=chunk, plain=plain)
         if automatic:
             strength = self._automatic_penalty(engine)
         penalties = model.penalties(strength, standardised=automatic)
@@ -146,12 +171,12 @@ class NetworkASVRG(ASVRGMixin, TrainedNetwork):
         self.loss_curve_, self.n_iter_ = list(curve), 0
         standardised, n_rows = self.preconditioner is not None, solver.schedule.n_rows
         if model.previous:
-            solver.trust, solver.curvature = self._seen["pace"]
+            solver.pace.trust, solver.pace.curvature = self._seen["pace"]
         for epoch in solver.epochs(model.start(solver.rng, standardised)):
             norm = solver.gradient_norm(epoch.kept)
             entry = history_entry(epoch, n_rows, model.output.unit, norm)
             entry |= getattr(solver.inner_loop, "delays", {})
             self.loss_curve_.append(entry["objective"])
             self.n_iter_, self.t_ = self.n_iter_ + 1, rows_seen + epoch.rows_drawn
-            self._seen["pace"] = solver.trust, solver.curvature
+            self._seen["pace"] = solver.pace.trust, solver.pace.curvature
             yield epoch, entry

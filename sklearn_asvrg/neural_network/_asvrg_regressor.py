@@ -54,10 +54,12 @@ class MLPRegressorASVRG(NetworkRegressor, NetworkASVRG):
         this share of it. Unlike scikit-learn's, it is relative.
     max_iter : int, default=100
         The most epochs.
-    early_stopping : bool, default=False
+    early_stopping : bool or "auto", default="auto"
         Apply `tol` to a validation loss instead, and keep the epoch where that was least.
+        "auto" does so where the network could memorise its rows: from 2,000 of them, with under 50
+        for each column, `alpha="auto"` and no `warm_start`. It holds out 5%, to calibrate on too.
     validation_fraction : float, default=0.1
-        The share of the rows that early stopping holds out, unless `fit` gets `X_val`.
+        The share of the rows that `early_stopping=True` holds out, unless `fit` gets `X_val`.
     n_iter_no_change : int, default=3
         See `tol`.
     warm_start : bool, default=False
@@ -118,7 +120,7 @@ class MLPRegressorASVRG(NetworkRegressor, NetworkASVRG):
         variance_reduction: bool = True,
         tol: float = 1e-2,
         max_iter: int = 100,
-        early_stopping: bool = False,
+        early_stopping: bool | str = "auto",
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 3,
         warm_start: bool = False,

@@ -42,7 +42,7 @@ NETWORK_RULES = COMMON_RULES | {
     "hidden_layer_sizes": Rule("a sequence of integers above 0", _are_widths),
     "activation": one_of(*ACTIVATIONS),
     "alpha": one_of("auto") | NOT_NEGATIVE,
-    "early_stopping": BOOLEAN,
+    "early_stopping": one_of("auto") | BOOLEAN,
     "validation_fraction": number("a number in [0, 1)", lambda value: 0 <= value < 1),
     "n_iter_no_change": integer(1) | number("inf", lambda value: value == np.inf),
 }

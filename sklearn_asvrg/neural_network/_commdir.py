@@ -22,8 +22,9 @@ from .._solvers.recovery import repeated, resumed
 from ._base import NETWORK_RULES, NetworkClassifier
 from ._parametrisation import Parametrisation
 from ._rows import Rows
-from ._stopping import Plateau, Validation
+from ._stopping import Plateau
 from ._training import TrainedNetwork
+from ._validation import Validation
 
 # alpha="auto" is PRIOR over the rows' total weight, up to MAX_PENALTY over the hidden layers: a
 # larger penalty flattens a deep network into a linear model.
@@ -62,10 +63,12 @@ class MLPClassifierCommDir(NetworkClassifier, TrainedNetwork):
         under this share of it. Unlike scikit-learn's, it is relative.
     max_iter : int, default=1000
         The most iterations.
-    early_stopping : bool, default=False
+    early_stopping : bool or "auto", default="auto"
         Apply `tol` to a validation loss instead, and keep the iteration where that was least.
+        "auto" does so where the network could memorise its rows: from 2,000 of them, with under 50
+        for each column, `alpha="auto"` and no `warm_start`. It holds out 5%, to calibrate on too.
     validation_fraction : float, default=0.1
-        The share of the rows that early stopping holds out, unless `fit` gets `X_val`.
+        The share of the rows that `early_stopping=True` holds out, unless `fit` gets `X_val`.
     n_iter_no_change : int, default=10
         See `tol`.
     warm_start : bool, default=False
@@ -128,7 +131,7 @@ class MLPClassifierCommDir(NetworkClassifier, TrainedNetwork):
         memory: int = 1,
         tol: float = 1e-3,
         max_iter: int = 1000,
-        early_stopping: bool = False,
+        early_stopping: bool | str = "auto",
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
         warm_start: bool = False,

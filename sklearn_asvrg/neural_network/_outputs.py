@@ -4,12 +4,16 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from scipy.special import entr, kl_div
+from scipy.special import entr, kl_div, log_softmax
 
 from .._base.labels import ClassWeight, check_class_totals, class_factors
 
 # The intercept of a class that has no weight: its probability is about 1e-22.
 ABSENT = -50.0
+
+
+def _logistic_loss(raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+    return float((weights @ np.logaddexp(0, np.where(targets, -raw, raw))).sum())
 
 
 class Output(ABC):
@@ -24,7 +28,7 @@ class Output(ABC):
     def encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the 2D targets, and the weights with any class's factor."""
 
-    # The next three are terms of sums over the workers, on all of which the weights sum to 1.
+    # The next four are terms of sums over the workers, on all of which the weights sum to 1.
 
     def mean(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return the prediction of the best model that ignores X."""
@@ -33,6 +37,10 @@ class Output(ABC):
     @abstractmethod
     def baseline(self, mean: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
         """Return the loss of that model."""
+
+    @abstractmethod
+    def loss(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        """Return the loss of the solver's raw outputs."""
 
     @abstractmethod
     def tally(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Any:
@@ -87,6 +95,11 @@ class Classes(Output):
     def baseline(self, mean: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
         return float(entr(mean).sum() * weights.sum())
 
+    def loss(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        if self.n_outputs == 1:
+            return _logistic_loss(raw, targets, weights)
+        return -float(weights @ np.take_along_axis(log_softmax(raw, 1), targets, 1)[:, 0])
+
     def tally(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
         predicted = raw[:, 0] > 0 if self.n_outputs == 1 else raw.argmax(axis=1)
         return float(weights @ (predicted == targets[:, 0]))
@@ -109,6 +122,9 @@ class Labels(Output):
     def baseline(self, mean: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
         shares = mean.clip(0, 1)
         return float((entr(shares) + entr(1 - shares)).sum() * weights.sum())
+
+    def loss(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        return _logistic_loss(raw, targets, weights)
 
     def tally(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
         return float(weights @ ((raw > 0) == targets).all(axis=1))
@@ -149,6 +165,9 @@ class Values(Output):
         if self.activation == "exp":
             return float((weights @ kl_div(targets, mean.clip(1e-300))).sum())
         return float((weights @ (targets - mean) ** 2).sum() / 2)
+
+    def loss(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        return self.baseline(np.exp(raw) if self.activation == "exp" else raw, targets, weights)
 
     def tally(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         predicted = np.exp(raw.clip(max=80)) if self.activation == "exp" else raw

@@ -1,6 +1,6 @@
 """A network's rows, on whichever workers hold them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,11 @@ from ._outputs import Output
 
 # A row with less of the heaviest's weight changes no sum, and float32 could not divide by it.
 LIGHTEST = 1e-20
+
+
+class Held(NamedTuple):
+    n_rows: int
+    weight: float
 
 
 class Rows:
@@ -22,17 +27,12 @@ class Rows:
         if not self.n_rows:
             raise ValueError(f"The {name} are all zero: at least one weight must be non-zero.")
 
-    def hold_out(self, fraction: float, rng: np.random.Generator) -> float:
-        """Move some rows' weights to each share's `held_weights`, and return their sum."""
+    def hold_out(self, fraction: float, rng: np.random.Generator) -> Held:
+        """Move some rows' weights to each share's `held_weights`."""
         counts = np.sum(self.gather(_hold_out, self.output, fraction, new_seed(rng)), axis=0)
         (n_rows, self.weight), (n_held, held) = counts.tolist()
-        if not n_held:
-            raise ValueError(
-                f"validation_fraction={fraction} of {self.n_rows} rows leaves none for "
-                "early_stopping."
-            )
         self.n_rows = int(n_rows)
-        return held
+        return Held(int(n_held), held)
 
     def engine(self, objective: type, seed: int | None = None) -> Engine:
         """Build an objective of this class on each share. Any seed differs between shares."""

@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from .._base.asvrg import make_generator
 from .._base.estimator import fitting
 from .._base.reporting import Reporter
+from .._base.shares import make_generator
 from .._engines.local import team_of
 from ._base import Network
 from ._parametrisation import Parametrisation
 from ._rows import Rows
-from ._stopping import Plateau, Validation, open_validation
+from ._stopping import Plateau
+from ._validation import Validation, open_validation
 
 
 class TrainedNetwork(Network, ABC):
@@ -42,7 +43,7 @@ class TrainedNetwork(Network, ABC):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), default=None
         X_val, y_val, sample_weight_val : array-like, default=None
-            The rows that `early_stopping=True` watches, in place of a share of `X`.
+            The rows that early stopping watches, in place of a share of `X`.
 
         Returns
         -------
@@ -96,8 +97,8 @@ class TrainedNetwork(Network, ABC):
     ) -> Self:
         if not np.isfinite(self.loss_curve_[-1]):
             raise ValueError("The loss overflows: X or y has values that are too large to fit.")
-        if validation and validation.best is not None:
-            parameters = validation.best
+        if validation:
+            parameters = validation.best_parameters()
         self.__dict__.update(model.attributes(parameters))
         self.loss_ = self.loss_curve_[-1]
         self.best_loss_ = None if validation else min(self.loss_curve_)

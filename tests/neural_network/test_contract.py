@@ -193,7 +193,7 @@ def test_history_has_a_row_for_each_epoch():
         ({}, {"X": np.where(X > 3, np.nan, X)}, "NaN"),
         ({}, {"sample_weight": -np.ones(300)}, "Negative"),
         ({}, {"sample_weight": np.zeros(300)}, "zero"),
-        ({}, {"X_val": X, "y_val": Y}, "early_stopping"),
+        ({"early_stopping": False}, {"X_val": X, "y_val": Y}, "early_stopping"),
         ({"early_stopping": True}, {"X_val": X}, "both"),
         ({"early_stopping": True}, {"X_val": X, "y_val": Y + 1}, "not among the classes"),
         ({"early_stopping": True, "validation_fraction": 0.0}, {}, "leaves none"),

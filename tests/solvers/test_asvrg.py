@@ -5,8 +5,10 @@ from numpy.testing import assert_allclose
 
 from sklearn_asvrg._objectives import network
 from sklearn_asvrg._objectives.network_minibatches import StepRule
-from sklearn_asvrg._solvers.asvrg import ASVRG, Schedule
+from sklearn_asvrg._solvers.asvrg import ASVRG
+from sklearn_asvrg._solvers.asvrg_pace import Pace
 from sklearn_asvrg._solvers.asvrg_preconditioner import RANK, find_bases, no_bases
+from sklearn_asvrg._solvers.asvrg_schedule import Schedule
 
 
 def penalties_of(layout, strength=0.01):
@@ -91,6 +93,25 @@ def test_the_preconditioner_levels_the_leading_directions():
     values = np.linalg.eigvalsh(moments)[::-1]
     top = np.linalg.eigvals(moments - basis @ basis.T @ moments).real.max()
     assert top < 1.3 * values[RANK] < 0.2 * values[0]
+
+
+def test_a_failed_epoch_is_followed_by_a_shorter_step():
+    pace = Pace(growth=2.0, curvature=8.0)
+    pace.record(kept=False)
+    pace.measure(1e-3, news=1.0, standardised=True)  # a sample that misses the stiff rows
+    assert pace.trust / pace.curvature == 0.5 / 8
+
+
+def test_new_penalties_count_from_the_next_epoch_on():
+    solver = solver_of(problem := make_problem(), precondition=True)
+    epochs = solver.epochs(problem.parameters)
+    next(epochs)
+    solver.penalties = 100 * solver.penalties
+    epoch = next(epochs)
+    assert epoch.decrease > 0
+    x = epoch.kept.parameters
+    penalty = spread(problem.layout, solver.penalties) @ x**2 / 2
+    assert epoch.kept.objective == pytest.approx(loss_and_gradient(problem, x)[0] + penalty)
 
 
 def test_an_epoch_that_raises_the_objective_is_rolled_back():

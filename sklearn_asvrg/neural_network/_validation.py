@@ -1,0 +1,134 @@
+"""Rows that a network does not train on: they choose the step to keep, and may rescale it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._base.shares import Share
+from .._engines.local import team_of
+from .._objectives.network import NetworkObjective
+from .._objectives.network_columns import Standardisation
+from .._objectives.network_layout import Layout
+from ._outputs import Output
+from ._parametrisation import Parametrisation
+from ._rows import Held, Rows
+
+# With fewer rows for each column a network memorises noisy labels before its objective settles.
+SAFE_ROWS_PER_COLUMN = 50
+# early_stopping="auto" holds out this share of the rows. Fewer than MIN_HELD could not rank two
+# steps, and with fewer than MIN_ROWS in all they would be missed in training.
+AUTO_FRACTION, MIN_HELD, MIN_ROWS = 0.05, 200, 2000
+# It tries these factors on the outputs, as a short training leaves them too timid or too bold.
+OUTPUT_SCALES = 1.12 ** np.array(sorted(range(-4, 8), key=abs))
+# And it prefers a later step unless that is worse by more than chance: this share of the loss's
+# standard error, as both steps are scored on the same rows.
+CHANCE = 0.3
+
+
+class Validation:
+    """Watches the loss on rows that are not trained on, and keeps the best parameters."""
+
+    def __init__(self, rows: Rows, held: Held | None, automatic: bool) -> None:
+        """Watch the rows that `rows` hold out, or all of them if none are `held`."""
+        self.rows, self.held, self.automatic = rows, held, automatic
+        self.n_rows, self.weight = held or (rows.n_rows, rows.weight)
+        self.scales = OUTPUT_SCALES if automatic else np.ones(1)
+        self.scores: list[float] = []
+        self.least_loss, self.best_score = np.inf, np.nan
+
+    def bind(self, model: Parametrisation, sparse: bool) -> None:
+        """`sparse` tells whether the training rows were: only sparse rows can have a tail."""
+        self.layout, held = model.layout, self.held is not None
+        view = model.inputs, model.layout, self.rows.output
+        self.engine = self.rows.shares.workers.engine(_Watched, held, self.weight, sparse, *view)
+
+    def record(self, parameters: np.ndarray) -> tuple[float, float]:
+        """Return the loss, and how far it is below the least so far, if it is."""
+        losses = np.nan_to_num(self.engine.sum("losses", parameters, self.scales), nan=np.inf)
+        # A scale that gains less than one row's worth on a milder one has only fitted these rows.
+        chosen = np.argmax(losses <= losses.min() + 1 / self.n_rows)
+        scale, self.loss = float(self.scales[chosen]), float(losses[chosen])
+        self.scores.append(self.rows.output.score(self.engine.sum("tally", scale)))
+        margin = CHANCE * (abs(self.least_loss) / self.n_rows) ** 0.5 if self.automatic else 0
+        if self.loss <= self.least_loss + margin:
+            self.best, self.best_scale, self.best_score = parameters, scale, self.scores[-1]
+        decrease = max(self.least_loss - self.loss, 0.0)
+        self.least_loss = min(self.least_loss, self.loss)
+        return self.loss, decrease
+
+    def best_parameters(self) -> np.ndarray:
+        """Call this once, when the solver has no more use for them."""
+        matrices = self.layout.split(self.best)
+        for last in matrices if len(matrices) == 2 else matrices[-2:-1]:  # A linear model's tail
+            last *= self.best_scale
+        return self.best
+
+
+class _Watched(NetworkObjective):
+    """One share's validation rows."""
+
+    def __init__(
+        self,
+        share: Share,
+        held: bool,
+        total: float,
+        sparse: bool,
+        inputs: Standardisation,
+        layout: Layout,
+        output: Output,
+    ) -> None:
+        X = sp.csr_array(share.X) if sparse and not sp.issparse(share.X) else share.X
+        weights = share.held_weights if held else share.weights
+        super().__init__(X, share.targets, weights / total, share.n_jobs)
+        self.output, self.truth = output, share.targets[self.rows]
+        self.bind(inputs, layout)
+
+    @np.errstate(all="ignore")  # A diverged network has no loss.
+    def losses(self, parameters: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        """Return the loss for each factor on the outputs, and keep those for `tally`."""
+        self.raw = self.raw_outputs(parameters)
+        return np.array([self.output.loss(s * self.raw, self.truth, self.weights) for s in scales])
+
+    @np.errstate(all="ignore")
+    def tally(self, scale: float) -> Any:
+        return self.output.tally(scale * self.raw, self.truth, self.weights)
+
+
+@contextmanager
+def open_validation(
+    estimator: Any, rows: Rows, rng: np.random.Generator, X: Any, y: Any, sample_weight: Any
+) -> Iterator[Validation | None]:
+    """Give what early stopping watches: the user's validation set, or some of the `rows`."""
+    given = X is not None or y is not None or sample_weight is not None
+    if len(set(team_of(estimator.engine).gather(given))) > 1:
+        raise ValueError("If one rank passes X_val and y_val, all must. They may have no rows.")
+    if not given:
+        yield _hold_out(estimator, rows, rng)
+        return
+    if X is None or y is None:
+        raise ValueError("A validation set needs both X_val and y_val.")
+    if not estimator.early_stopping:
+        raise ValueError("X_val and y_val are for early stopping, but early_stopping is False.")
+    with estimator._open(X, y, sample_weight, False, "sample_weight_val") as shares:
+        watched = Rows(shares, rows.output, "validation rows' weights")
+        yield Validation(watched, None, estimator.early_stopping == "auto")
+
+
+def _hold_out(estimator: Any, rows: Rows, rng: np.random.Generator) -> Validation | None:
+    if estimator.early_stopping == "auto":
+        # A user who sets the penalty, or continues a fit, has taken this matter in hand.
+        unguarded = estimator.alpha == "auto" and not estimator.warm_start
+        if unguarded and MIN_ROWS <= rows.n_rows < SAFE_ROWS_PER_COLUMN * estimator.n_features_in_:
+            held = rows.hold_out(max(AUTO_FRACTION, MIN_HELD / rows.n_rows), rng)
+            return Validation(rows, held, automatic=True) if held.n_rows else None
+    elif estimator.early_stopping:
+        if not (held := rows.hold_out(estimator.validation_fraction, rng)).n_rows:
+            raise ValueError(
+                f"validation_fraction={estimator.validation_fraction} of {rows.n_rows} rows "
+                "leaves none for early_stopping."
+            )
+        return Validation(rows, held, automatic=False)
+    return None
