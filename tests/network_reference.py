@@ -10,7 +10,8 @@ from sklearn_asvrg._base.columns import column_means
 from sklearn_asvrg._engines.local import LocalEngine
 from sklearn_asvrg._objectives.network_columns import Guide, Moments
 from sklearn_asvrg._objectives.network_layout import Layout
-from sklearn_asvrg._objectives.network_minibatches import MinibatchObjective, draw
+from sklearn_asvrg._objectives.network_minibatches import MinibatchObjective
+from sklearn_asvrg._objectives.sampling import draw
 
 ACTIVATIONS = {
     "identity": (lambda z: z, lambda a: 1),
@@ -38,7 +39,9 @@ def make_problem(
     given = (sp.csr_array(X) if sparse else X).astype(dtype)
     objective = kind(given, targets, weights, n_jobs, seed=0)
     engine, guide = LocalEngine(objective), Guide.of(given[draw(weights, Guide.N_ROWS, rng)])
-    columns = Moments.of(guide, column_means(engine, guide.origins, sparse), sparse).for_network(0)
+    columns = Moments.of(guide, column_means(engine, guide.origins, sparse), sparse).for_network(
+        0, n_rows
+    )
     layout = Layout(len(columns.head), len(columns.tail), widths, activation, output, dtype)
     objective.bind(columns, layout)
     head = (X[:, columns.head] - columns.centres) * columns.head_factors

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._engines.local import Engine, Workers
+from .._engines.interface import Engine, Workers
 from .._kernels.memory import require_memory
 from .._objectives.network_columns import Guide, is_head
-from .._objectives.network_minibatches import draw
+from .._objectives.sampling import draw
 from .shares import Share, new_seed
 
 # What a fit keeps of each column to standardise it.

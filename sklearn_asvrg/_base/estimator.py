@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils import Tags
 
-from .._engines.local import team_of
+from .._engines.team import team_of
 from .._kernels.threads import serial_blas
 from .parameters import Rule, check_parameters
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._engines.local import Workers
+from .._engines.interface import Workers
 
 ClassWeight = Mapping[Any, float] | str | None
 
@@ -15,15 +15,20 @@ ClassWeight = Mapping[Any, float] | str | None
 MAX_THIN_CLASSES = 100
 
 
-def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def distinct_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes, and each row's position among them."""
-    try:
-        classes = np.unique(y)
+    if y.dtype != object:
+        return (classes := np.unique(y)), np.searchsorted(classes, y).astype(np.int32)
+    try:  # To sort millions of objects would take seconds, and not hear Ctrl-C.
+        positions = {label: position for position, label in enumerate(sorted(set(y)))}
     except TypeError as error:
         raise ValueError(f"y mixes labels of several types, or has missing ones: {error}") from None
-    # Each class twice is as good as y to tell labels from measurements, and far shorter.
-    check_classification_targets(y if 2 * len(classes) > len(y) else np.tile(classes, 2))
-    return classes, np.searchsorted(classes, y).astype(np.int32)
+    return np.fromiter(positions, object), np.fromiter(map(positions.get, y), np.int32, len(y))
+
+
+def numbers_among(present: np.ndarray) -> np.ndarray:
+    """Return each class's number among those that have weight. The others have any."""
+    return np.maximum(np.cumsum(present, dtype=np.int32) - 1, 0)
 
 
 def check_class_totals(classes: np.ndarray, totals: np.ndarray) -> None:
@@ -88,7 +93,10 @@ def agree_on_classes(workers: Workers, class_weight: ClassWeight) -> tuple[np.nd
 
 
 def _encode_share(share: Any) -> tuple[np.ndarray, np.ndarray, int]:
-    share.classes, share.labels = encode_labels(share.y)
+    share.classes, share.labels = distinct_labels(y := share.y)
+    # Each class twice is as good as y to tell labels from measurements, and far shorter.
+    few = 2 * len(share.classes) <= len(y)
+    check_classification_targets(np.tile(share.classes, 2) if few else y)
     return share.classes, np.bincount(share.labels, share.weights, len(share.classes)), len(share.y)
 
 

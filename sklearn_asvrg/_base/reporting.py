@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._engines.local import team_of
+from .._engines.team import team_of
 from .estimator import Estimator
 
 SECONDS_BETWEEN_LINES = 0.5

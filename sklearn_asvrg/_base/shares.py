@@ -12,7 +12,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
-from .._engines.local import LocalWorker, Workers
+from .._engines.interface import Workers
+from .._engines.local import LocalWorker
 from .._kernels.threads import jobs_within
 from .inputs import check_rows, check_weights, is_dask
 
@@ -32,6 +33,9 @@ class Share:
     labels: np.ndarray  # each row's position among them
     targets: np.ndarray  # y as a network's loss takes it
     held_weights: np.ndarray  # of the rows that early stopping watches
+    sample_weights: np.ndarray  # without the classes' factors
+    folds: list[tuple[np.ndarray, np.ndarray]]  # the rows' counts in training, and those held out
+    objective: Any  # the current fold's
 
     def __init__(
         self, n_jobs: int | None, blocks: list[Any], number: int = 0, cores: int | None = None

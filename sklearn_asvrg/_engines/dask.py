@@ -14,7 +14,7 @@ from dask.utils import parse_timedelta
 
 from .dask_blocks import align, count_rows, row_blocks
 from .dask_host import Call, Host, Parcel
-from .local import Engine, SharesRebuilt
+from .interface import Engine, SharesRebuilt
 
 # How long a call may take before we ask whether its worker is still there.
 PATIENCE_SECONDS = 0.5

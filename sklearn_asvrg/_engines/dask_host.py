@@ -10,7 +10,7 @@ import numpy as np
 
 from .._kernels.threads import serial_blas
 from .dask_blocks import join
-from .local import name_the_place
+from .interface import name_the_place
 
 # The objective's number or None for the share, a method's name or a function, and its arguments.
 Call = tuple[int | None, Any, tuple[Any, ...]]

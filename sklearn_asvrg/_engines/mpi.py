@@ -5,6 +5,8 @@ of one fixed size, which such a rank can join without knowing what the others ar
 """
 
 import os
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +17,8 @@ from zlib import crc32
 import numpy as np
 
 from .._kernels.threads import physical_cores, usable_cores
-from .local import Engine, LocalEngine, Team, name_the_place
+from .interface import Engine, name_the_place
+from .local import LocalEngine
 
 try:
     from mpi4py import MPI
@@ -33,7 +36,9 @@ class _Disbanded(Exception):
     """A header showed that some rank has failed, or is at another exchange."""
 
 
-class Ranks(Team):
+class Ranks:
+    """The `Team` of an MPI job."""
+
     def __init__(self, comm: Any) -> None:
         self.comm, self.rank, self.size = comm, comm.rank, comm.size
         machine = comm.Split_type(MPI.COMM_TYPE_SHARED)
@@ -41,12 +46,14 @@ class Ranks(Team):
         rivals = sum(bool(mine & theirs) for theirs in machine.allgather(mine))
         machine.Free()
         self.cores = max(1, min(usable_cores(), physical_cores() // rivals))
+        self.interrupted = False
 
     @contextmanager
     def together(self) -> Iterator[None]:
         try:
-            yield
-            self._open("end")
+            with self._deferred_interrupts():
+                yield
+                self._open("end")
         except _Disbanded:
             raise self._verdict(None) from None
         except BaseException as error:
@@ -54,6 +61,8 @@ class Ranks(Team):
             if (verdict := self._verdict(error)) is error:
                 raise
             raise verdict from error
+        finally:
+            self.heed_interrupt()  # one that came during the last exchange
 
     def sum(self, value: Any, subject: str = "sum") -> Any:
         """Return the sum of floats, or of arrays of them. A long array is overwritten."""
@@ -74,8 +83,34 @@ class Ranks(Team):
         self._open("first")
         return self.comm.bcast(value)
 
+    def heed_interrupt(self) -> None:
+        """Raise a deferred Ctrl-C. Call this only where no message is under way."""
+        if self.interrupted:
+            self.interrupted = False
+            raise KeyboardInterrupt
+
+    @contextmanager
+    def _deferred_interrupts(self) -> Iterator[None]:
+        """A rank that left in mid-exchange would hang the others. A second Ctrl-C is not held."""
+
+        def note(*_: Any) -> None:
+            self.heed_interrupt()
+            self.interrupted = True
+
+        in_main = threading.current_thread() is threading.main_thread()
+        standard = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if self.size == 1 or not (in_main and standard):
+            yield
+            return
+        signal.signal(signal.SIGINT, note)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
     def _open(self, subject: str, short: Any = ()) -> np.ndarray:
         """Return the sum of `short`, once every rank has come to the same exchange."""
+        self.heed_interrupt()
         tag = crc32(subject.encode()) % TAGS
         header = np.zeros(STATUS + ROOM)
         header[1:STATUS], header[STATUS : STATUS + len(short)] = (tag, tag**2), short

@@ -6,6 +6,7 @@ applies updates in the order of their arrival, and nobody waits for another work
 
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -124,7 +125,11 @@ class Star:
             server = Server(x, self.objective.layout, rates, self.pacing)
             with ThreadPoolExecutor(1) as thread:  # MPI stays with the main thread.
                 own = thread.submit(self._train_at_server, server, len(rates), size, rule)
-                self._serve(server)
+                try:
+                    self._serve(server)
+                except BaseException:  # Some rank now waits for a reply that will never come.
+                    traceback.print_exc()
+                    self.comm.Abort(1)
             own.result()
             delays = server.delays
             self.delays = {
@@ -147,6 +152,7 @@ class Star:
         x, change = np.empty(layout.size, layout.dtype), np.zeros(layout.size, layout.dtype)
         dense, tail = slice(layout.n_dense), layout.split(change)[-1]
         for batches in self._batches(n_steps, size):
+            self.ranks.heed_interrupt()
             rows = objective.touched(batches) if layout.n_tail else np.empty(0, int)
             if (reply := visit(Visit(update, rows))) is None:
                 return

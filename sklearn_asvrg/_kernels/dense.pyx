@@ -152,31 +152,37 @@ cdef vectorised multiply_transposed(
 
 def transposed_product(
     const floating[:, :] X, const double[:, ::1] factors, const double[::1] origin,
-    double[:, ::1] out, int64_t n_stretches, int n_threads,
+    double[:, :, ::1] out, int64_t n_stretches, int n_threads,
 ):
-    """out = (factors X)'. With an `origin`, X stands for its squared distances from there."""
-    cdef int64_t stretch, task, first, last, j, output, n = X.shape[0], height = tile_rows(X)
-    cdef int n_groups = max(1, min(n_threads, n // out.shape[1]))  # their sums are smaller than X
+    """out[0] = (factors X)'. Any out[1] is the same of X's squared distances from `origin`."""
+    cdef int64_t stretch, task, first, last, j, k, power, n = X.shape[0], height = tile_rows(X)
+    cdef int n_outputs = out.shape[2]
+    cdef int n_groups = max(1, min(n_threads, n // n_outputs))  # their sums are smaller than X
     cdef int64_t n_parts = n_stretches * n_groups
     cdef const double* centre = NULL if origin is None else <double*> &origin[0]
     cdef double[:, ::1] scratch = np.empty((n_groups, height * X.shape[1]))
-    cdef double[:, :, ::1] sums = np.zeros((n_groups + 1, out.shape[1], out.shape[0]))
+    cdef double[:, :, :, ::1] sums = np.zeros((n_groups, out.shape[0], n_outputs, out.shape[1]))
     for stretch in range(0, n_parts, n_groups):
         PyErr_CheckSignals()
         for task in prange(n_groups, nogil=True, num_threads=n_threads):
             first = task_start(n, stretch + task, n_parts)
             last = task_start(n, stretch + task + 1, n_parts)
             while first < last:
-                multiply_transposed(
-                    load(X, first, min(height, last - first), centre, &scratch[task, 0]),
-                    &factors[0, first], n, out.shape[1], &sums[task, 0, 0],
-                )
+                for power in range(out.shape[0]):  # The second finds the tile in the cache.
+                    multiply_transposed(
+                        load(
+                            X, first, min(height, last - first), centre if power else NULL,
+                            &scratch[task, 0],
+                        ),
+                        &factors[0, first], n, n_outputs, &sums[task, power, 0, 0],
+                    )
                 first = first + height
-    for j in prange(out.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
-        for output in range(out.shape[1]):
-            out[j, output] = sums[0, output, j]
-            for task in range(1, n_groups):
-                out[j, output] += sums[task, output, j]
+    for j in prange(out.shape[1], nogil=True, num_threads=n_threads, schedule="static"):
+        for power in range(out.shape[0]):
+            for k in range(n_outputs):
+                out[power, j, k] = sums[0, power, k, j]
+                for task in range(1, n_groups):
+                    out[power, j, k] += sums[task, power, k, j]
 
 
 cdef vectorised add_pairs(

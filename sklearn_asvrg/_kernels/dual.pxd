@@ -1,5 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
+from .machine cimport prefetch_bytes
 from .rows cimport Matrix
 from .simd cimport prefetch
 from .sparse_rows cimport Row, row_from
@@ -9,6 +10,7 @@ cdef enum:
     VALUES_AHEAD = 4
     PREFETCHED_BYTES = 1024  # the processor finds the rest of a longer row by itself
     NEWTON_STEPS = 60  # enough for any stiffness below 1e20
+    CERTAIN = 300  # the logit of a share of 0, as near as float64 needs
     FARTHEST = 20  # a logit any further from its margin would overstate the row's gap
 
 
@@ -29,10 +31,9 @@ cdef inline Row row_of(const Matrix* X, const Record* record) noexcept nogil:
     return row_from(X, record.start, record.length, record.common)
 
 
-cdef inline void prefetch_bytes(const void* start, int64_t size) noexcept nogil:
-    cdef int64_t offset
-    for offset in range(0, min(size + 63, <int64_t> PREFETCHED_BYTES), 64):
-        prefetch(<const char*> start + offset)
+cdef inline void prefetch_start(const void* start, int64_t size) noexcept nogil:
+    """The first bytes may begin anywhere in their cache line."""
+    prefetch_bytes(start, min(size + 63, <int64_t> PREFETCHED_BYTES))
 
 
 cdef inline void prefetch_rows(
@@ -43,9 +44,9 @@ cdef inline void prefetch_rows(
         return
     prefetch(records + order[RECORDS_AHEAD])
     cdef Row row = row_of(X, records + order[VALUES_AHEAD])
-    prefetch_bytes(row.columns, row.length * (8 if row.wide else 4))
+    prefetch_start(row.columns, row.length * (8 if row.wide else 4))
     if row.values:
-        prefetch_bytes(row.values, row.length * (4 if row.single else 8))
+        prefetch_start(row.values, row.length * (4 if row.single else 8))
 
 
 cdef inline bint close_enough(double distance, double unit) noexcept nogil:

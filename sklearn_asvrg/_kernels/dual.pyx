@@ -13,7 +13,7 @@ from libc.stdint cimport uint64_t
 from .rows cimport row_start
 from .simd cimport dot_doubles, vectorised
 from .sparse_rows cimport SparseRows, Surveyed, count_parts, merged_row, row_at
-from .tasks cimport scramble, task_start
+from .tasks cimport PADDING, scramble, task_start
 
 cdef enum:
     BLOCK = 256
@@ -41,7 +41,7 @@ cdef vectorised describe_rows(
             merged = merged_row(X, i, scratch)
             norm = dot_doubles(<double*> merged.values, <double*> merged.values, merged.length)
         records[i] = Record(
-            row_start(&X.matrix, i), row.length, norm, X.common[i], costs[i], 0, 0, 0, 300, 0,
+            row_start(&X.matrix, i), row.length, norm, X.common[i], costs[i], 0, 0, 0, CERTAIN, 0,
         )
 
 
@@ -126,7 +126,7 @@ def recentre(
     """
     cdef int64_t task, n = centre.shape[0]
     cdef Move move = Move(pull, next_pull, momentum)
-    cdef double[:, ::1] parts = np.zeros((n_threads, 16))  # wide, to keep tasks off one cache line
+    cdef double[:, ::1] parts = np.zeros((n_threads, 2 + PADDING))
     for task in prange(n_threads, nogil=True, num_threads=n_threads):
         recentre_range(
             move, &weights[0], &centre[0], &previous[0], task_start(n, task, n_threads),

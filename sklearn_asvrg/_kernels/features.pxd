@@ -4,6 +4,10 @@ from libc.stdint cimport int32_t, int64_t
 from .machine cimport Lookahead
 from .rows cimport DENSE, Matrix
 
+cdef enum:
+    BLOCK = 96  # rows: a whole number of the products' tiles, and few enough to stay in the cache
+    ENTRIES_AHEAD = 8  # The tail's rows of weights are scattered, so they are fetched early.
+
 # What a step needs of one tail column, side by side so that one cache line holds it.
 cdef struct TailColumn:
     float factor  # a stored value times this is the input

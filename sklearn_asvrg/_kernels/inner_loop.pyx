@@ -6,7 +6,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from .features cimport Entry, Features, Inputs, gather, lookahead, most_entries
+from .features cimport ENTRIES_AHEAD, Entry, Features, Inputs, gather, lookahead, most_entries
 from .layers cimport (
     Layer, Network, Shape, backward, forward, layer_gradients, start_forward, target_width
 )
@@ -14,17 +14,13 @@ from .machine cimport (
     Lookahead, flush_denormals, omp_destroy_lock, omp_init_lock, omp_lock_t, omp_set_lock,
     omp_unset_lock, prefetch_bytes, restore_denormals,
 )
-from .openmp cimport omp_get_thread_num
+from .openmp cimport MAX_THREADS, omp_get_thread_num
 from .products cimport LEFT, NEITHER, multiply
 from .simd cimport dot_doubles, dot_floats, prefetch, vectorised
 
 import numpy as np
 
 from .features import ENTRY
-
-cdef enum:
-    ENTRIES_AHEAD = 8
-    MAX_THREADS = 64  # as in threads.py
 
 # What all the steps of a call share. A struct cannot be fused, so arrays of floats are void*.
 cdef struct Loop:

@@ -3,6 +3,7 @@
 from libc.math cimport exp, log
 
 from .exponential cimport bounded_exp, softplus
+from .features cimport ENTRIES_AHEAD
 from .machine cimport prefetch_bytes
 from .products cimport LEFT, NEITHER, RIGHT, multiply
 from .simd cimport vectorised
@@ -10,9 +11,6 @@ from .simd cimport vectorised
 
 cdef extern from "exponential_float.h" nogil:
     float exp_float(float x)
-
-cdef enum:
-    ENTRIES_AHEAD = 8  # The tail's rows of weights are scattered over memory.
 
 ACTIVATIONS = ("identity", "logistic", "tanh", "relu", "softmax", "exp")
 

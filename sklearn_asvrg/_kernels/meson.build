@@ -31,6 +31,7 @@ python.extension_module(
 kernels = [
   'binary_dual',
   'checks',
+  'cholesky',
   'dense',
   'deviations',
   'dual',
@@ -46,7 +47,9 @@ kernels = [
   'snapshot',
   'softmax_dual',
   'span',
+  'span_curvature',
   'sparse',
+  'sparse_gram',
   'sparse_rows',
   'vectors',
 ]

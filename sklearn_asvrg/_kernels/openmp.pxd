@@ -4,3 +4,6 @@ cdef extern from "openmp.h" nogil:
     int omp_get_thread_limit()
     int omp_get_thread_num()
     void release_idle_threads()
+
+cdef enum:
+    MAX_THREADS = 64  # SciPy's OpenBLAS has buffers for this many callers at once.

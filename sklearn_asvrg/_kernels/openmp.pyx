@@ -14,8 +14,8 @@ def max_threads():
 
 
 def thread_limit():
-    """Return the size that no team exceeds."""
-    return omp_get_thread_limit()
+    """Return the size that no team may exceed."""
+    return min(omp_get_thread_limit(), <int> MAX_THREADS)
 
 
 def release_threads():

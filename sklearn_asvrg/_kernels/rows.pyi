@@ -1,13 +1,9 @@
 from typing import Any
 
-import numpy as np
-
 class Rows:
     def __init__(self, X: Any) -> None: ...
     @property
     def shape(self) -> tuple[int, int]: ...
-    @property
-    def dtype(self) -> np.dtype: ...
     @property
     def sparse(self) -> bool: ...
     @property

@@ -36,10 +36,6 @@ cdef class Rows:
         return self.matrix.n_rows, self.matrix.n_columns
 
     @property
-    def dtype(self):
-        return self.arrays[0].dtype
-
-    @property
     def sparse(self):
         return self.matrix.layout != DENSE
 

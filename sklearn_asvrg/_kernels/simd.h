@@ -31,16 +31,15 @@ static inline const char *instruction_set(void) { return "the compiler's baselin
 #endif
 
 /* Sums of products in float64. The pragma alone allows the compiler to reorder a sum. */
-#define DEFINE_DOT(name, left_type, right_type)                                     \
-    static inline double name(const left_type *a, const right_type *b, int64_t n) { \
-        double sum = 0;                                                             \
-        SIMD_SUM                                                                    \
-        for (int64_t i = 0; i < n; i++) sum += (double)a[i] * b[i];                 \
-        return sum;                                                                 \
+#define DEFINE_DOT(name, type)                                           \
+    static inline double name(const type *a, const type *b, int64_t n) { \
+        double sum = 0;                                                  \
+        SIMD_SUM                                                         \
+        for (int64_t i = 0; i < n; i++) sum += (double)a[i] * b[i];      \
+        return sum;                                                      \
     }
-DEFINE_DOT(dot_doubles, double, double)
-DEFINE_DOT(dot_floats, float, float)
-DEFINE_DOT(dot_mixed, float, double)
+DEFINE_DOT(dot_doubles, double)
+DEFINE_DOT(dot_floats, float)
 
 static inline double sum_doubles(const double *a, int64_t n) {
     double sum = 0;

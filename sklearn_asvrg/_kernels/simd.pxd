@@ -10,5 +10,4 @@ cdef extern from "simd.h" nogil:
     void prefetch(const void* address)
     double dot_doubles(const double* a, const double* b, int64_t n)
     double dot_floats(const float* a, const float* b, int64_t n)
-    double dot_mixed(const float* a, const double* b, int64_t n)
     double sum_doubles(const double* a, int64_t n)

@@ -4,7 +4,9 @@ from cython cimport floating
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
-from .features cimport Entry, Features, Inputs, gather, lookahead, most_entries
+from .features cimport (
+    BLOCK, ENTRIES_AHEAD, Entry, Features, Inputs, gather, lookahead, most_entries
+)
 from .layers cimport (
     Network, Shape, backward, forward, layer_gradients, row_loss, start_forward, target_width
 )
@@ -14,10 +16,6 @@ from .simd cimport vectorised
 import numpy as np
 
 from .features import ENTRY
-
-cdef enum:
-    BLOCK = 96  # rows: a whole number of the products' tiles, and few enough to stay in the cache
-    ENTRIES_AHEAD = 8
 
 
 cdef vectorised weigh_deltas(

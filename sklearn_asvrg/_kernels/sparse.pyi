@@ -26,13 +26,3 @@ def transposed_product(
     out: np.ndarray,
     n_threads: int,
 ) -> None: ...
-def gram(
-    X: SparseRows,
-    weights: np.ndarray,
-    least: np.ndarray,
-    positions: np.ndarray,
-    origin: np.ndarray,
-    out: np.ndarray,
-    n_stretches: int,
-    n_threads: int,
-) -> None: ...

@@ -11,8 +11,7 @@ import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
-from libc.math cimport sqrt
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 
 from .simd cimport vectorised
 from .sparse_rows cimport (
@@ -27,9 +26,12 @@ from .sparse_rows cimport (
     row_dot,
     row_dot_lanes,
 )
-from .tasks cimport sampled_weight, task_start
+from .tasks cimport task_start
 
 WIDTH = LANES
+
+cdef enum:
+    RUN = 1024  # sums that stay in the first-level cache while every group adds to them
 
 
 cdef struct Packing:
@@ -168,8 +170,8 @@ cdef vectorised drain_one(
 ) noexcept nogil:
     cdef int64_t j, group, start, stop
     cdef double* sums
-    for start in range(first, last, 1024):
-        stop = min(start + 1024, last)
+    for start from first <= start < last by RUN:
+        stop = min(start + RUN, last)
         for j in range(start, stop):
             out[j] = 0
         for group in range(shape.n_groups):
@@ -243,61 +245,3 @@ def transposed_product(
         else:
             drain_lanes(&shape, &buffers[0, 0, 0, 0], &out[0, 0], first, last)
     np.sum(totals, axis=0, out=np.asarray(out[shape.n_kept]))
-
-
-cdef vectorised add_pairs(
-    const Surveyed* X, const double* weights, double least, const int32_t* positions,
-    const double* origin, int64_t size, int64_t first, int64_t last, double* out, int64_t* scratch,
-) noexcept nogil:
-    cdef int64_t i, a, b, n, position
-    cdef double weight, root, value
-    cdef double* values
-    cdef int64_t* columns
-    cdef double* line
-    cdef Row row
-    for i in range(first, last):
-        weight = sampled_weight(weights[i], least, i)
-        if not weight:
-            continue
-        row, root, n = merged_row(X, i, scratch), sqrt(weight), 0
-        values, columns = <double*> row.values, <int64_t*> row.columns
-        for a in range(row.length):  # Keep the block's columns, without a branch to mispredict.
-            position = positions[columns[a]]
-            columns[n], values[n] = position, root * (values[a] - origin[position])
-            n += position < size - 1
-        out[size * size - 1] += weight
-        for a in range(n):
-            value, line = values[a], out + columns[a] * size
-            out[(size - 1) * size + columns[a]] += value * root
-            for b in range(a + 1):
-                line[columns[b]] += value * values[b]
-    for a in range(size):  # Unordered rows put some pairs above the diagonal.
-        for b in range(a if not X.ordered else 0):
-            out[a * size + b] += out[b * size + a]
-            out[b * size + a] = 0
-
-
-def gram(
-    SparseRows X, const double[:, ::1] weights, const double[::1] least,
-    const int32_t[::1] positions, const double[::1] origin, double[:, :, :, ::1] out,
-    int64_t n_stretches, int n_threads,
-):
-    """Add to the lower triangles of out[group, output] the weighted products of pairs of columns.
-
-    `positions` gives each column's place in the block, in increasing order, or else the last place,
-    which is the column of ones'. Stored values are measured from origin[place]. Rows lighter than
-    least[output] are sampled.
-    """
-    cdef int64_t stretch, task, group, output, n = X.matrix.n_rows, n_groups = out.shape[0]
-    cdef int64_t n_parts = n_stretches * n_groups
-    cdef int64_t[:, ::1] scratch = X.scratch(n_groups * out.shape[1])
-    for stretch in range(0, n_parts, n_groups):
-        PyErr_CheckSignals()
-        for task in prange(scratch.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
-            group, output = task % n_groups, task // n_groups
-            add_pairs(
-                &X.surveyed, &weights[output, 0], least[output], &positions[0], &origin[0],
-                out.shape[2], task_start(n, stretch + group, n_parts),
-                task_start(n, stretch + group + 1, n_parts), &out[group, output, 0, 0],
-                &scratch[task, 0],
-            )

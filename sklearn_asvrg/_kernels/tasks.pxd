@@ -3,6 +3,9 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
+cdef enum:
+    PADDING = 8  # doubles that keep two tasks' sums off one cache line
+
 
 cdef inline int64_t task_start(int64_t n, int64_t task, int64_t n_tasks) noexcept nogil:
     """Where a task's share of n items starts. It ends where the next task's starts."""

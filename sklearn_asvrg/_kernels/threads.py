@@ -3,7 +3,9 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 
 import joblib
@@ -12,8 +14,6 @@ from threadpoolctl import LibController, ThreadpoolController
 
 from . import openmp
 
-# SciPy's OpenBLAS has buffers for this many callers at once.
-MAX_THREADS = 64
 # Waking a thread costs about as much as this many multiplications.
 MIN_WORK_PER_THREAD = 50_000
 PROCESS_WIDE_SETTERS = ["MKL_Set_Num_Threads"] + [
@@ -21,6 +21,15 @@ PROCESS_WIDE_SETTERS = ["MKL_Set_Num_Threads"] + [
     for prefix in ("", "scipy_")
     for suffix in ("", "64_", "_64")
 ]
+
+
+# Only the main thread hears Ctrl-C. It tells a thread that works for it through this event.
+cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
+
+
+def heed_cancellation() -> None:
+    if (event := cancellation.get()) and event.is_set():
+        raise CancelledError
 
 
 @cache
@@ -45,7 +54,7 @@ def thread_count(n_jobs: int | None, work: float) -> int:
     if work < 2 * MIN_WORK_PER_THREAD:
         return 1
     n_jobs = jobs_within(n_jobs, usable_cores())
-    return int(max(1, min(n_jobs, MAX_THREADS, openmp.thread_limit(), work / MIN_WORK_PER_THREAD)))
+    return int(max(1, min(n_jobs, openmp.thread_limit(), work / MIN_WORK_PER_THREAD)))
 
 
 @cache

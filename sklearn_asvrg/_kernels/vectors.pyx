@@ -6,11 +6,10 @@ from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
 from .simd cimport dot_doubles, vectorised
-from .tasks cimport task_start
+from .tasks cimport PADDING, task_start
 
 cdef enum:
     BLOCK = 512  # entries of each operand that stay in the first-level cache
-    PADDING = 8  # keeps two tasks' sums off one cache line
 
 
 cdef vectorised add_scaled_range(

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import entr
 
 from .._kernels import binary_dual, dual, softmax_dual
+from .._kernels.threads import heed_cancellation
 from .._kernels.vectors import squared_norm
 from .logistic import LogisticObjective
 from .matrices import SparseMatrix, aligned_zeros
@@ -23,6 +24,12 @@ TINY = 1e-300
 EXTRA_WORK = 0.4
 # Rows with less than this share of the mean curvature barely move the weights.
 LEAST_CURVATURE = 0.1
+# At first the rows' gaps and curvatures say nothing, so these epochs visit each row once.
+EVEN_EPOCHS = 2
+# What a visit's Newton steps cost for each output, in stored values.
+VISIT_OVERHEAD = 10
+# The flows leak this share, so that their stationary state is a solve away and always unique.
+LEAK = 1e-13
 
 
 def first_stiffness(mean_cost: float, mean_norm: float) -> float:
@@ -78,7 +85,7 @@ class Dual(ABC):
     def epoch(self, weights: np.ndarray, pull: float, intercept_pull: float) -> None:
         """Visit the rows in a random order, with a fixed seed."""
         self.n_epochs, self.passes = self.n_epochs + 1, self.passes + 2
-        n_rows, settled = len(self.records), self.n_epochs > 2
+        n_rows, settled = len(self.records), self.n_epochs > EVEN_EPOCHS
         length = self.matrix.n_stored / n_rows + 1
         n_visits = dual.plan_epoch(
             self.records,
@@ -88,8 +95,9 @@ class Dual(ABC):
             self.n_epochs,
             self.order,
         )
-        height = int(WORK_PER_CALL / (self.n_outputs * (length + 10))) + 1
+        height = int(WORK_PER_CALL / (self.n_outputs * (length + VISIT_OVERHEAD))) + 1
         for start in range(0, n_visits, height):
+            heed_cancellation()
             self._visit(
                 self.order[start : min(start + height, n_visits)], pull, intercept_pull, weights
             )
@@ -197,7 +205,7 @@ class SoftmaxDual(Dual):
         # gives and gets are the stationary state of these flows.
         flows = np.array([np.bincount(labels, costs * shares, n) for shares in rivals]) + TINY
         given = flows.sum(axis=0)
-        volumes = np.linalg.lstsq(flows / given - np.eye(n) + 1, np.ones(n))[0]
+        volumes = np.linalg.solve((1 + LEAK) * np.eye(n) - flows / given, np.ones(n))
         scales = np.abs(volumes) / given
         rivals *= (scales / scales.max())[labels]
         lost = rivals.sum(axis=0).clip(max=1)

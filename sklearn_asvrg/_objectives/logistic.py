@@ -43,6 +43,10 @@ class LogisticObjective:
         self.directions = np.empty((0, n_outputs, len(labels)))
         self.sums = np.empty((0, n_outputs))
 
+    def release(self) -> None:
+        """Free the caches, though an engine may hold on to this object. It is of no more use."""
+        vars(self).clear()
+
     def margins_at(self, point: np.ndarray) -> np.ndarray:
         """Return the margins at a point of all columns. Call `move_to` before any other method."""
         self.keep_columns(None)
@@ -62,7 +66,7 @@ class LogisticObjective:
 
     def gradient(self) -> np.ndarray:
         if len(self.sums) != self.matrix.n_columns + 1:
-            self.sums = self._new_sums()
+            self.sums = np.empty((self.matrix.n_columns + 1, self.n_outputs))
         self.matrix.transposed_product(self.loss.residuals, self.sums)
         return self.sums.ravel()
 
@@ -89,7 +93,7 @@ class LogisticObjective:
         take_step(directions, slots, step, into, margins, 0, self.n_threads)
         return self.loss.update()
 
-    # For the preconditioner. From `column_sums` on, rows weigh as their second derivatives.
+    # For the preconditioner. From `column_moments` on, rows weigh as their second derivatives.
 
     def column_counts(self) -> np.ndarray:
         return self.matrix.column_counts()
@@ -97,23 +101,14 @@ class LogisticObjective:
     def keep_columns(self, columns: np.ndarray | None) -> None:
         self.matrix.keep_columns(columns)
 
-    def column_sums(self) -> np.ndarray:
-        """Call this first: it takes the second derivatives at the current point."""
-        self.second_derivatives = self.loss.second_derivatives()
-        self.matrix.transposed_product(self.second_derivatives, sums := self._new_sums())
-        return sums
+    def column_moments(self, origin: np.ndarray | None) -> np.ndarray:
+        """Return the columns' sums, and their squares about `origin` or 0.
 
-    def column_squares(self, origin: np.ndarray) -> np.ndarray:
-        self.matrix.squares(self.second_derivatives, origin, sums := self._new_sums())
-        return sums
-
-    def column_sums_and_squares(self) -> np.ndarray:
-        """Both in one answer, which saves workers a round. The origin is 0."""
+        Call this first: it takes the second derivatives at the current point.
+        """
         self.second_derivatives = self.loss.second_derivatives()
-        sums, squares = both = np.empty((2, self.matrix.n_columns + 1, self.n_outputs))
-        self.matrix.transposed_product(self.second_derivatives, sums)
-        self.matrix.squares(self.second_derivatives, np.zeros(len(sums) - 1), squares)
-        return both
+        origin = np.zeros(self.matrix.n_columns) if origin is None else origin
+        return self.matrix.moments(self.second_derivatives, origin)
 
     def column_products(
         self, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
@@ -132,13 +127,12 @@ class LogisticObjective:
         return np.concatenate([self.matrix.gram(*pair, columns, origin) for pair in pairs])
 
     def faded_squares(self, origin: np.ndarray) -> np.ndarray:
-        """The part of `column_squares` that came from rows whose curvature has faded since."""
+        """The part of those squares that came from rows whose curvature has faded since."""
         then, now = self.second_derivatives, self.loss.second_derivatives()
         faded = (then > FADED * now) & (then > NEGLIGIBLE * self.loss.weights)
         if not faded.any():
             return np.zeros((self.matrix.n_columns + 1, self.n_outputs))
-        self.matrix.squares(np.multiply(then, faded, out=now), origin, sums := self._new_sums())
-        return sums
+        return self.matrix.moments(np.multiply(then, faded, out=now), origin)[1]
 
     # For telling that no optimum exists.
 
@@ -158,6 +152,3 @@ class LogisticObjective:
         counted = loss.weights > 0
         helped = (gains > far) & (loss.probabilities > NEGLIGIBLE) & counted
         return np.array([helped.sum(), ((gains < -near) & counted).sum()], float)
-
-    def _new_sums(self) -> np.ndarray:
-        return np.empty((self.matrix.n_columns + 1, self.n_outputs))

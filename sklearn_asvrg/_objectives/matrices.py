@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._kernels import dense, sparse
+from .._kernels import dense, sparse, sparse_gram
 from .._kernels.sparse_rows import SparseRows
+from .._kernels.threads import heed_cancellation
 
 # Groups of rows for each thread where no sum depends on them, so that a slow thread takes fewer.
 GROUPS_PER_THREAD = 8
@@ -45,11 +46,13 @@ class DenseMatrix:
         dense.product(self.X, weights, out, self.n_stretches, self.n_threads)
 
     def transposed_product(self, factors: np.ndarray, out: np.ndarray) -> None:
-        dense.transposed_product(self.X, factors, None, out, self.n_stretches, self.n_threads)
+        dense.transposed_product(self.X, factors, None, out[None], self.n_stretches, self.n_threads)
 
-    def squares(self, factors: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
-        """The transposed product of the stored values' squared distances from `origin`."""
-        dense.transposed_product(self.X, factors, origin, out, self.n_stretches, self.n_threads)
+    def moments(self, factors: np.ndarray, origin: np.ndarray) -> np.ndarray:
+        """Return the transposed product, and that of stored values' squares about `origin`."""
+        both = np.empty((2, self.n_columns + 1, len(factors)))
+        dense.transposed_product(self.X, factors, origin, both, self.n_stretches, self.n_threads)
+        return both
 
     def gram(
         self, factors: np.ndarray, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
@@ -59,11 +62,8 @@ class DenseMatrix:
         Stored values are measured from `origin`. Rows with a factor below `least` are sampled.
         """
         parts = _gram_parts(self, len(factors), len(columns))
-        n_rows = sum(
-            min(len(row), row.sum() / limit) if limit else len(row)
-            for row, limit in zip(factors, least, strict=True)
-        )
-        n_stretches = self._stretches(n_rows * len(columns) ** 2 / (2 * DENSE_SPEED))
+        n_pairs = _sampled_rows(factors, least) * len(columns) ** 2 / 2
+        n_stretches = self._stretches(n_pairs / DENSE_SPEED)
         dense.gram(self.X, factors, least, columns, origin, parts, n_stretches, self.n_threads)
         return _add_up(parts)
 
@@ -113,17 +113,20 @@ class SparseMatrix:
         if self.kept is not None or self.n_outputs > 1:
             sparse.pack(weights, self.kept, packed := self.packed, self.n_threads)
         for groups in self.fine_groups:
+            heed_cancellation()
             sparse.product(self.rows, packed, weights[-1], groups, out, self.n_threads)
 
     def transposed_product(self, factors: np.ndarray, out: np.ndarray) -> None:
         self._scatter(factors, 1, None, self.kept, out)
 
-    def squares(self, factors: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
-        everywhere = None
+    def moments(self, factors: np.ndarray, origin: np.ndarray) -> np.ndarray:
+        both, everywhere = np.empty((2, self.n_columns + 1, len(factors))), None
         if origin.any():
             everywhere = np.zeros(self.rows.shape[1])
             everywhere[slice(None) if self.kept is None else self.kept] = origin
-        self._scatter(factors, 2, everywhere, self.kept, out)
+        self._scatter(factors, 1, None, self.kept, both[0])
+        self._scatter(factors, 2, everywhere, self.kept, both[1])
+        return both
 
     def gram(
         self, factors: np.ndarray, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
@@ -132,8 +135,11 @@ class SparseMatrix:
         positions[columns if self.kept is None else self.kept[columns]] = np.arange(len(columns))
         parts = _gram_parts(self, len(factors), len(columns))
         origin = np.append(origin, 0)
-        sparse.gram(
-            self.rows, factors, least, positions, origin, parts, self.n_stretches, self.n_threads
+        length = self.n_stored / max(self.rows.shape[0], 1)
+        work = _sampled_rows(factors, least) * (length + min(length, len(columns)) ** 2 / 2)
+        n_stretches = 1 + int(work / (VALUES_PER_STRETCH * self.n_threads))
+        sparse_gram.gram(
+            self.rows, factors, least, positions, origin, parts, n_stretches, self.n_threads
         )
         return _add_up(parts)
 
@@ -145,15 +151,16 @@ class SparseMatrix:
         kept: np.ndarray | None,
         out: np.ndarray,
     ) -> None:
+        heed_cancellation()
         sparse.transposed_product(
             self.rows, factors, power, origin, kept, self.groups, self.buffers, out, self.n_threads
         )
 
 
-Matrix = DenseMatrix | SparseMatrix
+AnyMatrix = DenseMatrix | SparseMatrix
 
 
-def as_matrix(X: Any, n_outputs: int, n_threads: int) -> Matrix:
+def as_matrix(X: Any, n_outputs: int, n_threads: int) -> AnyMatrix:
     return (SparseMatrix if sp.issparse(X) else DenseMatrix)(X, n_outputs, n_threads)
 
 
@@ -172,12 +179,18 @@ def _split_rows(starts: np.ndarray, n_groups: int) -> np.ndarray:
     return bounds
 
 
-def _gram_parts(matrix: Matrix, n_blocks: int, n_columns: int) -> np.ndarray:
+def _gram_parts(matrix: AnyMatrix, n_blocks: int, n_columns: int) -> np.ndarray:
     """Return zeros for each group of rows. Beyond one group, they must not outgrow X."""
     shape = (n_blocks, n_columns + 1, n_columns + 1)
     wanted = -(-matrix.n_threads // n_blocks)
     affordable = matrix.n_stored // (shape[0] * shape[1] * shape[2])
     return np.zeros((max(1, min(wanted, affordable)), *shape))
+
+
+def _sampled_rows(factors: np.ndarray, least: np.ndarray) -> float:
+    """Return at most how many rows the samples of all the outputs hold."""
+    pairs = zip(factors, least, strict=True)
+    return sum(min(len(row), row.sum() / limit) if limit else len(row) for row, limit in pairs)
 
 
 def _add_up(parts: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._kernels.deviations import add_stored_sums, head_sums
 from .._kernels.features import Features
@@ -18,6 +19,8 @@ from .network_layout import Layout
 WORK_PER_CALL = 2e9
 # A stored value or an activation costs as much as this many multiplications of a dense product.
 SCATTERED_COST = 16
+# And a row costs this many, however few values it has.
+ROW_OVERHEAD = 256
 # Unless n_jobs asks for them, threads are used where a pass takes a millisecond or so. Below that
 # they would add nothing but chance.
 SMALL_FIT_DISCOUNT = 500
@@ -109,6 +112,19 @@ class NetworkObjective:
         none = np.empty((0, self.layout.widths[-1]), self.layout.dtype)
         return np.vstack([none, *(block.copy() for block in blocks)])
 
+    def head(self, positions: np.ndarray) -> np.ndarray:
+        """Return these rows' dense inputs, which end with the constant."""
+        head = np.empty((len(positions), self.layout.n_head + 1), self.layout.dtype)
+        if len(head):
+            self.features.read(self.rows[positions], head, self.n_threads)
+        return head
+
+    def tail(self, positions: np.ndarray, dtype: type) -> Any:
+        """Return their other inputs, as a sparse matrix."""
+        entries = self.features.read_tail(self.rows[positions])
+        places, shape = (entries["row"], entries["column"]), (len(positions), self.layout.n_tail)
+        return sp.csr_array((entries["value"], places), shape, dtype)
+
     def _evaluate(self, parameters: np.ndarray, part: Any, records: Any, gradients: Any) -> float:
         rows, weights = self.rows[part], self.weights[part]
         problem = self.features, self.network, parameters, self.targets
@@ -133,5 +149,5 @@ class NetworkObjective:
 
     def _parts(self, row_work: float, n_threads: int) -> Iterator[slice]:
         """Split the rows that have weight into kernel calls of bounded work."""
-        size = n_threads * (1 + int(WORK_PER_CALL / (row_work + SCATTERED_COST**2)))
+        size = n_threads * (1 + int(WORK_PER_CALL / (row_work + ROW_OVERHEAD)))
         return (slice(start, start + size) for start in range(0, len(self.rows), size))

@@ -73,7 +73,7 @@ class Moments:
 
     @classmethod
     def of(cls, guide: Guide, means: np.ndarray, sparse: bool) -> "Moments":
-        """`means` is `NetworkObjective.column_sums` over all the rows, for weights of sum 1."""
+        """`means` is from `column_means`: over all the rows, for weights of sum 1."""
         in_head = is_head(guide.origins, means[:, 0], sparse)
         columns = np.r_[np.flatnonzero(in_head), np.flatnonzero(~in_head & (means[:, 0] > 0))]
         share, mean, square, logarithm = means[columns].T
@@ -85,7 +85,7 @@ class Moments:
     def as_given(self, constant: float = 1.0) -> "Standardisation":
         return Standardisation(self, np.zeros(self.n_head), np.ones(len(self.columns)), constant)
 
-    def for_network(self, penalty: float) -> "Standardisation":
+    def for_network(self, penalty: float, n_rows: float) -> "Standardisation":
         """Centre the head, and give each column's deviations a size near 1.
 
         So a rare flag stays a flag. `penalty` is any on the weights of the columns as given.
@@ -101,10 +101,20 @@ class Moments:
         centres = (self.origins + self.mean * (scales / plain))[head]
         constant = (self.share == 0) & (self.origins != 0)
         scales[constant] = np.abs(self.origins[constant])
+        self._widen_unsure(scales, n_rows)
         if len(scales) > self.n_head:
             # The rarer a word, the more it says and the less noise it adds to a step.
             scales *= np.where(self.share > 0, (self.share + RARE) / HEAD_SHARE, 1) ** RARITY_POWER
         return Standardisation(self, centres, np.hypot(scales, np.sqrt(penalty)))
+
+    def _widen_unsure(self, scales: np.ndarray, n_rows: float) -> None:
+        """Raise the small scales that few values set toward those of the other rare columns.
+
+        A column's only value may be tiny by chance, and its next would then be a huge input.
+        """
+        if (rare := np.flatnonzero((self.share > 0) & (self.share < HEAD_SHARE))).size:
+            usual, counts = np.median(scales[rare]), np.maximum(self.share[rare] * n_rows, 1)
+            scales[rare] *= np.maximum(usual / scales[rare], 1) ** (2 / (counts + 1))
 
     def for_linear_model(self, penalty: float, intercept: bool) -> "Standardisation":
         """Like `for_network`, but any scales give the same model, so only speed decides them."""

@@ -1,22 +1,32 @@
 """What ASVRG asks of a worker beyond the loss: minibatch steps, and samples to size them by."""
 
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._kernels.inner_loop import take_steps
 from .._kernels.products import matmul
 from .network import WORK_PER_CALL, NetworkObjective
 from .network_curvature import top_curvature
+from .sampling import draw
 
 # Enough rows to find the few leading directions of a layer's inputs.
 SAMPLE_ROWS = 2000
 # Enough rows to have near neighbours in a few dimensions, and few enough to compare all pairs.
 NEIGHBOUR_ROWS = 600
-# Threads wait for each other at the end of a call, so each gets at least a few steps.
-MIN_STEPS_PER_CALL = 4
+# Threads wait for each other at the end of a call, so each gets a few steps, even if that makes
+# the call this many times too long.
+FEW_STEPS, LONG_CALL = 4, 5
+# What a step's update and preconditioner cost for each dense weight, in multiplications.
+SWEEP_COST = 64
+# Rows are drawn this many at a time, or two passes if that is more, however long an epoch is.
+MAX_DRAWN = 2**22
+# A row is an outlier if it is over this many times as long as this share of the rows are.
+OUTLYING_LENGTH, ORDINARY_SHARE = 2, 0.9
+# A shorter pass would often put a row in one batch twice.
+MIN_BATCHES_PER_PASS = 10
 
 
 @dataclass(frozen=True)
@@ -31,23 +41,13 @@ class StepRule:
     full_gradient: np.ndarray | None  # of the loss, from the latest `loss_and_gradient`
 
 
-def draw(weights: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Return positions in proportion to their weights, as evenly as can be, in a random order."""
-    if not len(weights):
-        return np.empty(0, np.int64)
-    cumulative = np.cumsum(weights)
-    taken = (cumulative / cumulative[-1] * size + rng.random()).astype(np.int64).clip(max=size)
-    positions = np.repeat(np.arange(len(weights), dtype=np.int64), np.diff(taken, prepend=0))
-    rng.shuffle(positions)
-    return positions
-
-
 def tame(inputs: np.ndarray) -> np.ndarray:
     """Shorten outlying rows, in place. Their steps are clipped, so they must not size the rest."""
     if not len(inputs):
         return inputs
     norms = np.sqrt(np.einsum("ij,ij->i", inputs, inputs))
-    longest = 2 * np.partition(norms, place := len(norms) * 9 // 10)[place]
+    place = int(len(norms) * ORDINARY_SHARE)
+    longest = OUTLYING_LENGTH * np.partition(norms, place)[place]
     outliers = np.flatnonzero(norms > longest)
     inputs[outliers] *= longest / norms[outliers, None]
     return inputs
@@ -68,18 +68,21 @@ class MinibatchObjective(NetworkObjective):
 
     def draw_batches(self, n_batches: int, size: int) -> np.ndarray:
         """Draw a pass at a time, so that a row's turns are spread out."""
-        passes = max(1, round(n_batches * size / max(len(self.rows), 10 * size)))
+        passes = max(1, round(n_batches * size / max(len(self.rows), MIN_BATCHES_PER_PASS * size)))
         sizes = np.diff(np.arange(passes + 1) * (n_batches * size) // passes)
         return np.concatenate([draw(self.weights, n, self.rng) for n in sizes]).reshape(-1, size)
 
     def run_epoch(self, x: np.ndarray, rates: np.ndarray, size: int, rule: StepRule) -> None:
         """Take a step at each rate, on all the threads, changing the parameters x in place."""
-        batches = self.draw_batches(len(rates), size)
-        step_work = 2 * size * self.row_work + 64 * self.layout.n_dense
-        per_call = self.n_threads * max(MIN_STEPS_PER_CALL, int(WORK_PER_CALL / step_work))
-        for start in range(0, len(rates), per_call):
-            part = slice(start, start + per_call)
-            self.step(x, x, batches[part], rates[part], rule)
+        step_work = 2 * size * self.row_work + SWEEP_COST * self.layout.n_dense
+        affordable = WORK_PER_CALL / step_work
+        per_call = self.n_threads * ceil(max(affordable, min(LONG_CALL * affordable, FEW_STEPS)))
+        per_draw = max(self.n_threads, max(MAX_DRAWN, 2 * len(self.rows) + size) // size)
+        for some in np.split(rates, range(per_draw, len(rates), per_draw)):
+            batches = self.draw_batches(len(some), size)
+            for start in range(0, len(some), per_call):
+                part = slice(start, start + per_call)
+                self.step(x, x, batches[part], some[part], rule)
 
     def step(
         self,
@@ -133,7 +136,7 @@ class MinibatchObjective(NetworkObjective):
         """
         positions = draw(self.weights, min(SAMPLE_ROWS, len(self.rows)), self.rng)
         hidden = self.layout.outputs(self.records(parameters, positions))[:-1]
-        head = [] if first_layer else [self._head(positions)]
+        head = [] if first_layer else [self.head(positions)]
         self.sample = [tame(np.ascontiguousarray(a)) for a in head + hidden]
         return self.share * np.array(
             [np.vdot(a, a) / max(a.size, 1) for a in self.sample], np.float64
@@ -154,7 +157,7 @@ class MinibatchObjective(NetworkObjective):
         positions = draw(self.weights, n_rows, self.rng)
         outputs = self.layout.outputs(self.records(parameters, positions))
         grams = []
-        for inputs, basis in zip([self._head(positions), *outputs[:-1]], bases, strict=True):
+        for inputs, basis in zip([self.head(positions), *outputs[:-1]], bases, strict=True):
             inputs = tame(inputs.copy())
             along = inputs @ basis
             grams.append(inputs @ inputs.T - along @ along.T)
@@ -167,20 +170,13 @@ class MinibatchObjective(NetworkObjective):
         if not self.share:
             return 0.0
         positions = self.rng.permutation(len(self.rows))[:NEIGHBOUR_ROWS]
-        head = self._head(positions)
+        head = self.head(positions)
         gram = head @ head.T + (self._tail_gram(positions) if self.layout.n_tail else 0)
         distances = np.diag(gram) - 2 * gram  # squared, less a constant in each row
         np.fill_diagonal(distances, np.inf)
         targets = self.targets[self.rows[positions]]
         return self.share * float(np.mean((targets - targets[distances.argmin(axis=1)]) ** 2)) / 2
 
-    def _head(self, positions: np.ndarray) -> np.ndarray:
-        head = np.empty((len(positions), self.layout.n_head + 1), self.layout.dtype)
-        self.features.read(self.rows[positions], head, self.n_threads)
-        return head
-
     def _tail_gram(self, positions: np.ndarray) -> np.ndarray:
-        entries = self.features.read_tail(self.rows[positions])
-        shape = len(positions), self.layout.n_tail
-        tail = sp.csr_array((entries["value"], (entries["row"], entries["column"])), shape)
+        tail = self.tail(positions, np.float64)
         return (tail @ tail.T).toarray()

@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._kernels.products import matmul
 from .network_curvature import SLOPES, loss_curvature
@@ -88,13 +87,8 @@ class SampledObjective(SpanObjective):
 
     @cached_property
     def _head(self) -> np.ndarray:
-        head = np.empty((len(self.sample), self.layout.n_head + 1), self.layout.dtype)
-        if len(head):
-            self.features.read(self.rows[self.sample], head, self.n_threads)
-        return head
+        return self.head(self.sample)
 
     @cached_property
     def _tail(self) -> Any:
-        entries = self.features.read_tail(self.rows[self.sample])
-        places, shape = (entries["row"], entries["column"]), (len(self.sample), self.layout.n_tail)
-        return sp.csr_array((entries["value"], places), shape, self.layout.dtype)
+        return self.tail(self.sample, self.layout.dtype)

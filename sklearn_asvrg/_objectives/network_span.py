@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._kernels import span
+from .._kernels import span, span_curvature
 from .._kernels.memory import require_memory
 from .._kernels.threads import thread_count
 from .network import SCATTERED_COST, NetworkObjective
@@ -31,6 +31,7 @@ class SpanObjective(NetworkObjective):
         self.upper_layout = replace(layout, n_head=0, n_tail=0)
         self.upper = self.upper_layout.compile()
         self.own_targets = self.targets[self.rows]
+        self._require_rows(layout.record + layout.widths[0])
         self.current, self.errors = self._new_records(len(self.rows)), np.empty(len(self.rows))
         self.point_sums = np.empty((len(self.rows), layout.widths[0]), layout.dtype)
 
@@ -58,8 +59,7 @@ class SpanObjective(NetworkObjective):
     # Within the directions. Each lives in a slot, and `step` has a length for each of `slots`.
 
     def reserve_directions(self, n_slots: int) -> None:
-        size = self.current.nbytes + (n_slots + 1) * self.point_sums.nbytes
-        require_memory(size, f"the units' values in {len(self.rows):,} rows")
+        self._require_rows(n_slots * self.layout.widths[0])
         self.sums = np.empty((n_slots, *self.point_sums.shape), self.layout.dtype)
         self.later = np.empty((n_slots, self.upper_layout.size), self.layout.dtype)
 
@@ -74,7 +74,7 @@ class SpanObjective(NetworkObjective):
         answer = np.zeros((len(slots) + 1, len(slots)))
         for part in self._parts(2 * len(slots) * self._upper_work(), self.n_threads):
             problem = self.upper, self.point_later, self.later, self.sums[:, part]
-            answer += span.curvature(*problem, slots, *self._rows(part), self.n_threads)
+            answer += span_curvature.curvature(*problem, slots, *self._rows(part), self.n_threads)
         return answer
 
     def change(self, slots: np.ndarray, step: np.ndarray) -> float:
@@ -91,6 +91,10 @@ class SpanObjective(NetworkObjective):
         self.point_later += self.later[into]
         self.value = self.tried
         return self.value
+
+    def _require_rows(self, width: int) -> None:
+        size = len(self.rows) * width * np.dtype(self.layout.dtype).itemsize
+        require_memory(size, f"the units' values in {len(self.rows):,} rows")
 
     def _project(self, vector: np.ndarray, sums: np.ndarray) -> np.ndarray:
         """Write the first layer's sums, and return the later weights as `upper` takes them."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._engines.local import Engine
+from .._engines.interface import Engine
 from .._objectives.network_layout import Layout
 from .._objectives.network_minibatches import StepRule
 from .asvrg_pace import CONVEX_GROWTH, NETWORK_GROWTH, Momentum, Pace

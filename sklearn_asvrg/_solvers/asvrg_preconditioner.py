@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._engines.local import Engine
+from .._engines.interface import Engine
 from .._objectives.network_layout import Layout
 
 RANK = 16
@@ -40,9 +40,10 @@ def find_bases(
         for _ in range(SUBSPACE_ITERATIONS):
             product = engine.sum("moments_times", layer, vectors.astype(layout.dtype))
             values, vectors = _orthonormalise(product)
-        level = max(values[min(RANK, size - 1)], LEVEL_FLOOR * mean_value)
-        rank = np.count_nonzero(values > level)
-        basis = vectors[:, :rank] * np.sqrt(1 - depth * level / values[:rank])
+        following, floor = values[min(RANK, size - 1)], LEVEL_FLOOR * mean_value
+        rank = np.count_nonzero(values > max(following, floor))
+        level = max(depth * following, floor)
+        basis = vectors[:, :rank] * np.sqrt(1 - level / values[:rank])
         bases.append(basis.astype(layout.dtype))
     return bases
 

@@ -11,14 +11,15 @@ from typing import Protocol
 
 import numpy as np
 
-from .._engines.local import Engine
-from .._kernels.preconditioning import solve_independent
+from .._engines.interface import Engine
+from .._kernels.cholesky import solve_independent
 from .progress import Progress, Stopping
 from .subspace import Subspace
 
 SUFFICIENT_DECREASE = 0.01
 MAX_HALVINGS = 50
-# Cached margins are updated, not recomputed. They are stale once a slope is off by this share.
+# Cached margins are updated, not recomputed. They are stale once a slope is off by this share,
+# or the loss by this share of the gap that `tol` allows.
 MAX_DRIFT = 0.1
 
 
@@ -64,10 +65,10 @@ def commdir(
         done = step is None and fresh
         if step is None and not fresh:  # Neither an arrival nor a failure counts on stale margins.
             cached_loss, loss, passes = loss, engine.sum("move_to", space.point), passes + 1
-            done = gap <= target and abs(loss - cached_loss) <= target / 10
+            done = gap <= target and abs(loss - cached_loss) <= MAX_DRIFT * target
         if iteration or done:
-            total = passes + directions.passes
-            yield Progress("commdir", value, gradient_norm, gap / value, total, lambda: space.point)
+            total, relative = passes + directions.passes, gap / value if value else 0.0
+            yield Progress("commdir", value, gradient_norm, relative, total, lambda: space.point)
         if done:
             return
 

@@ -7,8 +7,12 @@ outlying row holds a column's curvature.
 
 import numpy as np
 
-from .._engines.local import Engine
-from .._kernels.preconditioning import factor_scaled, solve_factored
+from .._engines.interface import Engine
+from .._kernels.cholesky import factor_scaled, solve_factored
+
+# A sample that misses an outlying row, or inflates it, is of no use. Its diagonal is then off by
+# more than this, as a logarithm.
+MAX_ERROR = 2
 
 
 class CoupledBlock:
@@ -35,8 +39,8 @@ class CoupledBlock:
             diagonal = self.factor.diagonal().reshape(len(least), -1).copy()
             diagonal[:, :-1] += ridge
             diagonal[:, -1] *= fit_intercept
-            # A sample that misses an outlying row, or inflates it, is of no use.
-            if not least.any() or (abs(np.log(diagonal[:, :-1] / (squares.T + ridge))) < 2).all():
+            errors = abs(np.log(diagonal[:, :-1] / (squares.T + ridge))) if least.any() else 0
+            if np.all(errors < MAX_ERROR):
                 break
         self.scales = factor_scaled(self.factor, diagonal.ravel())
 

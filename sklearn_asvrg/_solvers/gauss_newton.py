@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._engines.local import Engine
+from .._engines.interface import Engine
 
 SAMPLE_SHARE, MIN_SAMPLE = 0.05, 500
 # Conjugate gradients end at this share of the first residual, or after this many products.

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.linalg import lapack
 
-from .._engines.local import Engine
+from .._engines.interface import Engine
 from .._kernels.products import matmul
 from .._objectives.network_layout import Layout
 
@@ -30,6 +30,9 @@ CALLS_WORK = 1e7
 INVERSE_COST = 6
 # The tail's factor is a diagonal, which misses that all of a row's columns push the same way.
 TAIL_OVERLAP = 50
+# A few columns with outliers must not set the damping of all, so in its mean a diagonal is cut to
+# this many times its upper quartile.
+MAX_QUARTILES = 10
 TINY = 1e-100
 
 
@@ -53,8 +56,8 @@ class Factor:
     def measure(self, engine: Engine, layer: int, total: float) -> None:
         self.moments = [engine.sum(self.method, layer, block) / total for block in self.blocks]
         diagonal = np.concatenate([np.diag(block) for block in self.moments])
-        # A few columns with outliers must not set the damping of all.
-        ceiling = 10 * np.partition(diagonal, place := self.size * 3 // 4)[place] or np.inf
+        quartile = np.partition(diagonal, place := self.size * 3 // 4)[place]
+        ceiling = MAX_QUARTILES * quartile or np.inf
         self.level = max(float(np.minimum(diagonal, ceiling).mean()), TINY)
 
     def invert(self, extra: np.ndarray) -> None:

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from .._engines.local import Engine
+from .._engines.interface import Engine
 from .._kernels.threads import thread_count
 from .commdir import Directions, commdir
 from .directions import PlainGradient, kept_directions
@@ -22,6 +22,8 @@ from .subspace import Subspace
 
 # Leaving out unused columns adds a gather to every pass, so it has to save this share of them.
 MIN_UNUSED_SHARE = 0.25
+# The subspace's kernels read at least so many vectors of weights.
+VECTORS_PER_CALL = 4
 
 
 @dataclass
@@ -88,7 +90,7 @@ class LogisticSolver:
         if kept is not None:
             self.engine.tell("keep_columns", kept)
             point = point.reshape(-1, self.n_outputs)[np.append(kept, -1)].ravel()
-        n_threads = thread_count(self.n_jobs, 4 * len(point))
+        n_threads = thread_count(self.n_jobs, VECTORS_PER_CALL * len(point))
         memory = kept_directions(self.directions, self.memory)
         space = Subspace(point, len(point) - self.n_outputs, ridge, *memory, n_threads)
         separation = Separation(self.engine, self.class_totals.min())

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._engines.local import Engine
+from .._engines.interface import Engine
 from .._kernels.threads import thread_count
 from .._objectives.network_columns import Standardisation
 from .._objectives.network_layout import Layout

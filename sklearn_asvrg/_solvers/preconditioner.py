@@ -5,11 +5,14 @@ which on narrow data is all of them, and the diagonal for the rest. X itself is 
 With several classes, as many columns as fit also get the terms that couple the classes.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from .._engines.local import Engine
+from .._engines.interface import Engine
 from .._kernels import preconditioning
 from .block_costs import BlockCosts, largest
+from .column_moments import ColumnMoments, measure_columns
 from .coupled import CoupledBlock
 
 # On wide data most directions have the penalty's curvature alone. Scaling by the whole diagonal
@@ -27,8 +30,25 @@ OUTLYING = 1e4
 BOUND_WITHIN_REACH = 1e4
 
 
+class Plan(NamedTuple):
+    """What a refresh can afford."""
+
+    all_coupled: bool  # one block for all columns and classes
+    class_blocks: bool  # a block for each output
+    newton: bool  # either is the exact Hessian
+    postponed: bool  # a later refresh will afford more
+    damping: float
+
+
 class Preconditioner:
     """`counts` is how many rows store each column, and ends with the number of rows."""
+
+    # What each refresh sets.
+    moments: ColumnMoments
+    plan: Plan
+    coupled: CoupledBlock | None
+    factors: np.ndarray  # of each output's block
+    scales: np.ndarray
 
     def __init__(
         self,
@@ -42,7 +62,6 @@ class Preconditioner:
         self.engine, self.n_outputs, self.ridge = engine, n_outputs, ridge
         self.fit_intercept, self.n_threads = fit_intercept, n_threads
         self.n_rows, counts = counts[-1], counts[:-1]
-        # A column that every row stores can be measured from anywhere and X stays as sparse.
         self.full = np.flatnonzero(counts == self.n_rows) if fit_intercept else np.empty(0, int)
         self.costs = BlockCosts(counts, self.n_rows, n_outputs)
         self.passes, self.next_refresh, self.thrifty = 0, 0, True
@@ -52,7 +71,7 @@ class Preconditioner:
         if refreshed := iteration >= self.next_refresh:
             self._refresh(iteration)
         bound = self._apply(gradient, out)
-        if refreshed or not self.newton:  # Only a step shows whether a new Hessian holds.
+        if refreshed or not self.plan.newton:  # Only a step shows whether a new Hessian holds.
             return bound
         return min(bound, DECREMENT_MARGIN * float(gradient @ out) / 2)
 
@@ -62,17 +81,17 @@ class Preconditioner:
         An outlying row that is sure of its class has almost no loss, but can hold most of a
         direction's curvature. Steps then crawl down its tail, however much is left to gain beyond.
         """
-        faded = self.engine.sum("faded_squares", self.origin)
+        faded = self.engine.sum("faded_squares", self.moments.origin)
         self.passes += bool(faded[-1].any())
         # Among collinear columns a direction's curvature is far below the diagonal. Newton's
         # method converges so fast that it can afford to assume the worst.
-        least = self.ridge + self.variances[:-1] * (COLLINEAR if self.newton else 1)
-        if (2 * faded[:-1] > least).any() or (2 * faded[-1] > self.totals).any():
+        least = self.ridge + self.moments.variances[:-1] * (COLLINEAR if self.plan.newton else 1)
+        if (2 * faded[:-1] > least).any() or (2 * faded[-1] > self.moments.totals).any():
             self.next_refresh = 0
             return np.inf
         bound = self._apply(gradient, direction := np.empty_like(gradient))
         promised = min(bound, float(gradient @ direction) / 2)
-        if not self.postponed:
+        if not self.plan.postponed:
             return promised
         # What a postponed block would show is hidden, so only the bound counts.
         if not bound <= BOUND_WITHIN_REACH * promised:
@@ -85,92 +104,88 @@ class Preconditioner:
 
     def _apply(self, gradient: np.ndarray, out: np.ndarray) -> float:
         """Return the bound of strong convexity. With an intercept it holds near the optimum."""
-        gradient, out = gradient.reshape(self.means.shape), out.reshape(self.means.shape)
+        gradient, out = (
+            gradient.reshape(self.moments.means.shape),
+            out.reshape(self.moments.means.shape),
+        )
         solved = None
-        if self.class_blocks:
+        if self.plan.class_blocks:
             solved = preconditioning.solve_blocks(
-                self.factors, self.scales, self.costs.columns, gradient, self.means, self.n_threads
+                self.factors,
+                self.scales,
+                self.costs.columns,
+                gradient,
+                self.moments.means,
+                self.n_threads,
             )
-        diagonal = self.means, self.variances, self.ridge / self.damping
+        diagonal = self.moments.means, self.moments.variances, self.ridge / self.plan.damping
         squared_norm = preconditioning.precondition(
             gradient, *diagonal, self.costs.columns, solved, out, self.n_threads
         )
-        if self.all_coupled:
+        if self.plan.all_coupled:
             out[:] = 0
         if self.coupled:
             self.coupled.add_solution(gradient, out)
         if not self.ridge:
             return np.inf
-        return (squared_norm / self.ridge + gradient[-1] ** 2 @ self.intercept_ease) / 2
+        return (squared_norm / self.ridge + gradient[-1] ** 2 @ self.moments.intercept_ease) / 2
 
     def _refresh(self, iteration: int) -> None:
         # The Hessian settles as the steps shrink, so each refresh lasts longer than the last. A
         # partial one is rough anyway, and its refresh costs workers as much as three gradients.
         growth = 2 if self.costs.narrow else 3
         self.next_refresh, self.passes = max(2, growth * iteration), self.passes + 3
-        self._measure_columns()
-        self._choose_blocks(iteration)
+        guess = self.moments.origin if hasattr(self, "moments") else None
+        self.moments = measure_columns(
+            self.engine, self.full, guess, self.fit_intercept, self.n_threads
+        )
+        self.plan = self._choose_blocks(iteration)
         self.coupled = self._coupled_block(iteration) if self.costs.max_coupled else None
-        if not self.class_blocks:
+        if not self.plan.class_blocks:
             return
-        columns, origin = self.costs.columns, self.origin[self.costs.columns]
+        columns, origin = self.costs.columns, self.moments.origin[self.costs.columns]
         least = self._least_weights(iteration, columns)
         self.factors = self.engine.sum("column_products", least, columns, origin)
         self.scales = preconditioning.factor_blocks(
             self.factors,
-            np.subtract(self.means[columns].T, origin, order="C"),
-            np.ascontiguousarray(self.variances[columns].T),
-            self.ridge / self.damping,
+            np.subtract(self.moments.means[columns].T, origin, order="C"),
+            np.ascontiguousarray(self.moments.variances[columns].T),
+            self.ridge / self.plan.damping,
             self.n_threads,
         )
 
-    def _choose_blocks(self, iteration: int) -> None:
-        costs = self.costs
-        can_couple = len(self.origin) <= costs.max_coupled
-        self.all_coupled = can_couple and (not self.thrifty or costs.affords(iteration, True))
-        self.class_blocks = not self.all_coupled and (
-            not self.thrifty or costs.affords(iteration, False)
+    def _choose_blocks(self, iteration: int) -> Plan:
+        costs, lavish = self.costs, not self.thrifty
+        can_couple = len(costs.counts) <= costs.max_coupled
+        all_coupled = can_couple and (lavish or costs.affords(iteration, True))
+        class_blocks = not all_coupled and (lavish or costs.affords(iteration, False))
+        whole = all_coupled or (costs.narrow and class_blocks)
+        return Plan(
+            all_coupled,
+            class_blocks,
+            newton=all_coupled or (whole and self.n_outputs == 1),
+            postponed=not all_coupled if can_couple else costs.narrow and not whole,
+            damping=1.0 if whole or not self.ridge else _damping(costs.counts, self.n_rows),
         )
-        whole = self.all_coupled or (costs.narrow and self.class_blocks)
-        self.newton = self.all_coupled or (whole and self.n_outputs == 1)  # the exact Hessian
-        self.postponed = not self.all_coupled if can_couple else costs.narrow and not whole
-        self.damping = 1.0 if whole or not self.ridge else _damping(costs.counts, self.n_rows)
-
-    def _measure_columns(self) -> None:
-        """Set the means and the diagonal, with each row weighed by its curvature."""
-        if len(self.full):  # Their squares are measured from their means, and have to wait.
-            self.means = self.engine.sum("column_sums")
-        else:
-            self.means, self.variances = self.engine.sum("column_sums_and_squares")
-        self.totals = totals = np.maximum(self.means[-1], 1e-200)
-        self.intercept_ease = self.fit_intercept / totals
-        self.means *= self.intercept_ease
-        # The smallest of the classes' means is the least likely to be an outlier's doing.
-        self.origin = origin = np.zeros(len(self.means) - 1)
-        origin[self.full] = self.means[self.full, np.abs(self.means[self.full]).argmin(axis=1)]
-        if len(self.full):
-            self.variances = self.engine.sum("column_squares", origin)
-        preconditioning.centre_squares(self.variances, self.means, origin, totals, self.n_threads)
-        self.variances[-1] = totals * self.fit_intercept
 
     def _coupled_block(self, iteration: int) -> CoupledBlock | None:
         columns = self.costs.columns
-        if not self.all_coupled:
-            peaks = self.variances[:-1].max(axis=1)
+        if not self.plan.all_coupled:
+            peaks = self.moments.variances[:-1].max(axis=1)
             outlying = np.count_nonzero(peaks > OUTLYING * (np.median(peaks) + self.ridge))
             if not outlying:
                 return None
             columns = largest(peaks, min(int(outlying), self.costs.max_coupled))
-        origin, least = self.origin[columns], self._least_weights(iteration, columns)
-        offsets = self.means[columns] - origin[:, np.newaxis]
-        squares = self.variances[columns] + self.totals * offsets**2
-        settings = self.ridge / self.damping, self.fit_intercept
+        origin, least = self.moments.origin[columns], self._least_weights(iteration, columns)
+        offsets = self.moments.means[columns] - origin[:, np.newaxis]
+        squares = self.moments.variances[columns] + self.moments.totals * offsets**2
+        settings = self.ridge / self.plan.damping, self.fit_intercept
         return CoupledBlock(self.engine, columns, origin, squares, least, *settings)
 
     def _least_weights(self, iteration: int, columns: np.ndarray) -> np.ndarray:
         """Return the curvature below which a block samples the rows, for each output."""
         size = self.costs.sample_size(iteration, columns)
-        return self.totals * (size < self.n_rows) / size
+        return self.moments.totals * (size < self.n_rows) / size
 
 
 def _damping(counts: np.ndarray, n_rows: float) -> float:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._engines.local import SharesRebuilt
+from .._engines.interface import SharesRebuilt
 from .progress import Progress
 
 Answer = TypeVar("Answer")

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .._engines.local import Engine, LocalEngine
+from .._engines.interface import Engine
+from .._engines.local import LocalEngine
 from .._objectives.dual import BinaryDual, Dual, SoftmaxDual, first_stiffness
 from .._objectives.matrices import SparseMatrix
 from .block_costs import MAX_BLOCK

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._engines.local import Engine
+from .._engines.interface import Engine
 from .progress import Stopping
 from .subspace import Subspace
 

@@ -11,10 +11,10 @@ from .._base.asvrg import ASVRG_RULES, ASVRGMixin, history_entry
 from .._base.columns import column_means, find_guide, require_first_layer
 from .._base.estimator import fitting
 from .._base.inputs import refuse_dask
-from .._base.labels import ClassWeight, agree_on_classes
+from .._base.labels import ClassWeight, agree_on_classes, numbers_among
 from .._base.reporting import Reporter
 from .._base.shares import Share, Shares, make_generator, new_seed, open_shares
-from .._engines.local import team_of
+from .._engines.team import team_of
 from .._kernels.memory import require_memory
 from .._objectives.network_columns import Moments, Standardisation
 from .._objectives.network_layout import Layout
@@ -162,7 +162,7 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
         refuse_dask("X", X)
         reporter, team = Reporter(self, X, y, sample_weight, self.max_iter), team_of(self.engine)
         rng = team.first(make_generator(self.random_state))
-        with open_shares(self, X, y, sample_weight) as shares:
+        with open_shares(self, X, y, sample_weight, reset=not self._continues()) as shares:
             classes, totals = agree_on_classes(shares.workers, self.class_weight)
             start = team.first(self._warm_point(classes, totals > 0))
             self.classes_ = classes
@@ -237,7 +237,7 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
 
 
 def _build_objective(share: Share, totals: np.ndarray, seed: int) -> MinibatchObjective:
-    targets = np.maximum(np.cumsum(totals > 0) - 1, 0)[share.y, None]
+    targets = numbers_among(totals > 0)[share.y, None]
     weights = share.weights / totals.sum()
     return MinibatchObjective(share.X, targets, weights, share.n_jobs, seed + share.number)
 

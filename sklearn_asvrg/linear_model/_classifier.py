@@ -7,13 +7,15 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import log_expit, log_softmax
 from sklearn.linear_model import LogisticRegression
+from sklearn.utils import gen_batches
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.estimator import Estimator
 from .._base.inputs import check_rows
-from .._base.lazy import Classifier, blockwise
+from .._base.lazy import blockwise
 from .._base.parameters import BOOLEAN, CLASS_WEIGHT, COMMON_RULES, number, one_of
+from .._base.scoring import Classifier
 from .._kernels.probabilities import probabilities
 from .._kernels.threads import thread_count
 
@@ -21,6 +23,8 @@ from .._kernels.threads import thread_count
 ABSENT_CLASS_MARGIN = 100
 # What one probability costs, in multiplications.
 PROBABILITY_WORK = 10
+# A float64 model takes float32 rows this many values at a time.
+WIDENED_VALUES = 2**18
 
 C_RULE = number("a number above 0, or numpy.inf for no penalty", lambda value: value > 0)
 LINEAR_RULES = COMMON_RULES | {
@@ -120,19 +124,23 @@ class LinearClassifier(Classifier, Estimator):
     def _margins(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "coef_")
         X = check_rows(self, X, reset=False)
-        margins = safe_sparse_dot(X, self.coef_.T, dense_output=True)
+        if X.dtype.itemsize >= self.coef_.dtype.itemsize:
+            margins = safe_sparse_dot(X, self.coef_.T, dense_output=True)
+        else:  # The product would widen all of X at once.
+            margins, weights = np.empty((X.shape[0], len(self.intercept_))), self._dense_coef().T
+            weights = np.ascontiguousarray(weights)
+            for rows in gen_batches(X.shape[0], 1 + WIDENED_VALUES * X.shape[0] // (X.size + 1)):
+                margins[rows] = X[rows] @ weights
         margins += self.intercept_
         return margins
 
+    def _continues(self) -> bool:
+        return self.warm_start and hasattr(self, "coef_")
+
     def _warm_point(self, classes: np.ndarray, present: np.ndarray) -> np.ndarray | None:
         """Return the last fit as a solver's point, if `warm_start` asks for it."""
-        if not (self.warm_start and hasattr(self, "coef_")):
+        if not self._continues():
             return None
-        if self.coef_.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"warm_start needs the {self.coef_.shape[1]} features of the last fit, "
-                f"but X has {self.n_features_in_}."
-            )
         if not np.array_equal(classes, self.classes_):
             raise ValueError(
                 f"warm_start needs the classes of the last fit, {self.classes_}, "

@@ -15,7 +15,7 @@ from .._base.estimator import fitting
 from .._base.labels import ClassWeight
 from .._base.parameters import integer, one_of
 from .._base.reporting import Reporter
-from .._engines.local import team_of
+from .._engines.team import team_of
 from .._solvers.directions import DEFAULT_MEMORY
 from .._solvers.logistic import LogisticSolver
 from .._solvers.progress import Progress

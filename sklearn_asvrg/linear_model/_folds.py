@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from threading import Event
 from typing import Any, NamedTuple
@@ -13,9 +13,9 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
 from .._base.labels import check_class_totals
-from .._base.shares import Shares
+from .._base.shares import Share, Shares
 from .._engines.local import LocalWorker
-from .._kernels.threads import thread_count
+from .._kernels.threads import cancellation, heed_cancellation, thread_count
 from ._problem import Problem, build_objective
 
 
@@ -32,14 +32,13 @@ class Folds:
     shares: Shares
     classes: np.ndarray
     count: int
-    cancelled: Event = field(default_factory=Event)
 
     @property
     def local(self) -> bool:
         return isinstance(self.shares.workers, LocalWorker)
 
     def for_each(self, walk: Callable[["Folds", int], None]) -> None:
-        """Call `walk(folds, fold)` for every fold. It should return soon once `folds.cancelled`.
+        """Call `walk(folds, fold)` for every fold.
 
         On sparse rows in one process the folds divide the threads, as the dual stage is serial.
         """
@@ -50,21 +49,24 @@ class Folds:
         if (at_once := min(n_threads, self.count)) == 1:
             for fold in range(self.count):
                 walk(self, fold)
+            workers.gather(_release)
             return
 
         def walk_apart(fold: int) -> None:
             own = copy(share)
             own.n_jobs = n_threads // at_once
             shares = replace(self.shares, workers=LocalWorker(own), n_jobs=own.n_jobs)
-            if not self.cancelled.is_set():
-                walk(replace(self, shares=shares), fold)
+            cancellation.set(cancelled)
+            heed_cancellation()
+            walk(replace(self, shares=shares), fold)
 
+        cancelled = Event()
         with ThreadPoolExecutor(at_once) as pool:
             try:
                 for walked in as_completed(pool.submit(walk_apart, k) for k in range(self.count)):
                     walked.result()
             finally:
-                self.cancelled.set()
+                cancelled.set()
 
     def problem(self, fold: int) -> Problem:
         """Return the problem of a fold's training rows. It replaces the previous one."""
@@ -92,7 +94,7 @@ class Folds:
         return self.shares.workers.gather(lambda share: share.X[share.folds[fold][1]])[0]
 
 
-def keep_sample_weights(share: Any) -> None:
+def keep_sample_weights(share: Share) -> None:
     """Run this before the class weights are folded in."""
     share.sample_weights = share.weights.copy()
 
@@ -111,7 +113,7 @@ def split(shares: Shares, classes: np.ndarray, cv: Any, groups: Any) -> Folds:
 # The rest runs on each worker.
 
 
-def _split_share(share: Any, cv: Any, groups: Any, local: bool) -> int | None:
+def _split_share(share: Share, cv: Any, groups: Any, local: bool) -> int | None:
     share.folds, share.objective, rows = [], None, np.arange(len(share.y))
     if not len(rows):
         return None
@@ -125,26 +127,31 @@ def _split_share(share: Any, cv: Any, groups: Any, local: bool) -> int | None:
     return len(share.folds)
 
 
-def _training_weights(share: Any, fold: int) -> np.ndarray:
+def _training_weights(share: Share, fold: int) -> np.ndarray:
     return share.weights * (share.folds[fold][0] if share.folds else 0)
 
 
-def _class_totals(share: Any, fold: int, n_classes: int) -> np.ndarray:
+def _class_totals(share: Share, fold: int, n_classes: int) -> np.ndarray:
     return np.bincount(share.y, _training_weights(share, fold), n_classes)
 
 
-def _build_fold(share: Any, fold: int, present: np.ndarray) -> Any:
-    if share.objective:  # An engine may hold on to it, but has no more use for its caches.
-        vars(share.objective).clear()
+def _release(share: Share) -> None:
+    if share.objective:
+        share.objective.release()
+    share.objective = None
+
+
+def _build_fold(share: Share, fold: int, present: np.ndarray) -> Any:
+    _release(share)
     share.objective = build_objective(share, present, _training_weights(share, fold))
     return share.objective
 
 
-def _held_out(share: Any, fold: int, point: np.ndarray) -> HeldOut:
+def _held_out(share: Share, fold: int, point: np.ndarray) -> HeldOut:
     rows = share.folds[fold][1] if share.folds else np.empty(0, int)
     margins = share.objective.margins_at(point)
     return HeldOut(margins.T[rows], share.y[rows], share.sample_weights[rows])
 
 
-def _tally(share: Any, fold: int, point: np.ndarray, function: Callable[[HeldOut], Any]) -> Any:
+def _tally(share: Share, fold: int, point: np.ndarray, function: Callable[[HeldOut], Any]) -> Any:
     return function(_held_out(share, fold, point))

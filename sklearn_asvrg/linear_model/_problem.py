@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._base.labels import agree_on_classes
+from .._base.labels import agree_on_classes, numbers_among
 from .._base.shares import Share, Shares, open_shares
-from .._engines.local import Engine
+from .._engines.interface import Engine
 from .._objectives.logistic import LogisticObjective
 
 
@@ -41,7 +41,7 @@ def count_outputs(present: np.ndarray) -> int:
 
 @contextmanager
 def pose_problem(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[Problem]:
-    with open_shares(estimator, X, y, sample_weight) as shares:
+    with open_shares(estimator, X, y, sample_weight, reset=not estimator._continues()) as shares:
         classes, totals = agree_on_classes(shares.workers, estimator.class_weight)
         yield whole_problem(shares, classes, totals)
 
@@ -55,5 +55,5 @@ def build_objective(
 ) -> LogisticObjective:
     labels, weights = share.y, share.weights if weights is None else weights
     if not present.all():
-        labels = np.maximum(np.cumsum(present, dtype=np.int32) - 1, 0)[labels]
+        labels = numbers_among(present)[labels]
     return LogisticObjective(share.X, labels, weights, count_outputs(present), share.n_jobs)

@@ -16,7 +16,7 @@ from .._base.parameters import BOOLEAN, Rule, integer, one_of
 from .._base.reporting import Reporter
 from .._base.shares import open_shares
 from .._kernels.memory import require_memory
-from ._classifier import C_RULE, model_attributes
+from ._classifier import ABSENT_CLASS_MARGIN, C_RULE, model_attributes
 from ._commdir import COMMDIR_RULES, CommDirClassifier
 from ._folds import Folds, keep_sample_weights, split
 from ._problem import whole_problem
@@ -180,13 +180,14 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
         if is_dask(X) and (groups is not None or np.iterable(self.cv)):
             raise ValueError("On Dask each worker splits its own rows: no groups, no lists as cv.")
         reporter = Reporter(self, X, y, sample_weight, self.max_iter)
-        with open_shares(self, X, y, sample_weight) as shares:
+        with open_shares(self, X, y, sample_weight, reset=not self._continues()) as shares:
             shares.workers.gather(keep_sample_weights)
             classes, totals = agree_on_classes(shares.workers, self.class_weight)
             start = reporter.team.first(self._warm_point(classes, totals > 0))
             self.classes_ = classes
             self._walk_folds(split(shares, classes, self.cv, groups), reporter)
             self._choose()
+            self.intercept_[np.flatnonzero(totals == 0)] = -ABSENT_CLASS_MARGIN
             if self.refit:
                 start = self._point(totals > 0) if start is None else start
                 self._fit_problem(whole_problem(shares, classes, totals), self.C_, start, reporter)
@@ -219,15 +220,11 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
         folds.for_each(partial(self._walk_path, reporter))
 
     def _walk_path(self, reporter: Reporter, folds: Folds, fold: int) -> None:
-        problem, point, cancelled = folds.problem(fold), None, folds.cancelled.is_set
+        problem, point = folds.problem(fold), None
         solver = self._solver(problem)
         for index in np.argsort(self.Cs_):
             at = fold, 0, index
-            last, self.n_iter_[at] = self._solve(
-                solver, self.Cs_[index], point, lambda _: cancelled()
-            )
-            if cancelled():
-                return
+            last, self.n_iter_[at] = self._solve(solver, self.Cs_[index], point)
             model = model_attributes(point := last.point(), problem.present, problem.dtype)
             self.coefs_paths_[at][:, : self.n_features_in_] = model["coef_"]
             self.coefs_paths_[at][:, self.n_features_in_ :] = model["intercept_"][:, np.newaxis]

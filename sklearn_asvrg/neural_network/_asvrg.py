@@ -12,7 +12,7 @@ from .._base.columns import column_means, find_guide
 from .._base.inputs import refuse_dask
 from .._base.reporting import Reporter
 from .._base.shares import Shares, new_seed
-from .._engines.local import Engine
+from .._engines.interface import Engine
 from .._kernels.threads import thread_count
 from .._objectives.network_columns import Guide, Moments
 from .._objectives.network_layout import Layout
@@ -21,7 +21,7 @@ from .._solvers.asvrg import ASVRG, Epoch
 from .._solvers.asvrg_schedule import PLAIN_EPOCHS, make_schedule
 from ._outputs import Output
 from ._parametrisation import Parametrisation
-from ._rows import Rows
+from ._rows import TargetRows
 from ._stopping import Plateau
 from ._training import TrainedNetwork
 from ._validation import Validation
@@ -56,7 +56,7 @@ class NetworkASVRG(ASVRGMixin, TrainedNetwork):
 
     def _fit_rows(
         self,
-        rows: Rows,
+        rows: TargetRows,
         validation: Validation | None,
         rng: np.random.Generator,
         warm: bool,
@@ -94,7 +94,7 @@ class NetworkASVRG(ASVRGMixin, TrainedNetwork):
         self._seen = dict(self._seen) if warm else {}
         rng = self._generator(warm)
         with self._open(X, y, sample_weight, reset=not warm) as shares:
-            rows = Rows(shares, find_output(shares, warm))
+            rows = TargetRows(shares, find_output(shares, warm))
             model, solver = self._prepare(rows, rng, warm, chunk=True)
             [(epoch, entry)] = self._train(model, solver)
         reporter.step(entry, lambda: model.attributes(epoch.kept.parameters))
@@ -106,7 +106,7 @@ class NetworkASVRG(ASVRGMixin, TrainedNetwork):
 
     def _prepare(
         self,
-        rows: Rows,
+        rows: TargetRows,
         rng: np.random.Generator,
         warm: bool,
         *,
@@ -124,7 +124,9 @@ class NetworkASVRG(ASVRGMixin, TrainedNetwork):
             inputs, dtype = moments.as_given(), shares.dtype.type
         else:
             # Standardised inputs lose nothing in float32, which is twice as fast.
-            inputs = moments.for_network(strength / output.unit)
+            inputs = moments.for_network(
+                strength / output.unit, n_rows * self._seen["weight"] / total
+            )
             dtype = np.float32
 
         widths = [*self._hidden_sizes(), len(output.kept)]

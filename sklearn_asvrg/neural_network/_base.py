@@ -17,8 +17,9 @@ from .._base.columns import require_first_layer
 from .._base.estimator import Estimator
 from .._base.inputs import check_rows
 from .._base.labels import find_classes
-from .._base.lazy import Classifier, Regressor, blockwise
+from .._base.lazy import blockwise
 from .._base.parameters import BOOLEAN, COMMON_RULES, NOT_NEGATIVE, Rule, integer, number, one_of
+from .._base.scoring import Classifier, Regressor
 from .._base.shares import Share, Shares, open_shares
 from ._outputs import Classes, Labels, Output
 

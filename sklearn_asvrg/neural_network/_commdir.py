@@ -21,7 +21,7 @@ from .._solvers.progress import Progress
 from .._solvers.recovery import repeated, resumed
 from ._base import NETWORK_RULES, NetworkClassifier
 from ._parametrisation import Parametrisation
-from ._rows import Rows
+from ._rows import TargetRows
 from ._stopping import Plateau
 from ._training import TrainedNetwork
 from ._validation import Validation
@@ -163,7 +163,7 @@ class MLPClassifierCommDir(NetworkClassifier, TrainedNetwork):
 
     def _fit_rows(
         self,
-        rows: Rows,
+        rows: TargetRows,
         validation: Validation | None,
         rng: np.random.Generator,
         warm: bool,
@@ -211,14 +211,15 @@ class MLPClassifierCommDir(NetworkClassifier, TrainedNetwork):
         return strength / LOGISTIC_DISCOUNT if self.activation == "logistic" else strength
 
     def _prepare(
-        self, rows: Rows, rng: np.random.Generator, warm: bool
+        self, rows: TargetRows, rng: np.random.Generator, warm: bool
     ) -> tuple[Parametrisation, NetworkSolver]:
         shares, output, automatic = rows.shares, rows.output, self.alpha == "auto"
         strength = self._penalty(rows.weight)
         engine = rows.engine(SampledObjective, new_seed(rng))
         guide = find_guide(shares.workers, rng)
         means = repeated(partial(column_means, engine, guide.origins, shares.sparse))
-        inputs = Moments.of(guide, means, shares.sparse).for_network(0 if automatic else strength)
+        moments = Moments.of(guide, means, shares.sparse)
+        inputs = moments.for_network(0 if automatic else strength, rows.n_rows)
 
         widths = [*self._hidden_sizes(), len(output.kept)]
         shape = len(inputs.head), len(inputs.tail), widths, self.activation, output.activation
@@ -229,5 +230,5 @@ class MLPClassifierCommDir(NetworkClassifier, TrainedNetwork):
         model = Parametrisation(inputs, layout, output, shares.dtype, previous)
         model.check_memory(thread_count(shares.n_jobs, np.inf))
         penalties = model.penalties(strength, standardised=automatic)
-        method = self.directions, self.memory, shares.n_jobs
+        method = self.directions, int(self.memory), shares.n_jobs
         return model, NetworkSolver(engine, inputs, layout, penalties, rows.n_rows, *method)

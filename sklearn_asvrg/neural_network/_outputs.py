@@ -6,10 +6,18 @@ from typing import Any
 import numpy as np
 from scipy.special import entr, kl_div, log_softmax
 
-from .._base.labels import ClassWeight, check_class_totals, class_factors
+from .._base.labels import (
+    ClassWeight,
+    check_class_totals,
+    class_factors,
+    distinct_labels,
+    numbers_among,
+)
 
 # The intercept of a class that has no weight: its probability is about 1e-22.
 ABSENT = -50.0
+# Its exponential is still finite in float32.
+MAX_EXPONENT = 80
 
 
 def _logistic_loss(raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
@@ -79,14 +87,15 @@ class Classes(Output):
         check_class_totals(classes, known * self.factors)
         present = known * self.factors > 0
         self.factors = self.factors * present
-        self.numbers = np.maximum(np.cumsum(present) - 1, 0)
+        self.numbers = numbers_among(present)
         if not binary:
             self.kept = np.flatnonzero(present)
 
     def encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if y.ndim != 1 or not np.isin(y, self.classes).all():
+        own, positions = distinct_labels(y.ravel())
+        if y.ndim != 1 or not np.isin(own, self.classes).all():
             raise ValueError(f"y has labels that are not among the classes {self.classes}.")
-        labels = np.searchsorted(self.classes, y) if len(y) else np.empty(0, int)
+        labels = np.searchsorted(self.classes, own)[positions] if len(y) else np.empty(0, int)
         return self.numbers[labels, None], weights * self.factors[labels]
 
     def mean(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -170,7 +179,7 @@ class Values(Output):
         return self.baseline(np.exp(raw) if self.activation == "exp" else raw, targets, weights)
 
     def tally(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        predicted = np.exp(raw.clip(max=80)) if self.activation == "exp" else raw
+        predicted = np.exp(raw.clip(max=MAX_EXPONENT)) if self.activation == "exp" else raw
         deviations = targets - (self.centre - self.offset) / self.size  # so that no sum cancels
         return weights @ np.stack([deviations, deviations**2, (targets - predicted) ** 2])
 

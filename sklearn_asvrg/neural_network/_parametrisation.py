@@ -22,6 +22,9 @@ OUTPUT_GAIN = 0.5
 FEW_INPUTS = 16
 # A ramp falls from this height to 0 over a length in this range, in standardised units.
 RAMP_HEIGHT, RAMP_LENGTHS = 2.0, (0.15, 8.0)
+# A solver holds at least two points and their gradients. A thread holds its part of a gradient, an
+# update and a copy, but of the dense weights alone.
+SOLVER_COPIES, THREAD_COPIES = 4, 3
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Parametrisation:
 
     def check_memory(self, n_threads: int) -> None:
         layout = self.layout
-        solver = 4 * layout.size + 3 * n_threads * layout.n_dense
+        solver = SOLVER_COPIES * layout.size + THREAD_COPIES * n_threads * layout.n_dense
         model = layout.n_dense + self.inputs.n_features * layout.widths[0]
         size = solver * np.dtype(layout.dtype).itemsize + model * self.dtype.itemsize
         require_memory(size, f"a network of {layout.size:,} weights")

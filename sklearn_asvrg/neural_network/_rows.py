@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.shares import Share, Shares, new_seed
-from .._engines.local import Engine
+from .._engines.interface import Engine
 from ._outputs import Output
 
 # A row with less of the heaviest's weight changes no sum, and float32 could not divide by it.
@@ -17,7 +17,7 @@ class Held(NamedTuple):
     weight: float
 
 
-class Rows:
+class TargetRows:
     """Gives each share its `targets`, and the classes' factors to its `weights`."""
 
     def __init__(self, shares: Shares, output: Output, name: str = "weights") -> None:

@@ -11,10 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from .._base.estimator import fitting
 from .._base.reporting import Reporter
 from .._base.shares import make_generator
-from .._engines.local import team_of
+from .._engines.team import team_of
 from ._base import Network
 from ._parametrisation import Parametrisation
-from ._rows import Rows
+from ._rows import TargetRows
 from ._stopping import Plateau
 from ._validation import Validation, open_validation
 
@@ -54,7 +54,7 @@ class TrainedNetwork(Network, ABC):
         self._forget(warm)
         rng = self._generator(warm)
         with self._open(X, y, sample_weight, reset=not warm) as shares:
-            rows = Rows(shares, self._find_output(shares, warm))
+            rows = TargetRows(shares, self._find_output(shares, warm))
             with open_validation(self, rows, rng, X_val, y_val, sample_weight_val) as validation:
                 return self._fit_rows(rows, validation, rng, warm, reporter)
 
@@ -65,7 +65,7 @@ class TrainedNetwork(Network, ABC):
     @abstractmethod
     def _fit_rows(
         self,
-        rows: Rows,
+        rows: TargetRows,
         validation: Validation | None,
         rng: np.random.Generator,
         warm: bool,

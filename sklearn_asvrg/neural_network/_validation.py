@@ -1,4 +1,4 @@
-"""Rows that a network does not train on: they choose the step to keep, and may rescale it."""
+"""TargetRows that a network does not train on: they choose the step to keep, and may rescale it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,13 +8,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._base.shares import Share
-from .._engines.local import team_of
+from .._engines.team import team_of
 from .._objectives.network import NetworkObjective
 from .._objectives.network_columns import Standardisation
 from .._objectives.network_layout import Layout
 from ._outputs import Output
 from ._parametrisation import Parametrisation
-from ._rows import Held, Rows
+from ._rows import Held, TargetRows
 
 # With fewer rows for each column a network memorises noisy labels before its objective settles.
 SAFE_ROWS_PER_COLUMN = 50
@@ -31,10 +31,10 @@ CHANCE = 0.3
 class Validation:
     """Watches the loss on rows that are not trained on, and keeps the best parameters."""
 
-    def __init__(self, rows: Rows, held: Held | None, automatic: bool) -> None:
+    def __init__(self, rows: TargetRows, held: Held | None, automatic: bool) -> None:
         """Watch the rows that `rows` hold out, or all of them if none are `held`."""
         self.rows, self.held, self.automatic = rows, held, automatic
-        self.n_rows, self.weight = held or (rows.n_rows, rows.weight)
+        self.n_rows, self.weight = held or Held(rows.n_rows, rows.weight)
         self.scales = OUTPUT_SCALES if automatic else np.ones(1)
         self.scores: list[float] = []
         self.least_loss, self.best_score = np.inf, np.nan
@@ -99,7 +99,7 @@ class _Watched(NetworkObjective):
 
 @contextmanager
 def open_validation(
-    estimator: Any, rows: Rows, rng: np.random.Generator, X: Any, y: Any, sample_weight: Any
+    estimator: Any, rows: TargetRows, rng: np.random.Generator, X: Any, y: Any, sample_weight: Any
 ) -> Iterator[Validation | None]:
     """Give what early stopping watches: the user's validation set, or some of the `rows`."""
     given = X is not None or y is not None or sample_weight is not None
@@ -113,11 +113,11 @@ def open_validation(
     if not estimator.early_stopping:
         raise ValueError("X_val and y_val are for early stopping, but early_stopping is False.")
     with estimator._open(X, y, sample_weight, False, "sample_weight_val") as shares:
-        watched = Rows(shares, rows.output, "validation rows' weights")
+        watched = TargetRows(shares, rows.output, "validation rows' weights")
         yield Validation(watched, None, estimator.early_stopping == "auto")
 
 
-def _hold_out(estimator: Any, rows: Rows, rng: np.random.Generator) -> Validation | None:
+def _hold_out(estimator: Any, rows: TargetRows, rng: np.random.Generator) -> Validation | None:
     if estimator.early_stopping == "auto":
         # A user who sets the penalty, or continues a fit, has taken this matter in hand.
         unguarded = estimator.alpha == "auto" and not estimator.warm_start

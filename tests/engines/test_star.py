@@ -1,17 +1,25 @@
+import os
+import signal
+import threading
 import time
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.datasets import load_digits, make_friedman1
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from split_problems import make_rows
 
-from sklearn_asvrg import MLPClassifierASVRG, MLPRegressorASVRG
+from sklearn_asvrg import (
+    LogisticRegressionASVRG,
+    MLPClassifierASVRG,
+    MLPClassifierCommDir,
+    MLPRegressorASVRG,
+)
 
 X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
 THIRDS = np.array_split(np.arange(len(y)), 3)
@@ -170,3 +178,39 @@ def test_refusals_reach_every_rank(ranks, parameters, share, options, message):
     for error in fit_all(ranks(2), estimator, [(X, y), share], **options):
         assert isinstance(error, ValueError)
         assert message in str(error)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_logistic_regression_reaches_the_optimum(ranks, sparse):
+    rows, labels = make_rows(3, sparse=sparse)
+    shares = [(rows[part], labels[part]) for part in np.split(np.argsort(labels), [0, 250])]
+    estimator = LogisticRegressionASVRG(C=0.1, tol=1e-6, **STAR)
+    first, *others = fit_all(ranks(3), estimator, shares)
+    exact = LogisticRegression(C=0.1, solver="newton-cg", tol=1e-10).fit(rows, labels)
+    np.testing.assert_allclose(first.predict_proba(rows), exact.predict_proba(rows), atol=5e-3)
+    for model in others:
+        np.testing.assert_array_equal(model.coef_, first.coef_)
+
+
+@pytest.mark.parametrize("kind", [MLPClassifierASVRG, MLPClassifierCommDir])
+@pytest.mark.parametrize("victim", [0, 1])
+def test_ctrl_c_on_one_rank_ends_the_fit_on_all(ranks, kind, victim):
+    """Rank 2 is late, so that the first signal finds the victim waiting within an exchange."""
+    update = {"update": "atom"} if kind is MLPClassifierASVRG else {}
+    estimator = kind(300, engine="mpi", tol=0, max_iter=10**6, n_iter_no_change=np.inf, **update)
+
+    def job(seconds, rank):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if rank == victim:
+            threading.Timer(seconds, os.kill, [os.getpid(), signal.SIGINT]).start()
+        time.sleep(0.3 * (rank == 2))
+        try:
+            estimator.fit(X, y)
+        except (KeyboardInterrupt, RuntimeError) as error:
+            return repr(error), hasattr(estimator, "coefs_")
+
+    ranks(3).run(lambda rank: MLPClassifierCommDir(2, engine="mpi", tol=1e9).fit(X, y))
+    for seconds in (0.15, 0.45):
+        for message, fitted in ranks(3).run(partial(job, seconds)):
+            assert "KeyboardInterrupt" in message
+            assert not fitted

@@ -45,14 +45,15 @@ def test_products(case, n_outputs, n_threads, drop_unused, calls, rng):
 
 
 @cases
-def test_squares(case, n_outputs, n_threads, drop_unused, calls, rng):
+def test_moments(case, n_outputs, n_threads, drop_unused, calls, rng):
     with calls:
         matrix, values, stored = prepare(case, n_outputs, n_threads, drop_unused)
         factors = some_weights(rng, (n_outputs, len(values)))
         for origin in (np.zeros(values.shape[1]), values.mean(axis=0)):
             expected = factors @ with_ones(stored * (values - origin) ** 2)
-            matrix.squares(factors, origin, sums := np.full(expected.T.shape, np.nan))
-            assert_sum_close(sums.T, expected, expected)
+            sums, squares = matrix.moments(factors, origin)
+            assert_sum_close(sums.T, factors @ with_ones(values), factors @ with_ones(abs(values)))
+            assert_sum_close(squares.T, expected, expected)
 
 
 @cases

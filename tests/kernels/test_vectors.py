@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from strategies import float_types, generators, sizes, thread_counts
 
-from sklearn_asvrg._kernels import checks, preconditioning, vectors
+from sklearn_asvrg._kernels import checks, cholesky, preconditioning, vectors
 
 lengths = given(sizes(1200), st.integers(0, 3), thread_counts, generators)
 
@@ -81,7 +81,7 @@ def test_blocks_solve_the_centred_system(size, n_outputs, n_threads, rng):
 def test_a_dependent_unknown_gets_nothing(size, rng):
     A = rng.normal(size=(30, size)) * 10 ** rng.uniform(-8, 8, size)
     A, b = np.column_stack([A, A[:, 0] / 3, np.zeros(30)]), rng.normal(size=30)
-    x = preconditioning.solve_independent(np.tril(A.T @ A), A.T @ b)
+    x = cholesky.solve_independent(np.tril(A.T @ A), A.T @ b)
     assert not x[size:].any()
     basis = np.linalg.qr(A[:, :size]).Q
     assert_close(A @ x, basis @ (basis.T @ b))

@@ -129,7 +129,7 @@ BAD_INPUT = {
     "all zero": (X, y, 0 * y),
     "only one class has any": (X, y, y),
     "out of the range": (sp.csr_array((np.ones(2), [0, 7], [0, 1, 2]), (2, 5)), [0, 1], None),
-    "needs the 5 features": (X[:, :2], y, None),
+    "expecting 5 features": (X[:, :2], y, None),
     "needs the classes": (X, y + 1, None),
 }
 

@@ -73,3 +73,13 @@ def test_when_rows_are_held_out(parameters, n_rows, n_columns, watched):
     X = np.random.default_rng(0).normal(size=(n_rows, n_columns))
     model = MLPClassifierASVRG(3, max_iter=1, **parameters).fit(X, X[:, 0] > 0)
     assert (model.validation_scores_ is not None) == watched
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("kind", [MLPClassifierASVRG, MLPClassifierCommDir])
+def test_a_column_whose_only_value_was_tiny_does_not_explode(kind, container):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=200), np.eye(200, 50)])
+    X[0, 1] = 1e-6
+    model = kind(10, random_state=0).fit(container(X), X[:, 0] + rng.logistic(size=200) > 0)
+    assert np.abs(model.decision_function(container(np.eye(51)[1:2]))) < 10

@@ -36,7 +36,7 @@ def test_threads_hold_no_copy_of_a_wide_layer(update):
     X = sp.random_array((2000, 20_000), density=1e-3, dtype=np.float32, rng=0).tocsr()
 
     def peak(n_jobs):
-        model = MLPClassifierASVRG(update=update, n_jobs=n_jobs, max_iter=2)
+        model = MLPClassifierASVRG(update=update, n_jobs=n_jobs, max_iter=2, early_stopping=False)
         return peak_bytes(lambda: model.fit(X, np.arange(2000) % 2))
 
     assert peak(8) < 1.2 * peak(1)

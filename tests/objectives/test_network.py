@@ -6,7 +6,7 @@ from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
 from sklearn_asvrg._objectives import network, network_curvature, network_minibatches
-from sklearn_asvrg._objectives.network_minibatches import draw
+from sklearn_asvrg._objectives.sampling import draw
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)

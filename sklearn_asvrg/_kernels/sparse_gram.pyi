@@ -1,0 +1,14 @@
+import numpy as np
+
+from .sparse_rows import SparseRows
+
+def gram(
+    X: SparseRows,
+    weights: np.ndarray,
+    least: np.ndarray,
+    positions: np.ndarray,
+    origin: np.ndarray,
+    out: np.ndarray,
+    n_stretches: int,
+    n_threads: int,
+) -> None: ...
