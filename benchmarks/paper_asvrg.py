@@ -12,6 +12,7 @@ import argparse
 import time
 import warnings
 from collections import deque
+from functools import partial
 
 import joblib
 import numpy as np
@@ -110,14 +111,21 @@ def problems(args):
             yield f"{network} | default", X, y, settings
 
 
-def speed_ups(X, y, settings, seeds, runs):
-    """Return one thread's (passes, seconds) over each run's: the median over the seeds."""
+def speed_ups(X, y, settings, seeds, runs, repeats=1):
+    """Return one thread's (passes, seconds) over each run's: the median over the seeds.
+
+    Each side takes its quickest of the `repeats`, which alternate.
+    """
     ratios = []
     for seed in range(seeds):
         serial = train(X, y, settings, max_iter=GOAL_EPOCHS, random_state=seed)
         goal = serial["objective"].min()
-        others = [train(X, y, settings, goal=goal, random_state=seed, **run) for run in runs]
-        ratios.append([cost(serial, goal) / cost(history, goal) for history in others])
+        fit = partial(train, X, y, settings, goal=goal, random_state=seed)
+        costs = [[cost(fit(**run), goal) for run in [{}, *runs]] for _ in range(repeats)]
+        alone, *others = (
+            min(tries, key=lambda pair: pair[1]) for tries in zip(*costs, strict=True)
+        )
+        ratios.append(alone / others)
     return np.median(ratios, axis=0)
 
 
@@ -125,7 +133,8 @@ def threads(args):
     counts = range(2, max(2, joblib.cpu_count(only_physical_cores=True)) + 1)
     runs = [{"n_jobs": n, "update": update} for n in counts for update in ("wild", "atom")]
     for label, X, y, settings in problems(args):
-        for run, ratios in zip(runs, speed_ups(X, y, settings, args.seeds, runs), strict=True):
+        measured = speed_ups(X, y, settings, args.seeds, runs, args.repeats)
+        for run, ratios in zip(runs, measured, strict=True):
             cells = f"{run['n_jobs'] * ratios[0]:.2f} iterations | {ratios[1]:.2f} time"
             print(f"| {label} | {run['update']}, {run['n_jobs']} threads | {cells} |", flush=True)
 
@@ -223,6 +232,7 @@ def main():
     parser.add_argument("--workers", type=int, nargs="+", default=[4, 8, 12, 16, 20])
     parser.add_argument("--step", type=float, help="the published algorithm's, instead of tuning")
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--repeats", type=int, default=1, help="of each timed fit")
     parser.add_argument("--plot", help="an SVG file for the curves of asgd")
     parser.add_argument("--quick", action="store_true")
     args = parser.parse_args()

@@ -119,19 +119,17 @@ def race_sparse(name, data, seed, peer_epochs):
     used = np.unique(data[0].indices)
     X, X_test, y, y_test = data[0][:, used], data[1][:, used], data[2], data[3]
 
-    def until_it_rises(epochs, patience):
-        losses = []
+    def scored(epochs):
         for seconds, predict in epochs:
-            losses.append(log_loss(y_test, predict(X_test)))
-            if len(losses) - 1 - np.argmin(losses) >= patience:
-                return
-            yield seconds, losses[-1]
+            yield seconds, log_loss(y_test, predict(X_test))
             time.sleep(0.15)
 
     next(ours(X, y, seed))
-    mine = list(until_it_rises(ours(X, y, seed), 2))
+    mine, least = list(scored(ours(X, y, seed))), np.inf
     print(name, "ours:", ", ".join(f"{loss:.4f} in {seconds:.2f} s" for seconds, loss in mine))
-    for seconds, goal in until_it_rises(islice(scikit_learn(X, y, seed), peer_epochs), 1):
+    for seconds, goal in scored(islice(scikit_learn(X, y, seed), peer_epochs)):
+        if goal > (least := min(least, goal)):
+            return
         best = min((seconds for seconds, loss in mine if loss <= goal), default=None)
         verdict = f"ours {seconds / best:.0f}x sooner" if best else "ours never"
         print(f"{name} scikit-learn: {goal:.4f} in {seconds:.1f} s, {verdict}", flush=True)

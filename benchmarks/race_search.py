@@ -18,6 +18,7 @@ from joblib import parallel_config
 from logistic_peers import MANY, MAX_HESSIAN, THREADS, objective
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.model_selection import StratifiedKFold
+from threadpoolctl import threadpool_limits
 
 from sklearn_asvrg import LogisticRegressionCommDirCV
 
@@ -45,7 +46,7 @@ def peer(solver, tol, cv, name, pipe):
     search = LogisticRegressionCV(solver=solver, tol=tol, max_iter=MANY, cv=cv, **settings)
     # Its processes would outlive a search that is dropped, so the folds share this one's threads.
     X, y = load(name)
-    with parallel_config(backend="threading"):
+    with parallel_config(backend="threading"), threadpool_limits(1):
         pipe.send("started")
         pipe.send(seconds_to_fit(search.set_params(refit=False, n_jobs=THREADS), X, y))
     pipe.send(objectives(search, X, y))

@@ -19,7 +19,7 @@ MAX_SCALE = 2.5
 MAX_REACH = 30
 # Beside a tail, a column's inputs grow as its share of the rows to this negative power. Below the
 # share RARE they level off, or the rarest would only serve to memorise their rows.
-RARITY_POWER, RARE = 0.3, 5e-4
+RARITY_POWER, RARE = 0.35, 2e-4
 # A column is skewed if it reaches this much further to one side of its median than to the other.
 SKEW = 5
 # A linear model's RARITY_POWER. Less starves the rare columns, and more lets them take weight that
@@ -103,8 +103,7 @@ class Moments:
         scales[constant] = np.abs(self.origins[constant])
         self._widen_unsure(scales, n_rows)
         if len(scales) > self.n_head:
-            # The rarer a word, the more it says and the less noise it adds to a step.
-            scales *= np.where(self.share > 0, (self.share + RARE) / HEAD_SHARE, 1) ** RARITY_POWER
+            scales /= emphasis(self.share)
         return Standardisation(self, centres, np.hypot(scales, np.sqrt(penalty)))
 
     def _widen_unsure(self, scales: np.ndarray, n_rows: float) -> None:
@@ -128,6 +127,11 @@ class Moments:
         scales = np.sqrt(squares + penalty / MAX_PENALTY_CURVATURE)
         centres = means[head] * intercept
         return Standardisation(self, centres, np.where(scales > 0, scales, 1), float(intercept))
+
+
+def emphasis(shares: np.ndarray) -> np.ndarray:
+    """The rarer a word, the more it says and the less noise it adds to a step."""
+    return np.where(shares > 0, HEAD_SHARE / (shares + RARE), 1) ** RARITY_POWER
 
 
 def is_head(origins: np.ndarray, shares: np.ndarray, sparse: bool) -> np.ndarray:

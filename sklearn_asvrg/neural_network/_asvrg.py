@@ -14,7 +14,7 @@ from .._base.reporting import Reporter
 from .._base.shares import Shares, new_seed
 from .._engines.interface import Engine
 from .._kernels.threads import thread_count
-from .._objectives.network_columns import Guide, Moments
+from .._objectives.network_columns import Guide, Moments, emphasis
 from .._objectives.network_layout import Layout
 from .._objectives.network_minibatches import MinibatchObjective
 from .._solvers.asvrg import ASVRG, Epoch
@@ -35,16 +35,22 @@ LOGISTIC_DISCOUNT = 0.1
 # scikit-learn divides alpha by its batch size, which is this unless there are fewer rows.
 STOCK_BATCH = 200
 # The penalty on rare columns grows by TAIL_GAIN times the square of their noise over the signal.
-TAIL_GAIN, MAX_TAIL_FACTOR = 60, 200
+TAIL_GAIN, MAX_NOISE = 3, 2.0
 # Plain epochs are short enough for early stopping to find the best, which is often among these.
 GUARDED_PLAIN_EPOCHS = 3
 
 
-def _tail_penalty_factor(baseline: float, training_loss: float, validation_loss: float) -> float:
+def _noise_over_signal(baseline: float, training_loss: float, validation_loss: float) -> float:
     """What the first epoch gained on unseen rows is signal. What more it gained is noise."""
     signal, noise = baseline - validation_loss, max(validation_loss - training_loss, 0)
-    ratio = noise / signal if signal > 0 else 0.0
-    return float(np.clip(TAIL_GAIN * ratio**2, 1, MAX_TAIL_FACTOR))
+    return min(noise / signal, MAX_NOISE) if signal > 0 else 0.0
+
+
+def _with_firmer_tail(penalties: np.ndarray, model: Parametrisation, noise: float) -> np.ndarray:
+    """Where labels are noisy a rare column says no more than others, so its emphasis is undone."""
+    *dense, tail = model.layout.split_rows(penalties)
+    factors = np.maximum(TAIL_GAIN * (noise * emphasis(model.inputs.tail_share)) ** 2, 1)
+    return np.concatenate([*dense, tail * factors], dtype=penalties.dtype)
 
 
 class NetworkASVRG(ASVRGMixin, TrainedNetwork):
@@ -74,9 +80,8 @@ class NetworkASVRG(ASVRGMixin, TrainedNetwork):
                 decrease = gained if decrease >= 0 else min(decrease, gained)
                 entry["validation_loss"] = rows.output.unit * loss
             if guarded and self.n_iter_ == 1 and self.alpha == "auto" and not warm:
-                factor = _tail_penalty_factor(baseline, epoch.kept.loss, loss)
-                *dense, tail = model.layout.split_rows(solver.penalties)
-                solver.penalties = np.concatenate([*dense, factor * tail])
+                noise = _noise_over_signal(baseline, epoch.kept.loss, loss)
+                solver.penalties = _with_firmer_tail(solver.penalties, model, noise)
             plateau.record(loss, decrease)
             if reporter.step(entry, partial(model.attributes, kept)) or plateau.reached:
                 break

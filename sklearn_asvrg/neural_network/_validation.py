@@ -23,6 +23,9 @@ SAFE_ROWS_PER_COLUMN = 50
 AUTO_FRACTION, MIN_HELD, MIN_ROWS = 0.05, 200, 2000
 # It tries these factors on the outputs, as a short training leaves them too timid or too bold.
 OUTPUT_SCALES = 1.12 ** np.array(sorted(range(-4, 8), key=abs))
+# It takes the mildest whose summed loss is within this of the least. A small sample seldom holds
+# the rare rows on which bold outputs lose most.
+SCALE_EVIDENCE = 3
 # And it prefers a later step unless that is worse by more than chance: this share of the loss's
 # standard error, as both steps are scored on the same rows.
 CHANCE = 0.3
@@ -48,8 +51,7 @@ class Validation:
     def record(self, parameters: np.ndarray) -> tuple[float, float]:
         """Return the loss, and how far it is below the least so far, if it is."""
         losses = np.nan_to_num(self.engine.sum("losses", parameters, self.scales), nan=np.inf)
-        # A scale that gains less than one row's worth on a milder one has only fitted these rows.
-        chosen = np.argmax(losses <= losses.min() + 1 / self.n_rows)
+        chosen = np.argmax(losses <= losses.min() + SCALE_EVIDENCE / self.n_rows)
         scale, self.loss = float(self.scales[chosen]), float(losses[chosen])
         self.scores.append(self.rows.output.score(self.engine.sum("tally", scale)))
         margin = CHANCE * (abs(self.least_loss) / self.n_rows) ** 0.5 if self.automatic else 0
