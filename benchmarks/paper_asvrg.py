@@ -1,15 +1,13 @@
-"""The experiments of Fang and Lin (AAAI 2017).
+"""The speed-up experiments of Fang and Lin (AAAI 2017).
 
     python benchmarks/paper_asvrg.py threads    # speed-ups on this machine's cores
     python benchmarks/paper_asvrg.py delays     # iteration speed-ups under a simulated delay
-    python benchmarks/paper_asvrg.py asgd --plot curves.svg
 
 MNIST and CIFAR-10 are at https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/multiclass.html;
 see datasets.py. --quick runs on scikit-learn's digits instead, in seconds.
 """
 
 import argparse
-import time
 import warnings
 from collections import deque
 from functools import partial
@@ -17,10 +15,9 @@ from functools import partial
 import joblib
 import numpy as np
 from race_networks import split
-from scipy.special import expit
 from sklearn.datasets import load_digits
 
-from sklearn_asvrg import MLPClassifierASVRG, MLPRegressorASVRG
+from sklearn_asvrg import MLPClassifierASVRG
 
 # The paper does not give the 7-layer network's widths. These are ours, as is the epoch of 2n rows.
 NETWORKS = {
@@ -33,7 +30,6 @@ STEPS = [0.4, 0.2, 0.1, 0.05, 0.025, 0.0125, 0.00625]
 # The goal is one thread's objective after GOAL_EPOCHS, and other runs get MAX_EPOCHS to reach it.
 GOAL_EPOCHS, MAX_EPOCHS = 3, 8
 SERIAL = {"n_jobs": 1, "tol": 0, "max_iter": MAX_EPOCHS, "early_stopping": False}
-TEACHER = 400, 100, 50, 20, 10
 
 
 class Delayed:
@@ -147,84 +143,8 @@ def delays(args):
         print(f"| {label} |", *(f"{ratio:.1f} |" for ratio in ratios), flush=True)
 
 
-class Regressor(Delayed, MLPRegressorASVRG):
-    """Records `curve_`: seconds, passes and |gradient|^2. ASGD is not charged for measuring it."""
-
-    def _inner_loop(self, engine):
-        (run_epoch, n_workers), self.curve_ = super()._inner_loop(engine), []
-
-        def measured(x, rates, size, rule):
-            start = time.perf_counter()
-            run_epoch(x, rates, size, rule)
-            middle = time.perf_counter()
-            gradient = engine.sum("loss_and_gradient", x)[:-2]
-            seconds = (time.perf_counter() if self.variance_reduction else middle) - start
-            passes = len(rates) * size / len(engine.objective.rows) + self.variance_reduction
-            so_far = self.curve_[-1] if self.curve_ else (0, 0)
-            self.curve_.append((so_far[0] + seconds, so_far[1] + passes, gradient @ gradient))
-
-        return measured, n_workers
-
-
-def teacher_rows(n_rows):
-    rng = np.random.default_rng(0)
-    X = y = rng.standard_normal((n_rows, TEACHER[0]), np.float32)
-    for layer, width in enumerate(TEACHER[1:]):
-        y = (expit(y) if layer else y) @ rng.standard_normal((y.shape[1], width))
-    return X, y + rng.standard_normal(y.shape)
-
-
-def asgd(args):
-    n_rows, n_passes = (1000, 12) if args.quick else (40_000, 120)
-    X, y = teacher_rows(n_rows)
-
-    def fit(method, step, workers, passes):
-        model = Regressor(TEACHER[1:-1], "logistic", **PUBLISHED, tol=0, random_state=0)
-        model.set_params(batch_size=50, step_size=step, variance_reduction=method == "ASVRG")
-        model.set_params(max_iter=passes // (3 if method == "ASVRG" else 1))
-        model.workers, model.n_jobs = workers, 1 if workers else None
-        return model.fit(X, y)
-
-    def loss_with(method, step):
-        try:
-            return fit(method, step, 12, 6).loss_
-        except ValueError:
-            return np.inf
-
-    curves = {}
-    for method in ("ASGD", "ASVRG"):
-        step = args.step or min(STEPS[2:], key=lambda step: loss_with(method, step))
-        for workers in [None, *args.workers]:
-            curve = curves[method, workers] = np.array(fit(method, step, workers, n_passes).curve_)
-            cells = np.interp(np.array([0.1, 0.25, 0.5, 1]) * n_passes, curve[:, 1], curve[:, 2])
-            label = f"{workers} simulated" if workers else f"threads, {curve[-1, 0]:.1f} s"
-            print(
-                f"| {method}, step {step} | {label} |", *(f"{c:.2g} |" for c in cells), flush=True
-            )
-    if args.plot:
-        plot(curves, args.plot)
-
-
-def plot(curves, path):
-    import matplotlib.figure
-
-    figure = matplotlib.figure.Figure((8, 3), layout="constrained")
-    real, simulated = figure.subplots(1, 2, sharey=True)
-    for (method, workers), (seconds, passes, squares) in ((k, c.T) for k, c in curves.items()):
-        style = "--" if method == "ASGD" else "-"
-        if workers:
-            simulated.semilogy(passes, squares, style, label=f"{method}, {workers} workers")
-        else:
-            real.semilogy(seconds, squares, style, label=method)
-    real.set(xlabel="seconds", ylabel="squared gradient norm", title="Real threads")
-    simulated.set(xlabel="passes over the data", title="Simulated delay")
-    real.legend(), simulated.legend(fontsize="small", ncols=2)
-    with matplotlib.rc_context({"svg.fonttype": "none"}):
-        figure.savefig(path, metadata={"Date": None})
-
-
 def main():
-    experiments = {"threads": threads, "delays": delays, "asgd": asgd}
+    experiments = {"threads": threads, "delays": delays}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("experiments", nargs="+", choices=experiments)
     parser.add_argument("--networks", nargs="+", choices=NETWORKS, default=list(NETWORKS))
@@ -233,7 +153,6 @@ def main():
     parser.add_argument("--step", type=float, help="the published algorithm's, instead of tuning")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=1, help="of each timed fit")
-    parser.add_argument("--plot", help="an SVG file for the curves of asgd")
     parser.add_argument("--quick", action="store_true")
     args = parser.parse_args()
     warnings.simplefilter("ignore")

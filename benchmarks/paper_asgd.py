@@ -1,0 +1,136 @@
+"""ASVRG against ASGD on the synthetic regression of Fang and Lin (AAAI 2017).
+
+    python benchmarks/paper_asgd.py --plot curves.png
+
+Both run on this machine's threads, on a star of --ranks MPI ranks, and under a simulated delay. Each
+gets the step that does best on 12 simulated workers. The launcher is $MPIEXEC, or else mpiexec.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+import warnings
+
+import numpy as np
+from paper_asvrg import PUBLISHED, Delayed
+from scipy.special import expit
+
+from sklearn_asvrg import MLPRegressorASVRG
+
+TEACHER = 400, 100, 50, 20, 10
+STEPS = 0.4 / 2 ** np.arange(9)
+TUNING_WORKERS = 12
+PASSES_PER_EPOCH = {"ASGD": 1, "ASVRG": 3}
+
+
+class Regressor(Delayed, MLPRegressorASVRG):
+    """Records `curve_`: seconds and |gradient|^2. ASGD is not charged for measuring it."""
+
+    def _inner_loop(self, engine):
+        (run_epoch, n_workers), self.curve_ = super()._inner_loop(engine), []
+
+        def measured(x, rates, size, rule):
+            start = time.perf_counter()
+            run_epoch(x, rates, size, rule)
+            middle = time.perf_counter()
+            gradient = engine.sum("loss_and_gradient", x)[:-2]
+            seconds = (time.perf_counter() if self.variance_reduction else middle) - start
+            so_far = self.curve_[-1][0] if self.curve_ else 0
+            self.curve_.append((so_far + seconds, float(gradient @ gradient)))
+
+        return measured, n_workers
+
+
+def teacher_rows(n_rows):
+    rng = np.random.default_rng(0)
+    X = y = rng.standard_normal((n_rows, TEACHER[0]), np.float32)
+    for layer, width in enumerate(TEACHER[1:]):
+        y = (expit(y) if layer else y) @ rng.standard_normal((y.shape[1], width))
+    return X, y + rng.standard_normal(y.shape)
+
+
+def fit(X, y, method, step, passes, workers=None, **parameters):
+    model = Regressor(TEACHER[1:-1], "logistic", **PUBLISHED, tol=0, random_state=0)
+    model.set_params(batch_size=50, step_size=step, variance_reduction=method == "ASVRG")
+    model.set_params(max_iter=passes // PASSES_PER_EPOCH[method], **parameters)
+    model.workers = workers
+    return model.fit(X, y)
+
+
+def best_step(X, y, method, passes):
+    def loss_with(step):
+        try:
+            return fit(X, y, method, step, passes, TUNING_WORKERS, n_jobs=1).loss_
+        except ValueError:
+            return np.inf
+
+    return float(min(STEPS, key=loss_with))
+
+
+def be_a_rank(X, y, method, step, passes):
+    from mpi4py.MPI import COMM_WORLD as ranks
+
+    rows = X[ranks.rank :: ranks.size], y[ranks.rank :: ranks.size]
+    model = fit(*rows, method, float(step), passes, engine="mpi", update="atom", n_jobs=1)
+    if ranks.rank == 0:
+        print(json.dumps(model.curve_))
+
+
+def on_the_star(n_ranks, method, step):
+    launch = [os.environ.get("MPIEXEC", "mpiexec"), "-n", str(n_ranks), sys.executable, *sys.argv]
+    return json.loads(subprocess.check_output([*launch, "--rank", method, str(step)]))
+
+
+def plot(curves, path):
+    import matplotlib.figure
+
+    figure = matplotlib.figure.Figure((9, 3), layout="constrained")
+    threads, star, simulated = figure.subplots(1, 3, sharey=True)
+    for (method, place), curve in curves.items():
+        style, (seconds, squares) = "--" if method == "ASGD" else "-", np.transpose(curve)
+        if place.endswith("simulated"):
+            passes = PASSES_PER_EPOCH[method] * np.arange(1, len(curve) + 1)
+            simulated.semilogy(passes, squares, style, lw=1, label=f"{method}, {place.split()[0]}")
+        else:
+            (star if place == "star" else threads).semilogy(seconds, squares, style, label=method)
+    threads.set(xlabel="seconds", ylabel="squared gradient norm", title="Threads")
+    star.set(xlabel="seconds", title="MPI star")
+    simulated.set(xlabel="passes over the data", title="Simulated workers")
+    threads.legend(), simulated.legend(fontsize="x-small", ncols=2)
+    figure.savefig(path, dpi=90)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--workers", type=int, nargs="+", default=[8, 12, 20])
+    parser.add_argument("--ranks", type=int, default=2)
+    parser.add_argument("--plot", help="an image file for the curves")
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--rank", nargs=2, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    (X, y), passes = (teacher_rows(500), 12) if args.quick else (teacher_rows(40_000), 120)
+    if args.rank:
+        return be_a_rank(X, y, *args.rank, passes)
+    curves, shares = {}, np.array([0.05, 0.25, 0.5, 1])
+    print("| | | seconds |", *(f"{share * passes:g} passes |" for share in shares))
+    for method in PASSES_PER_EPOCH:
+        step = best_step(X, y, method, max(passes // 10, 3))
+        runs = {"threads": fit(X, y, method, step, passes).curve_}
+        runs["star"] = on_the_star(args.ranks, method, step)
+        for workers in args.workers:
+            runs[f"{workers} simulated"] = fit(X, y, method, step, passes, workers, n_jobs=1).curve_
+        for place, curve in runs.items():
+            curves[method, place] = curve
+            cells = [f"{curve[int(share * (len(curve) - 1))][1]:.2g} |" for share in shares]
+            seconds = "" if place.endswith("simulated") else f"{curve[-1][0]:.1f}"
+            print(f"| {method}, step {step:g} | {place} | {seconds} |", *cells, flush=True)
+    if args.plot:
+        plot(curves, args.plot)
+
+
+if __name__ == "__main__":
+    main()
