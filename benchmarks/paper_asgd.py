@@ -2,8 +2,8 @@
 
     python benchmarks/paper_asgd.py --plot curves.png
 
-Both run on this machine's threads, on a star of --ranks MPI ranks, and under a simulated delay. Each
-gets the step that does best on 12 simulated workers. The launcher is $MPIEXEC, or else mpiexec.
+Both run on this machine's threads, on a star of --ranks MPI ranks, and under a simulated delay.
+Each gets the step that does best on 12 simulated workers. The launcher is $MPIEXEC, or mpiexec.
 """
 
 import argparse

@@ -4,23 +4,32 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from mpi_ranks import ENVIRONMENT, MPIEXEC
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
 def run(script, arguments):
     command = [sys.executable, BENCHMARKS / script, *arguments.split()]
-    return subprocess.check_output(command, text=True).splitlines()
+    return subprocess.check_output(
+        command, text=True, env=ENVIRONMENT | {"MPIEXEC": MPIEXEC}
+    ).splitlines()
 
 
 def test_the_papers_experiments():
     options = "--quick --networks mnist --workers 4"
-    rows = run("paper_asvrg.py", f"threads delays asgd {options}")
+    rows = run("paper_asvrg.py", f"threads delays {options}")
     assert sum("wild, 2 threads" in row for row in rows) == 2
     simulated = [row for row in rows if re.fullmatch(r"\| mnist \|[^|]*\| [\d.]+ \|", row)]
     assert [float(row.split("|")[-2]) > 1 for row in simulated] == [True, True]
-    assert rows[-1].startswith("| ASVRG")
-    assert np.isfinite(float(rows[-1].split("|")[-2]))
+
+
+def test_asvrg_against_asgd(tmp_path):
+    _, *rows = run("paper_asgd.py", f"--quick --workers 4 --plot {tmp_path / 'curves.png'}")
+    cells = [row.split("|") for row in rows]
+    assert [row[2].strip() for row in cells] == ["threads", "star", "4 simulated"] * 2
+    assert np.isfinite([float(row[-2]) for row in cells]).all()
+    assert (tmp_path / "curves.png").stat().st_size
 
 
 def test_accuracy():
