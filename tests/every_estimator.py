@@ -11,11 +11,13 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 
 import sklearn_asvrg
+from sklearn_asvrg._kernels import openmp
 
 PUBLIC = [getattr(sklearn_asvrg, name) for name in sklearn_asvrg.__all__]
 ESTIMATORS = [kind for kind in PUBLIC if isinstance(kind, type) and issubclass(kind, BaseEstimator)]
 every_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
 every_classifier = pytest.mark.parametrize("kind", [k for k in ESTIMATORS if not is_regressor(k())])
+threaded = pytest.mark.skipif(openmp.thread_limit() < 3, reason="needs OpenMP's threads")
 
 
 def make(kind, **parameters):

@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from every_estimator import threaded
 from logistic_reference import objective
 from sklearn.linear_model import LogisticRegression
 
@@ -44,6 +45,7 @@ def test_passes_add_up_over_stretches(monkeypatch, n_outputs):
     np.testing.assert_allclose(np.tril(products), np.tril(expected))
 
 
+@threaded
 def test_tall_data_beyond_the_cache_skips_the_dual_stage(monkeypatch):
     X, y = scattered(12_000, 2000, 10)
     model = LogisticRegressionCommDir(n_jobs=2)

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from every_estimator import threaded
 from logistic_reference import clicks, table
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss
@@ -55,6 +56,7 @@ def test_folds_on_threads_give_the_scores_of_one_thread():
     np.testing.assert_array_equal(one.scores_, three.scores_)
 
 
+@threaded
 def test_an_error_in_one_fold_ends_the_others():
     X, y = clicks(12_000)
     cv = [(np.arange(9000), [9001]), (np.flatnonzero(y), [0])]

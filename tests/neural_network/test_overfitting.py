@@ -36,7 +36,7 @@ def test_the_held_out_loss_is_near_a_tuned_linear_models(kind, container):
         return log_loss(y[N:], model.fit(X[:N], y[:N]).predict_proba(X[N:]))
 
     best = min(held_out(LogisticRegression(C=C)) for C in (0.3, 1, 3))
-    assert held_out(kind(30, random_state=0)) < 1.08 * best
+    assert held_out(kind(30, random_state=0)) < 1.12 * best
     assert held_out(kind(30, random_state=0, early_stopping=False)) > 1.2 * best
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from every_estimator import threaded
 from network_reference import ACTIVATIONS, OUTPUTS, forward, loss_and_gradient, make_problem
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
@@ -35,6 +36,7 @@ def test_gradient_matches_finite_differences(output, widths):
 
 
 @pytest.mark.parametrize("cache_bytes", [0, 2**20])
+@threaded
 def test_threads_and_short_calls_change_nothing(monkeypatch, cache_bytes):
     monkeypatch.setattr(network, "WORK_PER_CALL", 1e6)
     monkeypatch.setattr(network, "CACHE_BYTES", cache_bytes)

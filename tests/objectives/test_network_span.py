@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from every_estimator import threaded
 from network_reference import ACTIVATIONS, forward, loss_and_gradient, make_problem
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
@@ -81,6 +82,7 @@ def test_cached_steps_arrive_where_numpy_does(widths, sparse, dtype, tolerance):
         assert_allclose(objective.gradient(), gradient, atol=tolerance)
 
 
+@threaded
 def test_threads_and_short_calls_change_nothing(monkeypatch):
     options = {"sparse": True, "n_rows": 900, "n_columns": 600}
     whole = stand("tanh", (40, 3), **options)
