@@ -17,11 +17,14 @@
 #define omp_get_thread_limit() 0x7fffffff
 #endif
 
-/* libgomp's idle threads do not survive a fork, and the child would wait for them for ever. */
+/* Idle threads do not survive a fork, and the child would wait for them for ever. libgomp can end
+   them first. LLVM's runtime would mend itself, but scikit-learn turns that off. */
 #if defined(_OPENMP) && defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 9
 #define release_idle_threads() ((void)omp_pause_resource_all(omp_pause_soft))
+#define CAN_RELEASE_THREADS 1
 #else
 #define release_idle_threads() ((void)0)
+#define CAN_RELEASE_THREADS 0
 #endif
 
 #endif

@@ -3,6 +3,9 @@
 from .simd cimport instruction_set
 
 
+cdef int limit = MAX_THREADS
+
+
 def version():
     """Return the year and month of the OpenMP standard that was compiled in, or 0 for none."""
     return OPENMP_VERSION
@@ -15,12 +18,19 @@ def max_threads():
 
 def thread_limit():
     """Return the size that no team may exceed."""
-    return min(omp_get_thread_limit(), <int> MAX_THREADS)
+    return min(omp_get_thread_limit(), limit)
 
 
 def release_threads():
     """End the calling thread's idle team. The next kernel starts a new one."""
     release_idle_threads()
+
+
+def adapt_to_fork():
+    """In a forked child, keep to one thread if the runtime still counts on the parent's."""
+    global limit
+    if not CAN_RELEASE_THREADS:
+        limit = 1
 
 
 def vector_instructions():

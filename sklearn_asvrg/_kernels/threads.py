@@ -109,6 +109,5 @@ class _BlasLimit:
 serial_blas = _BlasLimit()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=openmp.release_threads, after_in_child=serial_blas.forget_other_threads
-    )
+    os.register_at_fork(before=openmp.release_threads, after_in_child=openmp.adapt_to_fork)
+    os.register_at_fork(after_in_child=serial_blas.forget_other_threads)
