@@ -8,6 +8,7 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import logsumexp
+from sklearn.callback import FitCallback
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -103,7 +104,7 @@ def kill_a_host(client):
     os.kill(next(pid for pid in hosts.values() if pid), signal.SIGKILL)
 
 
-class AtIteration:
+class AtIteration(FitCallback):
     """A scikit-learn callback that calls `action` once, and stops the fit if that returns True."""
 
     def __init__(self, number, action):

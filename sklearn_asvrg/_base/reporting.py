@@ -5,11 +5,25 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
+from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 
 from .._engines.team import team_of
 from .estimator import Estimator
 
 SECONDS_BETWEEN_LINES = 0.5
+
+
+def _metadata(estimator: Estimator, sample_weight: Any) -> list[Any]:
+    """Return what the callbacks get when a task begins, and when it ends."""
+    if sample_weight is None:
+        return [None, None]
+    # From scikit-learn 1.10 on, an estimator routes to its callbacks only what they ask for.
+    routes = get_config()["enable_metadata_routing"]
+    if routes and isinstance(estimator.get_metadata_routing(), MetadataRouter):
+        routed = process_routing(estimator, "fit", sample_weight=sample_weight).callback
+        return [routed.on_fit_task_begin, routed.on_fit_task_end]
+    return [{"sample_weight": sample_weight}] * 2
 
 
 class Reporter:
@@ -22,10 +36,10 @@ class Reporter:
         self.team = team_of(estimator.engine)
         self.verbose = 0 if self.team.rank else estimator.verbose
         self.entries: list[dict[str, Any]] = []
-        metadata = None if sample_weight is None else {"sample_weight": sample_weight}
-        self.task = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
+        task = {"estimator": estimator, "X": X, "y": y}
+        self.begin, self.end = (task | {"metadata": m} for m in _metadata(estimator, sample_weight))
         self.context = estimator._init_callback_context(max_subtasks=max_steps)
-        self.context.call_on_fit_task_begin(**self.task)
+        self.context.call_on_fit_task_begin(**self.begin)
 
     def step(self, entry: Mapping[str, Any], attributes: Callable[[], dict[str, Any]]) -> bool:
         """Record a row of `history_`, and return whether a callback on any rank asks for a stop.
@@ -37,8 +51,8 @@ class Reporter:
         if self.verbose > 1 or (self.verbose and seconds > self.printed_at + SECONDS_BETWEEN_LINES):
             self._print_last()
         context = self.context.subcontext(task_name="iteration")
-        context.call_on_fit_task_begin(**self.task)
-        stop = context.call_on_fit_task_end(**self.task, reconstruction_attributes=attributes)
+        context.call_on_fit_task_begin(**self.begin)
+        stop = context.call_on_fit_task_end(**self.end, reconstruction_attributes=attributes)
         return self.team.sum(float(stop)) > 0
 
     def announce(self, news: str) -> None:
@@ -49,7 +63,7 @@ class Reporter:
         """Return `history_`. Call it once the other fitted attributes are set."""
         if self.verbose and self.entries and self.entries[-1]["seconds"] > self.printed_at:
             self._print_last()
-        self.context.call_on_fit_task_end(**self.task, reconstruction_attributes={})
+        self.context.call_on_fit_task_end(**self.end, reconstruction_attributes={})
         names = dict.fromkeys(name for entry in self.entries for name in entry)
         return {name: np.array([row.get(name, np.nan) for row in self.entries]) for name in names}
 

@@ -21,12 +21,13 @@ cdef class Rows:
         matrix.single = X.dtype == np.float32
         if isinstance(X, np.ndarray):
             matrix.layout = DENSE
-            self.arrays = [np.require(X, requirements="CA")]
+            self.arrays = [np.require(X, requirements=["C", "A"])]
         else:
             narrow = X.indices.dtype == np.int32 and X.indptr[len(X.indptr) - 1] < 2**31
             matrix.layout = CSR32 if narrow else CSR64
-            self.arrays = [np.require(X.data, requirements="CA")] + [
-                np.require(a, np.int32 if narrow else np.int64, "CA") for a in (X.indices, X.indptr)
+            self.arrays = [np.require(X.data, requirements=["C", "A"])] + [
+                np.require(a, np.int32 if narrow else np.int64, ["C", "A"])
+                for a in (X.indices, X.indptr)
             ]
             matrix.columns, matrix.starts = address(self.arrays[1]), address(self.arrays[2])
         matrix.values = address(self.arrays[0])

@@ -30,7 +30,7 @@ class DenseMatrix:
             raise ValueError(
                 f"A dense X has at most {MAX_DENSE_SIDE} rows or columns in a process."
             )
-        self.X = np.require(X, requirements=["F" if np.isfortran(X) else "C", "A"])
+        self.X = np.require(X, requirements=["F" if X.flags.fnc else "C", "A"])
         self.n_outputs, self.n_threads = n_outputs, n_threads
         self.n_columns, self.n_stored = X.shape[1], X.size
         self.n_stretches = self._stretches(X.size * -(-n_outputs // DENSE_SPEED))

@@ -1,6 +1,11 @@
+from inspect import signature
+
 import numpy as np
 import pytest
+from sklearn import config_context
+from sklearn.base import is_regressor
 from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.metrics import accuracy_score, make_scorer, r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -8,15 +13,18 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_asvrg._base import reporting
 
 
-def test_a_scoring_monitor_sees_every_iteration(estimator, task):
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_scoring_monitor_sees_every_iteration(estimator, task, routing):
     X, y = task
     weights = 1 + np.arange(len(y)) % 3
-
-    def own(model, X, y, sample_weight):
-        return {"own": model.score(X, y, sample_weight)}
-
-    monitor = ScoringMonitor(scoring=own)
-    estimator.set_callbacks(monitor).fit(X, y, weights)
+    metric = r2_score if is_regressor(estimator) else accuracy_score
+    with config_context(enable_metadata_routing=routing):
+        scorer = make_scorer(metric)
+        if routing:
+            scorer.set_score_request(sample_weight=True)
+        name = next(iter(signature(ScoringMonitor).parameters))  # It changed in scikit-learn 1.10.
+        monitor = ScoringMonitor(**{name: {"own": scorer}})
+        estimator.set_callbacks(monitor).fit(X, y, weights)
     log = monitor.get_logs().data_as_pandas
     scores = log.query("task_name == 'iteration'")["own"]
     assert len(scores) == len(estimator.history_["seconds"])

@@ -30,7 +30,7 @@ def accuracy_less_norm(model, X, y, sample_weight=None):
         (clicks, {}),
         (table, {}),
         (table, {"refit": False}),
-        (table, {"fit_intercept": False, "class_weight": "balanced"}),
+        (table, {"fit_intercept": False, "class_weight": {"a": 0.5, "b": 3}}),
         (table, {"scoring": "roc_auc_ovr", "cv": ShuffleSplit(2, random_state=0)}),
         (table, {"scoring": accuracy_less_norm}),
     ],
