@@ -17,19 +17,20 @@ from sklearn_asvrg._base import reporting
 def test_a_scoring_monitor_sees_every_iteration(estimator, task, routing):
     X, y = task
     weights = 1 + np.arange(len(y)) % 3
-    metric = r2_score if is_regressor(estimator) else accuracy_score
+    metric, scores = r2_score if is_regressor(estimator) else accuracy_score, []
+
+    def recorded(truth, predicted, sample_weight=None):
+        scores.append(metric(truth, predicted, sample_weight=sample_weight))
+        return scores[-1]
+
     with config_context(enable_metadata_routing=routing):
-        scorer = make_scorer(metric)
+        scorer = make_scorer(recorded)
         if routing:
             scorer.set_score_request(sample_weight=True)
         name = next(iter(signature(ScoringMonitor).parameters))  # It changed in scikit-learn 1.10.
-        monitor = ScoringMonitor(**{name: {"own": scorer}})
-        estimator.set_callbacks(monitor).fit(X, y, weights)
-    log = monitor.get_logs().data_as_pandas
-    scores = log.query("task_name == 'iteration'")["own"]
-    assert len(scores) == len(estimator.history_["seconds"])
-    assert scores.iloc[-1] == pytest.approx(estimator.score(X, y, weights))
-    assert log.query("task_name == 'fit'")["own"].item() == scores.iloc[-1]
+        estimator.set_callbacks(ScoringMonitor(**{name: scorer})).fit(X, y, weights)
+    assert len(scores) == len(estimator.history_["seconds"]) + 1  # and once for the whole fit
+    assert scores[-2:] == pytest.approx([estimator.score(X, y, weights)] * 2)
 
 
 def test_a_progress_bar_ends_full(estimator, task, capsys):
