@@ -3,7 +3,8 @@
     python benchmarks/paper_asgd.py --plot curves.png
 
 Both run on this machine's threads, on a star of --ranks MPI ranks, and under a simulated delay.
-Each gets the step that does best on 12 simulated workers. The launcher is $MPIEXEC, or mpiexec.
+Each gets the step that leaves the least gradient on 12 simulated workers, after a quarter of
+the passes. The launcher is $MPIEXEC, or else mpiexec.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from scipy.special import expit
 from sklearn_asvrg import MLPRegressorASVRG
 
 TEACHER = 400, 100, 50, 20, 10
-STEPS = 0.4 / 2 ** np.arange(9)
+STEPS = 0.0256 / 4 ** np.arange(5)
 TUNING_WORKERS = 12
 PASSES_PER_EPOCH = {"ASGD": 1, "ASVRG": 3}
 
@@ -61,13 +62,14 @@ def fit(X, y, method, step, passes, workers=None, **parameters):
 
 
 def best_step(X, y, method, passes):
-    def loss_with(step):
+    def late_squares(step):
         try:
-            return fit(X, y, method, step, passes, TUNING_WORKERS, n_jobs=1).loss_
+            curve = fit(X, y, method, step, passes, TUNING_WORKERS, n_jobs=1).curve_
         except ValueError:
             return np.inf
+        return np.median(curve[2 * len(curve) // 3 :], axis=0)[1]
 
-    return float(min(STEPS, key=loss_with))
+    return float(min(STEPS, key=late_squares))
 
 
 def be_a_rank(X, y, method, step, passes):
@@ -118,7 +120,7 @@ def main():
     curves, shares = {}, np.array([0.05, 0.25, 0.5, 1])
     print("| | | seconds |", *(f"{share * passes:g} passes |" for share in shares))
     for method in PASSES_PER_EPOCH:
-        step = best_step(X, y, method, max(passes // 10, 3))
+        step = best_step(X, y, method, passes // 4)
         runs = {"threads": fit(X, y, method, step, passes).curve_}
         runs["star"] = on_the_star(args.ranks, method, step)
         for workers in args.workers:

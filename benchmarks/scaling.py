@@ -4,6 +4,7 @@
     python benchmarks/scaling.py urls --copies 10 --only mpi2 dask
 
 Rows are in memory on their workers before the clock starts. Each time is the best of --repeats.
+The entrants take turns for --rounds, so that a slow spell of the machine meets them all.
 """
 
 import argparse
@@ -108,15 +109,18 @@ def main():
     parser.add_argument("name")
     parser.add_argument("--copies", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--only", nargs="+", choices=ENTRANTS, default=list(ENTRANTS))
     parser.add_argument("--rank", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     problem = args.name, args.copies, args.repeats
     if args.rank:
         return be_a_rank(*problem)
-    for entrant in args.only:
-        line = "{seconds:.2f} s, {iterations} iterations, objective {objective:.7g}"
-        print(f"{entrant}:", line.format(**ENTRANTS[entrant](*problem)), flush=True)
+    rounds = [[ENTRANTS[entrant](*problem) for entrant in args.only] for _ in range(args.rounds)]
+    for entrant, runs in zip(args.only, zip(*rounds, strict=True), strict=True):
+        seconds = ", ".join(f"{run['seconds']:.2f}" for run in runs)
+        ending = "{iterations} iterations, objective {objective:.7g}".format(**runs[0])
+        print(f"{entrant}: {seconds} s, {ending}")
 
 
 if __name__ == "__main__":
