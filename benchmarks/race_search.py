@@ -52,10 +52,10 @@ def peer(solver, tol, cv, name, pipe):
     pipe.send(objectives(search, X, y))
 
 
-def climb(solver, cv, name, targets, limit):
+def climb(solver, cv, name, targets, limit, loosest):
     """Return the solver's seconds, or infinity if it does not arrive within the limit."""
     context = multiprocessing.get_context("spawn")
-    for tol in 10.0 ** -np.arange(5, 13):
+    for tol in 10.0 ** -np.arange(loosest, 13):
         receiver, sender = context.Pipe(duplex=False)
         process = context.Process(target=peer, args=(solver, tol, cv, name, sender))
         process.start()
@@ -80,7 +80,7 @@ def exact_choice(search, X, y):
     return search.Cs_[best], nearby[exact.scores_[:, 0].sum(axis=0).argmax()]
 
 
-def race(name, n_folds, gap, patience, solvers):
+def race(name, n_folds, gap, patience, solvers, loosest):
     X, y = load(name)
     cv = list(StratifiedKFold(5).split(X, y))[:n_folds]
     search = LogisticRegressionCommDirCV(cv=cv, tol=gap, refit=False)
@@ -89,9 +89,8 @@ def race(name, n_folds, gap, patience, solvers):
     best, narrow = np.inf, search.coef_.size <= MAX_HESSIAN
     for solver in solvers:
         if narrow or solver != "newton-cholesky":
-            best = min(
-                best, climb(solver, cv, name, values * (1 + gap), min(best, patience * mine))
-            )
+            limit = min(best, patience * mine)
+            best = min(best, climb(solver, cv, name, values * (1 + gap), limit, loosest))
     print(
         f"{name}: {f'{best / mine:.1f}' if best < np.inf else f'over {patience:g}'} times as fast"
     )
@@ -104,9 +103,10 @@ def main():
     parser.add_argument("--gap", type=float, default=1e-6)
     parser.add_argument("--patience", type=float, default=5)
     parser.add_argument("--solvers", nargs="+", choices=SOLVERS, default=SOLVERS)
+    parser.add_argument("--loosest", type=int, default=5, help="the first tolerance is 10^-this")
     args = parser.parse_args()
     for name in args.names:
-        race(name, args.folds, args.gap, args.patience, args.solvers)
+        race(name, args.folds, args.gap, args.patience, args.solvers, args.loosest)
 
 
 if __name__ == "__main__":
