@@ -1,4 +1,4 @@
-"""TargetRows that a network does not train on: they choose the step to keep, and may rescale it."""
+"""Rows that a network does not train on: they choose the step to keep, and may rescale it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
