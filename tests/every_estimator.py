@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import traceback
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -35,6 +36,15 @@ def fit(model, *arguments, **options):
 
 def answers(model, X):
     return model.predict(X) if is_regressor(model) else model.predict_proba(X)
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def in_child(function, *arguments, seconds=120):

@@ -54,6 +54,10 @@ class Layout:
         """Like `split`, for a vector with a value for each row of those matrices."""
         return np.split(values, np.cumsum([rows for rows, _ in self.shapes[:-1]]))
 
+    def feeding_outputs(self, pieces: list[np.ndarray]) -> list[np.ndarray]:
+        """Of a split's pieces, return the last layer's. A linear model's tail is one of them."""
+        return pieces if len(self.widths) == 1 else pieces[-2:-1]
+
     def outputs(self, records: np.ndarray) -> list[np.ndarray]:
         """Return views of each hidden layer's outputs with their 1, and of the last's raw ones."""
         ends = np.cumsum(np.add(self.widths, 1))

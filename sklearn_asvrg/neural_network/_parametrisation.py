@@ -112,7 +112,7 @@ class Parametrisation:
         if not standardised:
             rows[0][:-1] *= self.inputs.head_factors**2
             rows[-1] *= self.inputs.tail_factors.astype(np.float64) ** 2
-            for last in rows[-2:] if len(rows) == 2 else rows[-2:-1]:
+            for last in self.layout.feeding_outputs(rows):
                 last *= self.output.scale[0] ** 2
         for layer in rows[:-1]:
             layer[-1] = 0  # the biases

@@ -63,8 +63,7 @@ class Validation:
 
     def best_parameters(self) -> np.ndarray:
         """Call this once, when the solver has no more use for them."""
-        matrices = self.layout.split(self.best)
-        for last in matrices if len(matrices) == 2 else matrices[-2:-1]:  # A linear model's tail
+        for last in self.layout.feeding_outputs(self.layout.split(self.best)):
             last *= self.best_scale
         return self.best
 

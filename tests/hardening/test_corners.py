@@ -1,27 +1,23 @@
 """Arguments and data at the edges of what each estimator accepts."""
 
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from every_estimator import assert_same_answers, every_classifier, every_estimator, fit, make
+from every_estimator import (
+    assert_same_answers,
+    every_classifier,
+    every_estimator,
+    fit,
+    make,
+    peak_bytes,
+)
 from logistic_reference import table
 from sklearn.datasets import make_blobs
 
 import sklearn_asvrg
 
 X, y = table(120, 4, 3)
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @every_estimator

@@ -1,12 +1,12 @@
 """What `LogisticRegressionCommDir` promises besides the optimum."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from every_estimator import peak_bytes
 from logistic_reference import clicks, objective, optimum, table
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -65,10 +65,7 @@ def test_X_is_not_copied(layout, dtype):
         X = sp.random_array((8000, 2000), density=0.2, format="csr", rng=rng, dtype=dtype)
     else:
         X = np.asarray(rng.random((30_000, 150), dtype), order=layout)
-    tracemalloc.start()
-    Model(n_jobs=2).fit(X, np.arange(X.shape[0]) % 2)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: Model(n_jobs=2).fit(X, np.arange(X.shape[0]) % 2))
     assert peak < X.size * X.dtype.itemsize / 2
 
 

@@ -1,11 +1,9 @@
 """What only large inputs reach, on small ones: stretches of rows, tall data and mapped files."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from every_estimator import threaded
+from every_estimator import peak_bytes, threaded
 from logistic_reference import objective
 from sklearn.linear_model import LogisticRegression
 
@@ -64,10 +62,7 @@ def test_mapped_arrays_are_used_in_place(tmp_path, index_type):
         setattr(mapped, name, np.load(tmp_path / f"{name}.npy", mmap_mode="r"))
     model = LogisticRegressionCommDir(C=1e-3)
     expected = model.fit(X, y).coef_
-    tracemalloc.start()
-    model.fit(mapped, y).predict(mapped)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: model.fit(mapped, y).predict(mapped))
     assert peak < X.data.nbytes / 4
     np.testing.assert_array_equal(model.coef_, expected)
 

@@ -1,10 +1,8 @@
 """`LogisticRegressionCommDirCV` against `LogisticRegressionCV` with exact fits."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
-from every_estimator import threaded
+from every_estimator import peak_bytes, threaded
 from logistic_reference import clicks, table
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss
@@ -103,10 +101,7 @@ def test_score_follows_scoring():
 
 def test_no_fold_copies_X():
     X, y = table(20_000, 200)
-    tracemalloc.start()
-    Search(Cs=[0.1], cv=2, scoring="accuracy", n_jobs=2).fit(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: Search(Cs=[0.1], cv=2, scoring="accuracy", n_jobs=2).fit(X, y))
     assert peak < X.nbytes / 3
 
 

@@ -3,26 +3,17 @@
 import os
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from every_estimator import peak_bytes
 from sklearn.datasets import load_digits
 
 from sklearn_asvrg import MLPClassifierASVRG
 from sklearn_asvrg._objectives import network_minibatches
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def test_dense_rows_are_not_copied():
