@@ -30,7 +30,7 @@ class Run:
     """One method's objective, clock and trace. As an engine it counts what a cluster would send."""
 
     def __init__(self, X, y, C, target, seconds):
-        self.objective = LogisticObjective(X, y.astype(np.int32), np.ones(len(y)), 1, THREADS)
+        self.objective = LogisticObjective([X], y.astype(np.int32), np.ones(len(y)), 1, THREADS)
         self.n_features, self.C, self.target, self.seconds = X.shape[1], C, target, seconds
         self.rounds, self.trace, self.start = 0.0, [], time.perf_counter()
 
@@ -89,7 +89,7 @@ class _Function:
 
     def gradient(self, w):
         value = self.value(w)
-        gradient = self._penalised(self.run.sum("gradient"), w)
+        gradient = self._penalised(self.run.sum("gradient")[:-1], w)
         self.run.record(value, np.linalg.norm(gradient))
         return gradient
 

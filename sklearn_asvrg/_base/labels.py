@@ -17,6 +17,10 @@ MAX_THIN_CLASSES = 100
 
 def distinct_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes, and each row's position among them."""
+    if y.dtype.kind in "biuf" and len(y) and (low := y.min()) < (high := y.max()):
+        upper = y == high
+        if (upper | (y == low)).all():  # Two classes need no sorting, which takes ten times longer.
+            return np.array([low, high]), upper.astype(np.int32)
     if y.dtype != object:
         return (classes := np.unique(y)), np.searchsorted(classes, y).astype(np.int32)
     try:  # To sort millions of objects would take seconds, and not hear Ctrl-C.

@@ -1,7 +1,7 @@
 """From a fit's arguments to a checked share of the rows on each worker, whatever the engine."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -20,12 +20,14 @@ from .inputs import check_rows, check_weights, is_dask
 # What ranks may set as they like. The first rank's `random_state` serves all, and `cv` splits
 # a rank's own rows.
 OWN_PARAMETERS = {"n_jobs", "verbose", "random_state", "cv"}
+# Blocks that are smaller than this on average cost more in calls than in work, so they are joined.
+MIN_BLOCK_VALUES = 2**19
 
 
 class Share:
-    """One worker's rows. Its `blocks` of (X, y, sample_weight) are checked and joined first."""
+    """One worker's rows. They arrive as `given` blocks of (X, y, sample_weight)."""
 
-    X: Any
+    blocks: list[Any]  # of X, once checked: all dense or all sparse
     y: np.ndarray
     weights: np.ndarray  # the share's own array
     # What later steps of a fit may add.
@@ -38,10 +40,16 @@ class Share:
     objective: Any  # the current fold's
 
     def __init__(
-        self, n_jobs: int | None, blocks: list[Any], number: int = 0, cores: int | None = None
+        self, n_jobs: int | None, given: list[Any], number: int = 0, cores: int | None = None
     ) -> None:
-        self.blocks, self.number = blocks, number
+        self.given, self.number = given, number
         self.n_jobs = n_jobs if cores is None else jobs_within(n_jobs, cores)
+
+    @property
+    def X(self) -> Any:
+        """The rows as one matrix. Joining several blocks copies them."""
+        self.blocks = [_stack(self.blocks)]
+        return self.blocks[0]
 
 
 @dataclass
@@ -172,15 +180,18 @@ def _check_share(
     **options: Any,
 ) -> None:
     checked: list[Any] = []
-    for X, y, weights in share.blocks:
+    for X, y, weights in share.given:
         X, y = check_rows(estimator, X, y, reset=reset and not checked, **options)
         y = y.toarray() if sp.issparse(y) else y
         checked.append((X, y, check_weights(weights, len(y), weights_name)))
-    share.X, share.y, share.weights = map(_stack, zip(*checked, strict=True))
-    share.blocks = []  # Dask may now spill them.
+    blocks, *columns = zip(*checked, strict=True)
+    share.y, share.weights = map(_stack, columns)
+    large = sum(X.size for X in blocks) >= MIN_BLOCK_VALUES * len(blocks)
+    alike = len({(sp.issparse(X), X.dtype) for X in blocks}) == 1
+    share.blocks, share.given = list(blocks) if large and alike else [_stack(blocks)], []
 
 
-def _stack(blocks: tuple[Any, ...]) -> Any:
+def _stack(blocks: Sequence[Any]) -> Any:
     if len(blocks) == 1:
         return blocks[0]
     if any(map(sp.issparse, blocks)):
@@ -190,19 +201,19 @@ def _stack(blocks: tuple[Any, ...]) -> Any:
 
 def _describe_share(share: Share, estimator: Any, options: Any) -> _Form:
     estimator.n_jobs = share.n_jobs
-    X, y, _ = share.blocks[0]
+    X, y, _ = share.given[0]
     if getattr(X, "shape", ())[:1] == (0,) and not np.size(y):
-        share.X = check_rows(estimator, X, reset=True, ensure_min_samples=0)
+        share.blocks = [check_rows(estimator, X, reset=True, ensure_min_samples=0)]
         share.y, share.weights = np.empty(0), np.empty(0)
     else:
         _check_share(share, estimator, **options)
     names = list(estimator.feature_names_in_) if hasattr(estimator, "feature_names_in_") else None
-    X = share.X
+    X = share.blocks[0]
     return _Form(len(share.y), X.shape[1], names, X.dtype, sp.issparse(X), share.y.shape[1:])
 
 
 def _conform(share: Share, sparse: bool, y_shape: tuple[int, ...]) -> None:
     """Objectives leave out unused columns only if they are sparse, so all are or none is."""
-    if sp.issparse(share.X) != sparse:
-        share.X = sp.csr_array(share.X) if sparse else share.X.toarray()
+    if sp.issparse(share.blocks[0]) != sparse:
+        share.blocks = [sp.csr_array(X) if sparse else X.toarray() for X in share.blocks]
     share.y = share.y.reshape(len(share.y), *y_shape)

@@ -12,7 +12,7 @@ import dask
 import distributed
 from dask.utils import parse_timedelta
 
-from .dask_blocks import align, count_rows, row_blocks
+from .dask_blocks import aligned_blocks, chunked_alike, count_rows, paired_blocks, row_blocks
 from .dask_host import Call, Host, Parcel
 from .interface import Engine, SharesRebuilt
 
@@ -48,21 +48,19 @@ class DaskWorkers:
         """Give each worker a share: the blocks of X that it holds, with their part of `columns`."""
         lazy = {name: value for name, value in columns.items() if dask.is_dask_collection(value)}
         futures = self._compute({"X": X, **lazy})
-        sizes = self.client.gather({name: self._count(some) for name, some in futures.items()})
-        if not sum(wanted := sizes["X"]):
-            raise ValueError("X has no rows.")
-        pieces = [
-            align(name, column, futures.get(name, ()), sizes.get(name, ()), wanted)
-            for name, column in columns.items()
-        ]
+        if chunked_alike(X, columns):  # Counting rows would take as long as several iterations.
+            self._finish()
+            blocks = paired_blocks(futures, columns)
+        else:
+            sizes = self.client.gather({name: self._count(some) for name, some in futures.items()})
+            blocks = aligned_blocks(futures, sizes, columns)
         holders, seats = self.client.who_has(futures["X"]), dict[str, _Seat]()
-        for size, *block in zip(wanted, futures["X"], *pieces, strict=True):
-            if size:
-                address = min(
-                    holders[block[0].key] or [""],
-                    key=lambda address: len(seats[address].blocks) if address in seats else 0,
-                )
-                seats.setdefault(address, _Seat(address=address)).blocks.append(tuple(block))
+        for block in blocks:
+            address = min(
+                holders[block[0].key] or [""],
+                key=lambda address: len(seats[address].blocks) if address in seats else 0,
+            )
+            seats.setdefault(address, _Seat(address=address)).blocks.append(block)
         self.seats = list(seats.values())
         try:
             self._seat(self.seats)
@@ -109,6 +107,12 @@ class DaskWorkers:
         self.futures += (computed := self.client.compute(flat, optimize_graph=False))
         futures = iter(computed)
         return {name: [next(futures) for _ in some] for name, some in blocks.items()}
+
+    def _finish(self) -> None:
+        distributed.wait(self.futures)
+        for future in self.futures:
+            if future.status == "error":
+                future.result()  # raises the task's own error
 
     def _count(self, blocks: list[Any]) -> list[Any]:
         self.futures += (counts := self.client.map(count_rows, blocks, pure=False))

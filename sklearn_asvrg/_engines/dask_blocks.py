@@ -1,7 +1,7 @@
 """From Dask collections to blocks of whole rows, each with the labels and weights of its rows."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 from uuid import uuid4
 
@@ -11,6 +11,8 @@ import numpy as np
 
 # Where a column's values for one block lie: in these parts of its own blocks.
 Pieces = list[tuple[Any, slice]]
+# Those of X and of each column that is a Dask collection, by name.
+Blocks = Mapping[str, Sequence[Any]]
 
 
 def row_blocks(collection: Any) -> list[Any]:
@@ -30,7 +32,36 @@ def count_rows(block: Any) -> int:
     return block.shape[0]
 
 
-def align(
+def chunked_alike(X: Any, columns: Mapping[str, Any]) -> bool:
+    """Whether X and the columns are arrays with the same known chunks of rows, none empty."""
+    arrays = [X, *(column for column in columns.values() if column is not None)]
+    return all(
+        isinstance(array, da.Array) and array.chunks[0] == X.chunks[0] for array in arrays
+    ) and all(size > 0 for size in X.chunks[0])
+
+
+def paired_blocks(blocks: Blocks, columns: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+    """Return (X, *pieces of each column) for each block, if they are `chunked_alike`."""
+    return [
+        (X, *([(blocks[name][i], slice(None))] if name in blocks else None for name in columns))
+        for i, X in enumerate(blocks["X"])
+    ]
+
+
+def aligned_blocks(
+    blocks: Blocks, sizes: Mapping[str, Sequence[int]], columns: Mapping[str, Any]
+) -> list[tuple[Any, ...]]:
+    """The same for blocks of any sizes. Those of X that have no rows are left out."""
+    if not sum(wanted := sizes["X"]):
+        raise ValueError("X has no rows.")
+    pieces = [
+        _align(name, column, blocks.get(name, ()), sizes.get(name, ()), wanted)
+        for name, column in columns.items()
+    ]
+    return list(compress(zip(blocks["X"], *pieces, strict=True), wanted))
+
+
+def _align(
     name: str, column: Any, blocks: Sequence[Any], sizes: Sequence[int], wanted: Sequence[int]
 ) -> list[Pieces | None]:
     """Return the part of a column that goes with each of X's blocks, which have `wanted` rows.
@@ -93,15 +124,8 @@ def tally_rows(tally: Callable[..., Any], X: Any, columns: Mapping[str, Any]) ->
     [sizes] = dask.compute(
         {name: [*map(dask.delayed(count_rows), blocks[name])] for name in blocks}
     )
-    if not sum(sizes["X"]):
-        raise ValueError("X has no rows.")
-    pieces = [
-        align(name, column, blocks.get(name, ()), sizes.get(name, ()), sizes["X"])
-        for name, column in columns.items()
-    ]
     tallies = [
         dask.delayed(tally)(block, *map(dask.delayed(join), parts))
-        for size, block, *parts in zip(sizes["X"], blocks["X"], *pieces, strict=True)
-        if size
+        for block, *parts in aligned_blocks(blocks, sizes, columns)
     ]
     return list(dask.compute(*tallies))

@@ -3,7 +3,7 @@ import numpy as np
 def product(
     X: np.ndarray, weights: np.ndarray, out: np.ndarray, n_stretches: int, n_threads: int
 ) -> None: ...
-def transposed_product(
+def add_transposed_product(
     X: np.ndarray,
     factors: np.ndarray,
     origin: np.ndarray | None,

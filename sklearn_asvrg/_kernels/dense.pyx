@@ -1,7 +1,8 @@
 """Passes over a C- or Fortran-ordered matrix with a column of ones appended.
 
 Weights are (n_columns + 1, n_outputs), the last row being the intercept, and whatever belongs to
-rows is (n_outputs, n_rows). BLAS gets a tile of rows at a time, in float64, and must be serial.
+rows is (n_outputs, n_rows). For several outputs BLAS gets a tile of rows at a time, in float64, and
+must be serial.
 A pass goes one stretch of rows at a time, and answers Ctrl-C between stretches.
 """
 
@@ -12,15 +13,29 @@ from cython cimport floating
 from cython.parallel cimport prange
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
-from scipy.linalg.cython_blas cimport dgemm, dgemv, dsyrk
+from scipy.linalg.cython_blas cimport dgemm, dsyrk
 
+from .machine cimport prefetch_bytes
 from .simd cimport sum_doubles, vectorised
 from .tasks cimport sampled_weight, task_start
+
+
+cdef extern from "lines.h" nogil:
+    ctypedef struct Lines:
+        const void* values
+        int64_t count, length, stride
+        int single
+
+    void dot_lines(Lines lines, const double* vector, const double* origin, double* out)
+    void add_lines(Lines lines, const double* vector, const double* origin, double* out)
+
 
 cdef enum:
     TILE_VALUES = 1 << 15  # stays in a core's second-level cache
     COLUMN_RUN = 512  # the shortest stretch of a column that streams well from memory
     GRAM_ROWS = 192  # enough for dsyrk to reach its rate
+    ROWS_AHEAD = 4  # The processor cannot foresee a sample's rows, but follows a long one itself.
+    PREFETCHED_BYTES = 2048
 
 
 cdef struct Tile:
@@ -79,34 +94,38 @@ cdef inline Tile load(
     return tile
 
 
-cdef void multiply_vector(
-    Tile tile, bint transposed, const double* vector, double* out
+cdef vectorised multiply_vector(
+    const floating[:, :] X, int64_t first, int64_t n_rows, bint transposed, const double* vector,
+    const double* origin, double* out,
 ) noexcept nogil:
-    cdef int step = 1
-    cdef double one = 1
-    dgemv(
-        "T" if tile.by_rows != transposed else "N",
-        &tile.n_columns if tile.by_rows else &tile.n_rows,
-        &tile.n_rows if tile.by_rows else &tile.n_columns,
-        &one, tile.values, &tile.stride, <double*> vector, &step, &one, out, &step,
-    )
+    """Add the product of some rows, or of their squared distances from `origin`, and a vector."""
+    cdef Lines lines = Lines(&X[first, 0], X.shape[1], n_rows, X.shape[0], floating is float)
+    if by_rows(X):
+        lines.count, lines.length, lines.stride = n_rows, X.shape[1], X.shape[1]
+    if by_rows(X) == transposed:
+        add_lines(lines, vector, origin, out)
+    else:
+        dot_lines(lines, vector, origin, out)
 
 
 cdef void multiply(
-    Tile tile, const double* weights, int n_outputs, double* out, int n_rows
+    const floating[:, :] X, int64_t first, int64_t n_rows, const double* weights, int n_outputs,
+    double* out, double* scratch,
 ) noexcept nogil:
     cdef double one = 1
+    cdef int stride = X.shape[0]
     cdef int64_t output, i
     for output in range(n_outputs):
-        for i in range(tile.n_rows):
-            out[output * n_rows + i] = weights[<int64_t> tile.n_columns * n_outputs + output]
+        for i in range(n_rows):
+            out[output * stride + i] = weights[X.shape[1] * n_outputs + output]
     if n_outputs == 1:
-        multiply_vector(tile, False, weights, out)
-    else:
-        dgemm(
-            "T" if tile.by_rows else "N", "T", &tile.n_rows, &n_outputs, &tile.n_columns, &one,
-            tile.values, &tile.stride, <double*> weights, &n_outputs, &one, out, &n_rows,
-        )
+        multiply_vector(X, first, n_rows, False, weights, NULL, out)
+        return
+    cdef Tile tile = load(X, first, n_rows, NULL, scratch)
+    dgemm(
+        "T" if tile.by_rows else "N", "T", &tile.n_rows, &n_outputs, &tile.n_columns, &one,
+        tile.values, &tile.stride, <double*> weights, &n_outputs, &one, out, &stride,
+    )
 
 
 def product(
@@ -124,37 +143,37 @@ def product(
             last = task_start(n, stretch + task + 1, n_parts)
             while first < last:
                 multiply(
-                    load(X, first, min(height, last - first), NULL, &scratch[task, 0]),
-                    &weights[0, 0], weights.shape[1], &out[0, first], n,
+                    X, first, min(height, last - first), &weights[0, 0], weights.shape[1],
+                    &out[0, first], &scratch[task, 0],
                 )
                 first = first + height
 
 
 cdef vectorised multiply_transposed(
-    Tile tile, const double* factors, int n_rows, int n_outputs, double* sums
+    const floating[:, :] X, int64_t first, int64_t n_rows, const double* origin,
+    const double* factors, int n_outputs, double* sums, double* scratch,
 ) noexcept nogil:
     """Add to `sums`, which is (n_outputs, n_columns + 1)."""
     cdef double one = 1
-    cdef int stride = tile.n_columns + 1
+    cdef int height = X.shape[0], stride = X.shape[1] + 1
     cdef int64_t output
     for output in range(n_outputs):
-        sums[output * stride + tile.n_columns] += sum_doubles(
-            factors + output * n_rows, tile.n_rows
-        )
+        sums[output * stride + X.shape[1]] += sum_doubles(factors + output * height, n_rows)
     if n_outputs == 1:
-        multiply_vector(tile, True, factors, sums)
-    else:
-        dgemm(
-            "N" if tile.by_rows else "T", "N", &tile.n_columns, &n_outputs, &tile.n_rows, &one,
-            tile.values, &tile.stride, <double*> factors, &n_rows, &one, sums, &stride,
-        )
+        multiply_vector(X, first, n_rows, True, factors, origin, sums)
+        return
+    cdef Tile tile = load(X, first, n_rows, origin, scratch)
+    dgemm(
+        "N" if tile.by_rows else "T", "N", &tile.n_columns, &n_outputs, &tile.n_rows, &one,
+        tile.values, &tile.stride, <double*> factors, &height, &one, sums, &stride,
+    )
 
 
-def transposed_product(
+def add_transposed_product(
     const floating[:, :] X, const double[:, ::1] factors, const double[::1] origin,
     double[:, :, ::1] out, int64_t n_stretches, int n_threads,
 ):
-    """out[0] = (factors X)'. Any out[1] is the same of X's squared distances from `origin`."""
+    """Add (factors X)' to out[0], and to any out[1] the same of X's squares about `origin`."""
     cdef int64_t stretch, task, first, last, j, k, power, n = X.shape[0], height = tile_rows(X)
     cdef int n_outputs = out.shape[2]
     cdef int n_groups = max(1, min(n_threads, n // n_outputs))  # their sums are smaller than X
@@ -170,18 +189,14 @@ def transposed_product(
             while first < last:
                 for power in range(out.shape[0]):  # The second finds the tile in the cache.
                     multiply_transposed(
-                        load(
-                            X, first, min(height, last - first), centre if power else NULL,
-                            &scratch[task, 0],
-                        ),
-                        &factors[0, first], n, n_outputs, &sums[task, power, 0, 0],
+                        X, first, min(height, last - first), centre if power else NULL,
+                        &factors[0, first], n_outputs, &sums[task, power, 0, 0], &scratch[task, 0],
                     )
                 first = first + height
     for j in prange(out.shape[1], nogil=True, num_threads=n_threads, schedule="static"):
         for power in range(out.shape[0]):
             for k in range(n_outputs):
-                out[power, j, k] = sums[0, power, k, j]
-                for task in range(1, n_groups):
+                for task in range(n_groups):
                     out[power, j, k] += sums[task, power, k, j]
 
 
@@ -193,7 +208,7 @@ cdef vectorised add_pairs(
     cdef double roots[GRAM_ROWS]
     cdef double one = 1
     cdef int n, stride = size if by_rows(X) else GRAM_ROWS
-    cdef int64_t a, b
+    cdef int64_t a, b, row_bytes = min(X.shape[1] * sizeof(floating), <size_t> PREFETCHED_BYTES)
     cdef const floating* line
     while first < last:
         n = 0
@@ -204,6 +219,8 @@ cdef vectorised add_pairs(
             roots[a] = sqrt(roots[a])
         if by_rows(X):
             for a in range(n):
+                if a + ROWS_AHEAD < n:
+                    prefetch_bytes(&X[rows[a + ROWS_AHEAD], 0], row_bytes)
                 line = &X[rows[a], 0]
                 for b in range(size - 1):
                     tile[a * stride + b] = roots[a] * (line[columns[b]] - origin[b])

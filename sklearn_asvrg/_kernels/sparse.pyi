@@ -15,14 +15,15 @@ def product(
     out: np.ndarray,
     n_threads: int,
 ) -> None: ...
-def transposed_product(
+def add_transposed_product(
     X: SparseRows,
     factors: np.ndarray,
     power: int,
     origin: np.ndarray | None,
-    kept: np.ndarray | None,
     bounds: np.ndarray,
     buffers: np.ndarray,
-    out: np.ndarray,
     n_threads: int,
+) -> np.ndarray: ...
+def drain(
+    buffers: np.ndarray, kept: np.ndarray | None, out: np.ndarray, n_threads: int
 ) -> None: ...

@@ -207,19 +207,18 @@ cdef vectorised drain_lanes(
                 out[j * shape.n_outputs + chunk * LANES + lane] = total[lane]
 
 
-def transposed_product(
+def add_transposed_product(
     SparseRows X, const double[:, ::1] factors, int power, const double[::1] origin,
-    const int64_t[::1] kept, const int64_t[::1] bounds, double[:, :, :, ::1] buffers,
-    double[:, ::1] out, int n_threads,
+    const int64_t[::1] bounds, double[:, :, :, ::1] buffers, int n_threads,
 ):
-    """out = (factors X)', with X's stored values raised to the power 0, 1 or 2.
+    """Add (factors X)' to `buffers`, with X's stored values raised to the power 0, 1 or 2.
 
     For the power 2 they are first measured from `origin`, unless that is None. `buffers` holds
-    packed zeros for each group of rows in a stretch, and is left so unless the call is interrupted.
+    packed sums for each group of rows in a stretch. Return the sums for the column of ones.
     """
-    cdef int64_t stretch, task, group, chunk, first, last
+    cdef int64_t stretch, task, group, chunk
     cdef int64_t n_groups = buffers.shape[0], width = buffers.shape[3]
-    cdef int64_t n_outputs = out.shape[1], n_chunks = (n_outputs + width - 1) // width
+    cdef int64_t n_outputs = factors.shape[0], n_chunks = (n_outputs + width - 1) // width
     cdef const double* centre = NULL if origin is None else <double*> &origin[0]
     cdef double[:, ::1] totals = np.zeros((n_groups, n_outputs))
     cdef int64_t[:, ::1] scratch = X.scratch(n_groups * n_chunks) if power != 1 else None
@@ -235,13 +234,18 @@ def transposed_product(
                 bounds[stretch + group + 1], &buffers[group, chunk, 0, 0],
                 &totals[group, chunk * width], &scratch[task, 0] if power != 1 else NULL,
             )
+    return np.sum(totals, axis=0)
+
+
+def drain(double[:, :, :, ::1] buffers, const int64_t[::1] kept, double[:, ::1] out, int n_threads):
+    """Write the groups' total to all of `out` but the intercept, and leave zeros in `buffers`."""
+    cdef int64_t task, first, last
     cdef Packing shape = packing(out, kept, buffers.shape[2])
-    shape.n_groups, shape.group_size = n_groups, buffers.strides[0] // sizeof(double)
+    shape.n_groups, shape.group_size = buffers.shape[0], buffers.strides[0] // sizeof(double)
     for task in prange(n_threads, nogil=True, num_threads=n_threads):
         first = task_start(shape.n_kept, task, n_threads)
         last = task_start(shape.n_kept, task + 1, n_threads)
-        if width == 1:
+        if buffers.shape[3] == 1:
             drain_one(&shape, &buffers[0, 0, 0, 0], &out[0, 0], first, last)
         else:
             drain_lanes(&shape, &buffers[0, 0, 0, 0], &out[0, 0], first, last)
-    np.sum(totals, axis=0, out=np.asarray(out[shape.n_kept]))

@@ -60,11 +60,12 @@ class Dual(ABC):
         self, objective: LogisticObjective, matrix: SparseMatrix, C: float, fit_intercept: bool
     ) -> None:
         self.objective, self.matrix, self.n_threads = objective, matrix, objective.n_threads
+        [self.rows] = (block.rows for block in matrix.blocks)
         self.loss, self.n_outputs = objective.loss, objective.n_outputs
         self.C, self.fit_intercept, self.n_epochs, self.passes = C, fit_intercept, 0, 0
         weights = self.loss.weights
         self.records = aligned_zeros((len(weights), 8)).view(dual.RECORD)[:, 0]
-        dual.describe(matrix.rows, self._costs(), self.records, self.n_threads)
+        dual.describe(self.rows, self._costs(), self.records, self.n_threads)
         self.order = np.empty(2 * len(weights), np.uint32)
         self.totals = Totals(0, 0, 0, 0, np.zeros(self.n_outputs))
 
@@ -154,7 +155,7 @@ class BinaryDual(Dual):
         self.records["logit"] = np.log1p(-rivals[0]) - np.log(rivals[0])
 
     def _visit(self, rows: np.ndarray, pull: float, intercept_pull: float, out: np.ndarray) -> None:
-        binary_dual.visit(self.matrix.rows, self.records, rows, pull, intercept_pull, out)
+        binary_dual.visit(self.rows, self.records, rows, pull, intercept_pull, out)
 
     def _add_up(self) -> Totals:
         sums = binary_dual.totals(self.records, self.n_threads)
@@ -190,8 +191,7 @@ class SoftmaxDual(Dual):
         np.log(self.shares, out=self.logits)
 
     def _visit(self, rows: np.ndarray, pull: float, intercept_pull: float, out: np.ndarray) -> None:
-        X = self.matrix.rows
-        softmax_dual.visit(X, self.records, rows, pull, intercept_pull, self.state, out)
+        softmax_dual.visit(self.rows, self.records, rows, pull, intercept_pull, self.state, out)
 
     def _add_up(self) -> Totals:
         sums = softmax_dual.totals(self.records, self.loss.labels, self.state, self.n_threads)

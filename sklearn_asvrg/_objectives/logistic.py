@@ -1,5 +1,6 @@
 """One worker's share of the logistic loss. The penalty is the solver's."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ NEGLIGIBLE = 1e-32
 
 
 class LogisticObjective:
-    """The weighted loss of some rows, at a point and within a few directions from it.
+    """The weighted loss of some blocks of rows, at a point and within a few directions from it.
 
     Vectors are flat (n_columns + 1, n_outputs) arrays that end with the intercepts. The margins of
     the point and of each direction are kept, so only `move_to`, `gradient` and `add_direction`
@@ -30,18 +31,24 @@ class LogisticObjective:
     """
 
     def __init__(
-        self, X: Any, labels: np.ndarray, weights: np.ndarray, n_outputs: int, n_jobs: int | None
+        self,
+        blocks: Sequence[Any],
+        labels: np.ndarray,
+        weights: np.ndarray,
+        n_outputs: int,
+        n_jobs: int | None,
     ) -> None:
+        n_columns, n_stored = blocks[0].shape[1], sum(X.size for X in blocks)
         require_memory(
-            8 * n_outputs * (ARRAYS_OF_ROWS * len(labels) + ARRAYS_OF_COLUMNS * X.shape[1]),
-            f"{len(labels):,} rows, {X.shape[1]:,} columns and {max(n_outputs, 2):,} classes",
+            8 * n_outputs * (ARRAYS_OF_ROWS * len(labels) + ARRAYS_OF_COLUMNS * n_columns),
+            f"{len(labels):,} rows, {n_columns:,} columns and {max(n_outputs, 2):,} classes",
         )
-        self.n_threads = thread_count(n_jobs, n_outputs * (X.size + LOSS_WORK * len(labels)))
-        self.matrix = as_matrix(X, n_outputs, self.n_threads)
+        self.n_threads = thread_count(n_jobs, n_outputs * (n_stored + LOSS_WORK * len(labels)))
+        self.matrix = as_matrix(blocks, n_outputs, self.n_threads)
         self.loss = LogisticLoss(labels, weights, n_outputs, self.n_threads)
         self.n_outputs = n_outputs
         self.directions = np.empty((0, n_outputs, len(labels)))
-        self.sums = np.empty((0, n_outputs))
+        self.answer = np.empty(0)
 
     def release(self) -> None:
         """Free the caches, though an engine may hold on to this object. It is of no more use."""
@@ -57,18 +64,22 @@ class LogisticObjective:
         """Return the loss at a new point."""
         point = point.reshape(-1, self.n_outputs)
         self.matrix.product(point, self.loss.margins)
-        return self.loss.update()
+        self.value = self.loss.update()
+        return self.value
 
-    def move_to_intercepts(self, intercepts: np.ndarray) -> float:
-        """The same for a point whose other weights are 0, with no pass over X."""
+    def move_to_intercepts(self, intercepts: np.ndarray) -> None:
+        """Move to a point whose other weights are 0, with no pass over X."""
         self.loss.margins[:] = intercepts[:, np.newaxis]
-        return self.loss.update()
+        self.value = self.loss.update()
 
     def gradient(self) -> np.ndarray:
-        if len(self.sums) != self.matrix.n_columns + 1:
-            self.sums = np.empty((self.matrix.n_columns + 1, self.n_outputs))
-        self.matrix.transposed_product(self.loss.residuals, self.sums)
-        return self.sums.ravel()
+        """Return the gradient followed by the loss, which saves a round among workers."""
+        if len(self.answer) != (size := (self.matrix.n_columns + 1) * self.n_outputs + 1):
+            self.answer = np.empty(size)
+        sums = self.answer[:-1].reshape(-1, self.n_outputs)
+        self.matrix.transposed_product(self.loss.residuals, sums)
+        self.answer[-1] = self.value
+        return self.answer
 
     # Within the directions. Each lives in a slot, and `step` has a length for each of `slots`.
 
@@ -86,12 +97,12 @@ class LogisticObjective:
     def change(self, slots: np.ndarray, step: np.ndarray) -> float:
         return self.loss.change(self.directions, slots, step)
 
-    def advance(self, slots: np.ndarray, step: np.ndarray, into: int) -> float:
-        """Take a step, keep it in slot `into` unless that is negative, and return the loss."""
+    def advance(self, slots: np.ndarray, step: np.ndarray, into: int) -> None:
+        """Take a step, and keep it in slot `into` unless that is negative."""
         margins = self.loss.margins.ravel()
         directions = self.directions.reshape(len(self.directions), len(margins))
         take_step(directions, slots, step, into, margins, 0, self.n_threads)
-        return self.loss.update()
+        self.value = self.loss.update()
 
     # For the preconditioner. From `column_moments` on, rows weigh as their second derivatives.
 

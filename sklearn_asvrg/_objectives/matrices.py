@@ -1,10 +1,11 @@
 """One interface over dense and sparse X, with a column of ones appended and nothing copied.
 
-Weights are (n_columns + 1, n_outputs), the last row being the intercept. Whatever belongs to rows
-is (n_outputs, n_rows). Both are float64.
+X comes as one or more blocks of rows. Weights are (n_columns + 1, n_outputs), the last row being
+the intercept. Whatever belongs to rows is (n_outputs, n_rows). Both are float64.
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,33 +26,37 @@ MAX_DENSE_SIDE = 2**31 - 2
 
 
 class DenseMatrix:
-    def __init__(self, X: np.ndarray, n_outputs: int, n_threads: int) -> None:
-        if max(X.shape) > MAX_DENSE_SIDE:
+    def __init__(self, blocks: Sequence[np.ndarray], n_outputs: int, n_threads: int) -> None:
+        if max(max(X.shape) for X in blocks) > MAX_DENSE_SIDE:
             raise ValueError(
                 f"A dense X has at most {MAX_DENSE_SIDE} rows or columns in a process."
             )
-        self.X = np.require(X, requirements=["F" if X.flags.fnc else "C", "A"])
-        self.n_outputs, self.n_threads = n_outputs, n_threads
-        self.n_columns, self.n_stored = X.shape[1], X.size
-        self.n_stretches = self._stretches(X.size * -(-n_outputs // DENSE_SPEED))
+        self.blocks = [
+            np.require(X, requirements=["F" if X.flags.fnc else "C", "A"]) for X in blocks
+        ]
+        self.ranges, self.n_outputs, self.n_threads = _Ranges(blocks), n_outputs, n_threads
+        self.n_rows, self.n_columns = self.ranges.n_rows, blocks[0].shape[1]
+        self.n_stored = self.n_rows * self.n_columns
+        largest = max(X.size for X in blocks)
+        self.n_stretches = self._stretches(largest * -(-n_outputs // DENSE_SPEED))
 
     def column_counts(self) -> np.ndarray:
         """Return how many rows store each column, the ones included."""
-        return np.full(self.n_columns + 1, float(len(self.X)))
+        return np.full(self.n_columns + 1, float(self.n_rows))
 
     def keep_columns(self, columns: np.ndarray | None) -> None:
         """No column of a dense matrix is ever left out."""
 
     def product(self, weights: np.ndarray, out: np.ndarray) -> None:
-        dense.product(self.X, weights, out, self.n_stretches, self.n_threads)
+        for X, margins in zip(self.blocks, self.ranges.write(out), strict=True):
+            dense.product(X, weights, margins, self.n_stretches, self.n_threads)
 
     def transposed_product(self, factors: np.ndarray, out: np.ndarray) -> None:
-        dense.transposed_product(self.X, factors, None, out[None], self.n_stretches, self.n_threads)
+        self._sum(factors, None, out[np.newaxis])
 
     def moments(self, factors: np.ndarray, origin: np.ndarray) -> np.ndarray:
         """Return the transposed product, and that of stored values' squares about `origin`."""
-        both = np.empty((2, self.n_columns + 1, len(factors)))
-        dense.transposed_product(self.X, factors, origin, both, self.n_stretches, self.n_threads)
+        self._sum(factors, origin, both := np.empty((2, self.n_columns + 1, len(factors))))
         return both
 
     def gram(
@@ -62,10 +67,16 @@ class DenseMatrix:
         Stored values are measured from `origin`. Rows with a factor below `least` are sampled.
         """
         parts = _gram_parts(self, len(factors), len(columns))
-        n_pairs = _sampled_rows(factors, least) * len(columns) ** 2 / 2
-        n_stretches = self._stretches(n_pairs / DENSE_SPEED)
-        dense.gram(self.X, factors, least, columns, origin, parts, n_stretches, self.n_threads)
+        for X, own in zip(self.blocks, self.ranges.read(factors), strict=True):
+            n_pairs = _sampled_rows(own, least) * len(columns) ** 2 / 2
+            n_stretches = self._stretches(n_pairs / DENSE_SPEED)
+            dense.gram(X, own, least, columns, origin, parts, n_stretches, self.n_threads)
         return _add_up(parts)
+
+    def _sum(self, factors: np.ndarray, origin: np.ndarray | None, out: np.ndarray) -> None:
+        out[:] = 0
+        for X, own in zip(self.blocks, self.ranges.read(factors), strict=True):
+            dense.add_transposed_product(X, own, origin, out, self.n_stretches, self.n_threads)
 
     def _stretches(self, n_values: float) -> int:
         return 1 + int(n_values / (DENSE_SPEED * VALUES_PER_STRETCH * self.n_threads))
@@ -74,47 +85,44 @@ class DenseMatrix:
 class SparseMatrix:
     """The same for CSR. Its weights can leave out the columns that no row uses."""
 
-    def __init__(self, X: Any, n_outputs: int, n_threads: int) -> None:
-        self.rows = SparseRows(X, n_threads)
-        self.n_outputs, self.n_threads = n_outputs, n_threads
-        self.n_columns, self.n_stored = X.shape[1], self.rows.n_stored
+    def __init__(self, blocks: Sequence[Any], n_outputs: int, n_threads: int) -> None:
+        self.ranges, self.n_outputs, self.n_threads = _Ranges(blocks), n_outputs, n_threads
+        self.n_rows, self.n_features = self.ranges.n_rows, blocks[0].shape[1]
+        self.n_columns, self.n_stored = self.n_features, sum(int(X.indptr[-1]) for X in blocks)
         self.kept: np.ndarray | None = None
-        self.sample = X.data[: self.n_stored : int(self.n_stored**0.5) + 1]
+        self.samples = [X.data[: X.indptr[-1] : int(self.n_stored**0.5) + 1] for X in blocks]
 
         width = 1 if n_outputs == 1 else sparse.WIDTH
-        packed = (-(-n_outputs // width), X.shape[1], width)
+        packed = (-(-n_outputs // width), self.n_features, width)
         # Each group of rows sums into its own buffer. Beyond two, they must not outgrow X.
-        self.n_groups = int(min(n_threads, max(2, self.n_stored // math.prod(packed))))
-        self.n_tasks = min(n_threads, self.n_groups * packed[0])  # that run at once in X'u
-        self.n_stretches = 1 + self.n_stored * packed[0] // (VALUES_PER_STRETCH * self.n_tasks)
-        self.groups = _split_rows(X.indptr, self.n_stretches * self.n_groups)
-        per_stretch = GROUPS_PER_THREAD * n_threads
-        fine = _split_rows(X.indptr, self.n_stretches * per_stretch)
-        starts = range(0, len(fine) - 1, per_stretch)
-        self.fine_groups = [fine[start : start + per_stretch + 1] for start in starts]
-        self.packed, self.buffers = aligned_zeros(packed), aligned_zeros((self.n_groups, *packed))
+        n_groups = int(min(n_threads, max(2, self.n_stored // math.prod(packed))))
+        self.n_tasks = min(n_threads, n_groups * packed[0])  # that run at once in X'u
+        stretch = VALUES_PER_STRETCH * self.n_tasks / packed[0]
+        self.blocks = [_SparseBlock(X, stretch, n_groups, n_threads) for X in blocks]
+        self.packed, self.buffers = aligned_zeros(packed), aligned_zeros((n_groups, *packed))
 
     def sampled_norm(self) -> float:
         """Return an estimate of the rows' mean squared norm."""
-        return np.square(self.sample, dtype=float).mean() * self.n_stored / self.rows.shape[0]
+        return np.square(np.hstack(self.samples), dtype=float).mean() * self.n_stored / self.n_rows
 
     def column_counts(self) -> np.ndarray:
-        counts = np.empty((self.rows.shape[1] + 1, 1))
-        self._scatter(np.ones((1, self.rows.shape[0])), 0, None, None, counts)
+        counts = np.empty((self.n_features + 1, 1))
+        self._scatter(np.ones((1, self.n_rows)), 0, None, None, counts)
         return counts[:, 0]
 
     def keep_columns(self, columns: np.ndarray | None) -> None:
         """From now on weights stand for these columns, or for all. No row may use another."""
         self.kept = columns
-        self.n_columns = self.rows.shape[1] if columns is None else len(columns)
+        self.n_columns = self.n_features if columns is None else len(columns)
 
     def product(self, weights: np.ndarray, out: np.ndarray) -> None:
         packed = weights[np.newaxis, :-1]
         if self.kept is not None or self.n_outputs > 1:
             sparse.pack(weights, self.kept, packed := self.packed, self.n_threads)
-        for groups in self.fine_groups:
-            heed_cancellation()
-            sparse.product(self.rows, packed, weights[-1], groups, out, self.n_threads)
+        for block, margins in zip(self.blocks, self.ranges.write(out), strict=True):
+            for groups in block.fine_groups:
+                heed_cancellation()
+                sparse.product(block.rows, packed, weights[-1], groups, margins, self.n_threads)
 
     def transposed_product(self, factors: np.ndarray, out: np.ndarray) -> None:
         self._scatter(factors, 1, None, self.kept, out)
@@ -122,7 +130,7 @@ class SparseMatrix:
     def moments(self, factors: np.ndarray, origin: np.ndarray) -> np.ndarray:
         both, everywhere = np.empty((2, self.n_columns + 1, len(factors))), None
         if origin.any():
-            everywhere = np.zeros(self.rows.shape[1])
+            everywhere = np.zeros(self.n_features)
             everywhere[slice(None) if self.kept is None else self.kept] = origin
         self._scatter(factors, 1, None, self.kept, both[0])
         self._scatter(factors, 2, everywhere, self.kept, both[1])
@@ -131,16 +139,16 @@ class SparseMatrix:
     def gram(
         self, factors: np.ndarray, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
     ) -> np.ndarray:
-        positions = np.full(self.rows.shape[1], len(columns), np.int32)
+        positions = np.full(self.n_features, len(columns), np.int32)
         positions[columns if self.kept is None else self.kept[columns]] = np.arange(len(columns))
         parts = _gram_parts(self, len(factors), len(columns))
-        origin = np.append(origin, 0)
-        length = self.n_stored / max(self.rows.shape[0], 1)
-        work = _sampled_rows(factors, least) * (length + min(length, len(columns)) ** 2 / 2)
-        n_stretches = 1 + int(work / (VALUES_PER_STRETCH * self.n_threads))
-        sparse_gram.gram(
-            self.rows, factors, least, positions, origin, parts, n_stretches, self.n_threads
-        )
+        origin, length = np.append(origin, 0), self.n_stored / max(self.n_rows, 1)
+        for block, own in zip(self.blocks, self.ranges.read(factors), strict=True):
+            work = _sampled_rows(own, least) * (length + min(length, len(columns)) ** 2 / 2)
+            n_stretches = 1 + int(work / (VALUES_PER_STRETCH * self.n_threads))
+            sparse_gram.gram(
+                block.rows, own, least, positions, origin, parts, n_stretches, self.n_threads
+            )
         return _add_up(parts)
 
     def _scatter(
@@ -152,16 +160,53 @@ class SparseMatrix:
         out: np.ndarray,
     ) -> None:
         heed_cancellation()
-        sparse.transposed_product(
-            self.rows, factors, power, origin, kept, self.groups, self.buffers, out, self.n_threads
+        out[-1] = sum(
+            sparse.add_transposed_product(
+                block.rows, own, power, origin, block.groups, self.buffers, self.n_threads
+            )
+            for block, own in zip(self.blocks, self.ranges.read(factors), strict=True)
         )
+        sparse.drain(self.buffers, kept, out, self.n_threads)
 
 
 AnyMatrix = DenseMatrix | SparseMatrix
 
 
-def as_matrix(X: Any, n_outputs: int, n_threads: int) -> AnyMatrix:
-    return (SparseMatrix if sp.issparse(X) else DenseMatrix)(X, n_outputs, n_threads)
+def as_matrix(blocks: Sequence[Any], n_outputs: int, n_threads: int) -> AnyMatrix:
+    return (SparseMatrix if sp.issparse(blocks[0]) else DenseMatrix)(blocks, n_outputs, n_threads)
+
+
+class _Ranges:
+    """Each block's part of what belongs to rows. Kernels need it contiguous."""
+
+    def __init__(self, blocks: Sequence[Any]) -> None:
+        ends = np.cumsum([0, *(X.shape[0] for X in blocks)]).tolist()
+        self.slices, self.n_rows = list(map(slice, ends, ends[1:])), ends[-1]
+
+    def read(self, array: np.ndarray) -> Iterator[np.ndarray]:
+        return (np.ascontiguousarray(array[:, rows]) for rows in self.slices)
+
+    def write(self, array: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield arrays to fill. The last takes effect when the iterator is exhausted."""
+        for rows in self.slices:
+            if (part := array[:, rows]).flags.c_contiguous:
+                yield part
+            else:
+                yield (filled := np.empty(part.shape))
+                part[:] = filled
+
+
+class _SparseBlock:
+    """Rows, in stretches of about `stretch` values. Each has `n_groups` groups for sums."""
+
+    def __init__(self, X: Any, stretch: float, n_groups: int, n_threads: int) -> None:
+        self.rows = SparseRows(X, n_threads)
+        n_stretches = 1 + int(self.rows.n_stored / stretch)
+        self.groups = _split_rows(X.indptr, n_stretches * n_groups)
+        per_stretch = GROUPS_PER_THREAD * n_threads
+        fine = _split_rows(X.indptr, n_stretches * per_stretch)
+        starts = range(0, len(fine) - 1, per_stretch)
+        self.fine_groups = [fine[start : start + per_stretch + 1] for start in starts]
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:

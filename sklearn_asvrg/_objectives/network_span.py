@@ -43,7 +43,8 @@ class SpanObjective(NetworkObjective):
         return self.value
 
     def gradient(self) -> np.ndarray:
-        layout, answer = self.layout, np.zeros(self.layout.size, self.layout.dtype)
+        """Return the gradient followed by the loss."""
+        layout, answer = self.layout, np.zeros(self.layout.size + 1, self.layout.dtype)
         gradients = np.zeros((self.n_threads, layout.n_dense), layout.dtype)
         problem = self.features, self.network, self.upper, self.point_later, self.targets
         for part in self._parts(self.row_work, self.n_threads):
@@ -52,9 +53,11 @@ class SpanObjective(NetworkObjective):
                 *problem, rows, self.weights[part], records, self.errors[part], gradients
             )
             if layout.n_tail:
-                self._add_tail_gradient(rows, np.ones(len(rows)), records, answer)
+                self._add_tail_gradient(rows, np.ones(len(rows)), records, answer[:-1])
         gradients.sum(axis=0, out=answer[: layout.n_dense])
-        return answer.astype(np.float64, copy=False)
+        answer = answer.astype(np.float64, copy=False)
+        answer[-1] = self.value
+        return answer
 
     # Within the directions. Each lives in a slot, and `step` has a length for each of `slots`.
 
@@ -83,14 +86,13 @@ class SpanObjective(NetworkObjective):
         self.tried = self._try(later, self.sums, slots, step)
         return self.tried - self.value
 
-    def advance(self, slots: np.ndarray, step: np.ndarray, into: int) -> float:
-        """Take the step that `change` tried last, keep it in slot `into`, and return the loss."""
+    def advance(self, slots: np.ndarray, step: np.ndarray, into: int) -> None:
+        """Take the step that `change` tried last, and keep it in slot `into`."""
         sums = self.sums.reshape(len(self.sums), self.point_sums.size)
         span.keep_step(self.point_sums.ravel(), sums, slots, step, into, self.n_threads)
         self.later[into] = self._later_step(slots, step)
         self.point_later += self.later[into]
         self.value = self.tried
-        return self.value
 
     def _require_rows(self, width: int) -> None:
         size = len(self.rows) * width * np.dtype(self.layout.dtype).itemsize

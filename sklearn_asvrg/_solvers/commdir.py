@@ -39,18 +39,18 @@ class Directions(Protocol):
 
 
 def commdir(
-    engine: Engine, space: Subspace, loss: float, directions: Directions, stopping: Stopping
+    engine: Engine, space: Subspace, directions: Directions, stopping: Stopping
 ) -> Iterator[Progress]:
-    """Minimise from `space.point`, where the workers stand with the given `loss`.
+    """Minimise from `space.point`, where the workers stand.
 
     Report after each step. End when the gap is within `stopping.tol`, or rounding allows no more.
     """
     engine.tell("reserve_directions", space.n_slots)
     passes, fresh = 0, True  # `fresh` margins were computed, not updated
     for iteration in count():
-        value = loss + space.penalty
-        gradient = engine.sum("gradient")
-        gradient_norm = space.penalise(gradient)
+        answer = engine.sum("gradient")
+        gradient, loss = answer[:-1], float(answer[-1])
+        value, gradient_norm = loss + space.penalty, space.penalise(gradient)
         if not np.isfinite(value + gradient_norm):
             raise ValueError("The fit overflows float64: X, C or the weights are too large.")
         target, step, passes = stopping.tol * value, None, passes + 1
@@ -64,8 +64,8 @@ def commdir(
 
         done = step is None and fresh
         if step is None and not fresh:  # Neither an arrival nor a failure counts on stale margins.
-            cached_loss, loss, passes = loss, engine.sum("move_to", space.point), passes + 1
-            done = gap <= target and abs(loss - cached_loss) <= MAX_DRIFT * target
+            drift, passes = engine.sum("move_to", space.point) - loss, passes + 1
+            done = gap <= target and abs(drift) <= MAX_DRIFT * target
         if iteration or done:
             total, relative = passes + directions.passes, gap / value if value else 0.0
             yield Progress("commdir", value, gradient_norm, relative, total, lambda: space.point)
@@ -78,7 +78,7 @@ def commdir(
             directions.forget()
         else:
             stopping.falls.append(fall)
-            loss = engine.sum("advance", space.slots, step, space.advance(step))
+            engine.tell("advance", space.slots, step, space.advance(step))
 
 
 def _propose(

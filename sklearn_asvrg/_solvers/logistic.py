@@ -45,19 +45,19 @@ class LogisticSolver:
         """Report each iteration. Points are flat (n_features + 1, n_outputs) arrays."""
         self.engine.tell("keep_columns", None)
         self.unbounded, stopping, passes = False, Stopping(self.tol), 0
-        point, loss, warm = self._start(C, start)
+        point, warm = self._start(C, start)
         if self.directions == "auto" and (dual := quicker_dual(self.engine, C, self.fit_intercept)):
             if (yield from dual_stage(dual, point, warm, stopping)):
                 return
             # What was slow for the dual hides behind L-CommDir's quick first gains.
             passes, stopping.shortest_window = dual.passes, dual.n_epochs
             del dual  # Its memory is better spent on the directions.
-            point, loss, _ = self._start(C, point)
-        for progress in self._primal(1 / C, point, loss, stopping):
+            point, _ = self._start(C, point)
+        for progress in self._primal(1 / C, point, stopping):
             progress.passes += passes
             yield progress
 
-    def _start(self, C: float, start: np.ndarray | None) -> tuple[np.ndarray, float, bool]:
+    def _start(self, C: float, start: np.ndarray | None) -> tuple[np.ndarray, bool]:
         """Move the workers to the better of `start` and the model that ignores X."""
         logits = np.log(self.class_totals) * self.fit_intercept
         intercepts = np.diff(logits) if self.n_outputs == 1 else logits - logits.mean()
@@ -69,10 +69,11 @@ class LogisticSolver:
             loss = self.engine.sum("move_to", point.ravel())
             blind_loss = self.class_totals @ (np.logaddexp.reduce(logits) - logits)
             if loss + np.vdot(point[:-1], point[:-1]) / (2 * C) < blind_loss:
-                return point.ravel(), loss, True
+                return point.ravel(), True
         point = np.zeros((self.n_features + 1, self.n_outputs))
         point[-1] = intercepts
-        return point.ravel(), self.engine.sum("move_to_intercepts", intercepts), False
+        self.engine.tell("move_to_intercepts", intercepts)
+        return point.ravel(), False
 
     @cached_property
     def _columns(self) -> tuple[np.ndarray | None, np.ndarray]:
@@ -83,9 +84,7 @@ class LogisticSolver:
         used = np.flatnonzero(counts)
         return used[:-1], counts[used]
 
-    def _primal(
-        self, ridge: float, point: np.ndarray, loss: float, stopping: Stopping
-    ) -> Iterator[Progress]:
+    def _primal(self, ridge: float, point: np.ndarray, stopping: Stopping) -> Iterator[Progress]:
         kept, counts = self._columns
         if kept is not None:
             self.engine.tell("keep_columns", kept)
@@ -94,9 +93,7 @@ class LogisticSolver:
         memory = kept_directions(self.directions, self.memory)
         space = Subspace(point, len(point) - self.n_outputs, ridge, *memory, n_threads)
         separation = Separation(self.engine, self.class_totals.min())
-        for progress in commdir(
-            self.engine, space, loss, self._directions(counts, space), stopping
-        ):
+        for progress in commdir(self.engine, space, self._directions(counts, space), stopping):
             if kept is not None:
                 progress.point = partial(self._expand, point, kept)
             separated = not ridge and separation.is_complete(progress.objective, space, stopping)

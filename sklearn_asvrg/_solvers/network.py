@@ -42,11 +42,10 @@ class NetworkSolver:
         ridges = np.repeat(self.penalties.astype(np.float64), np.repeat(widths, n_rows))
         n_threads = thread_count(self.n_jobs, len(point))
         space = WeightedSubspace(point, ridges, self.memory, self.memory, n_threads)
-        loss = self.engine.sum("move_to", point)
-        if not np.isfinite(loss):
+        if not np.isfinite(self.engine.sum("move_to", point)):
             raise ValueError("The loss overflows: X has values that are too large to fit.")
         directions = self._directions(space, stopping)
-        for progress in commdir(self.engine, space, loss, directions, stopping):
+        for progress in commdir(self.engine, space, directions, stopping):
             # Sums that are computed afresh at the same point may round upward.
             self.lowest = min(self.lowest, progress.objective)
             yield replace(progress, objective=self.lowest)

@@ -28,7 +28,7 @@ def quicker_dual(engine: Engine, C: float, fit_intercept: bool) -> Dual | None:
     objective, matrix = engine.objective, engine.objective.matrix
     if not isinstance(matrix, SparseMatrix):
         return None
-    n_rows, n_columns = matrix.rows.shape
+    n_rows, n_columns = matrix.n_rows, matrix.n_features
     if n_columns <= MAX_BLOCK or n_rows >= MAX_ROWS:
         return None
     if n_rows >= TALL_ROWS_PER_COLUMN * n_columns and matrix.n_stored > UNCACHED_VALUES:

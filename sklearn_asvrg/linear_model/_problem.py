@@ -56,4 +56,4 @@ def build_objective(
     labels, weights = share.y, share.weights if weights is None else weights
     if not present.all():
         labels = numbers_among(present)[labels]
-    return LogisticObjective(share.X, labels, weights, count_outputs(present), share.n_jobs)
+    return LogisticObjective(share.blocks, labels, weights, count_outputs(present), share.n_jobs)

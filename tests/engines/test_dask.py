@@ -85,13 +85,56 @@ def test_chunked_columns(client):
     assert PLAIN.gap(fitted) <= 1e-6
 
 
+def test_blocks_that_a_filter_has_shortened_or_emptied(client):
+    kept = (X[:, 0] > -1) & (np.arange(len(y)) >= 200)
+    rows, labels = (
+        da.blockwise(
+            np.compress, axes, lazy(kept, 200), "i", lazy(a, 200), axes, axis=0, meta=a[:0]
+        )
+        for a, axes in [(X, "ij"), (y, "i")]
+    )
+    assert rows.shape == X.shape  # Dask's sizes are wrong.
+    assert Case(X[kept], y[kept]).gap(LogisticRegressionCommDir().fit(rows, labels)) <= 1e-6
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_large_blocks_are_fitted_without_a_copy(client, container, n_classes):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(9000, 200))
+    labels = (values[:, :n_classes] + rng.gumbel(size=(9000, n_classes))).argmax(axis=1)
+    blocks = [container(block) for block in np.split(values, [2000, 6000])]
+    futures = client.scatter(blocks, workers=min(client.nthreads()))
+    parts = zip(futures, blocks, strict=True)
+    rows = da.concatenate([da.from_delayed(part, b.shape, meta=b[:0]) for part, b in parts])
+
+    def in_place(dask_worker):
+        def stored(blocks):
+            return [block.data if sp.issparse(block) else block for block in blocks]
+
+        return [
+            any(np.shares_memory(own, block) for block in stored(dask_worker.data.values()))
+            for host in dask_worker.state.actors.values()
+            for own in stored(host.share.blocks)
+        ]
+
+    seen = {}
+    look = AtIteration(1, lambda: seen.update(client.run(in_place)))
+    fitted = LogisticRegressionCommDir().set_callbacks(look)
+    fitted.fit(rows, da.from_array(labels, rows.chunks[:1]))
+    assert seen[min(seen)] == [True] * 3
+    assert Case(values, labels).gap(fitted) <= 1e-6
+
+
 FAULTS = {
     "On the Dask worker .* contains NaN": (lazy(np.where(X > 4, np.nan, X), 200), y),
     "y has 599 rows, but X has 600": (lazy(X, 200), lazy(y[1:], 200)),
+    "inconsistent numbers": (lazy(X, 200), lazy(y, 200).map_blocks(np.diff)),
     "requires y to be passed": (lazy(X, 200), None),
     "at least 2 classes": (lazy(X, 200), 0 * y),
     "X has no rows": (lazy(X[:0], 200), y[:0]),
     "could not convert": (lazy(X, 200).map_blocks(lambda _: float("?"), meta=X[:0]), y),
+    "invalid literal": (lazy(X, 200), lazy(y, 200).map_blocks(lambda _: int("?"), meta=y[:0])),
 }
 
 

@@ -29,7 +29,7 @@ def test_epochs_raise_the_dual_and_keep_its_weights(case, n_classes, C, n_thread
     (X, values), n_outputs = case, 1 if n_classes == 2 else n_classes
     labels = rng.integers(n_classes, size=len(values), dtype=np.int32)
     weights, own = some_weights(rng, len(values)), np.eye(n_classes)[labels]
-    problem = LogisticObjective(X, labels, weights, n_outputs, 1)
+    problem = LogisticObjective([X], labels, weights, n_outputs, 1)
     problem.n_threads, costs = n_threads, C * weights[:, np.newaxis]
     dual = (BinaryDual if n_classes == 2 else SoftmaxDual)(problem, problem.matrix, C, False)
     assert_allclose(dual.records["norm"], (values**2).sum(axis=1), rtol=1e-6)

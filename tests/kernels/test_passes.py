@@ -1,5 +1,6 @@
 """The dense and sparse passes over X against NumPy, in one kernel call and in many."""
 
+from itertools import pairwise
 from unittest.mock import patch
 
 import numpy as np
@@ -13,7 +14,17 @@ from sklearn_asvrg._objectives import matrices as module
 from sklearn_asvrg._objectives.matrices import as_matrix
 
 calls = st.sampled_from([2**24, 200]).map(lambda n: patch.object(module, "VALUES_PER_STRETCH", n))
-cases = given(matrices(), sizes(20), thread_counts, st.booleans(), calls, generators)
+
+
+@st.composite
+def in_blocks(draw):
+    X, values = draw(matrices())
+    cuts = sorted(draw(st.sets(st.integers(0, len(values)), max_size=2)) - {0, len(values)})
+    bounds = pairwise([0, *cuts, len(values)])
+    return [X[first:last] for first, last in bounds] if cuts else [X], values
+
+
+cases = given(in_blocks(), sizes(20), thread_counts, st.booleans(), calls, generators)
 
 
 def with_ones(values):
@@ -22,12 +33,12 @@ def with_ones(values):
 
 def prepare(case, n_outputs, n_threads, drop_unused):
     """Return the matrix, the values of the columns that it keeps, and where it stores one."""
-    X, values = case
-    matrix = as_matrix(X, n_outputs, n_threads)
-    if sp.issparse(X) and drop_unused and values.any():
+    blocks, values = case
+    matrix, sparse = as_matrix(blocks, n_outputs, n_threads), sp.issparse(blocks[0])
+    if sparse and drop_unused and values.any():
         matrix.keep_columns(kept := np.flatnonzero(values.any(axis=0)))
         values = values[:, kept]
-    return matrix, values, (values != 0) | (not sp.issparse(X))
+    return matrix, values, (values != 0) | (not sparse)
 
 
 @cases
@@ -68,7 +79,7 @@ def test_gram(case, n_outputs, n_threads, drop_unused, calls, rng):
         assert_sum_close(np.tril(block), np.tril(A.T * weights @ A), abs(A.T) * weights @ abs(A))
 
 
-@given(matrices(), sizes(20), thread_counts)
+@given(in_blocks(), sizes(20), thread_counts)
 def test_column_counts(case, n_outputs, n_threads):
     matrix, _, stored = prepare(case, n_outputs, n_threads, False)
     np.testing.assert_array_equal(matrix.column_counts(), with_ones(stored).sum(axis=0))
@@ -78,7 +89,7 @@ def test_column_counts(case, n_outputs, n_threads):
 def test_a_sampled_gram_is_unbiased(container):
     rng = np.random.default_rng(0)
     X, factors = 1 + rng.random((40_000, 2)), rng.exponential(size=(1, 40_000))
-    [block] = as_matrix(container(X), 1, 2).gram(factors, np.full(1, 4.0), np.arange(2), 0 * X[0])
+    [block] = as_matrix([container(X)], 1, 2).gram(factors, np.full(1, 4.0), np.arange(2), 0 * X[0])
     exact = np.tril(with_ones(X).T * factors @ with_ones(X))
     assert 1e-6 < abs(np.tril(block) - exact).max() / exact.max() < 0.03
 
@@ -86,4 +97,4 @@ def test_a_sampled_gram_is_unbiased(container):
 @pytest.mark.parametrize("shape", [(2**31, 1), (1, 2**31)])
 def test_a_side_that_overflows_the_integers_of_blas_is_refused(shape):
     with pytest.raises(ValueError, match="at most 2147483646"):
-        as_matrix(np.broadcast_to(np.float32(1), shape), 1, 1)
+        as_matrix([np.broadcast_to(np.float32(1), shape)], 1, 1)

@@ -30,8 +30,8 @@ def assert_optimal(model, X, y):
 def test_passes_add_up_over_stretches(monkeypatch, n_outputs):
     monkeypatch.setattr(matrices, "VALUES_PER_STRETCH", 100)
     X, rng = scattered(300, 12, 5)[0], np.random.default_rng(1)
-    matrix, whole = matrices.SparseMatrix(X, n_outputs, 2), np.c_[X.toarray(), np.ones(300)]
-    assert matrix.n_stretches > 5
+    matrix, whole = matrices.SparseMatrix([X], n_outputs, 2), np.c_[X.toarray(), np.ones(300)]
+    assert len(matrix.blocks[0].fine_groups) > 5
     weights, factors = rng.normal(size=(13, n_outputs)), rng.random((n_outputs, 300))
 
     matrix.product(weights, margins := np.empty_like(factors))

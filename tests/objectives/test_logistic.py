@@ -21,7 +21,7 @@ def case(request):
         point = point.reshape(-1, n_outputs)
         return objective(X, y, np.inf, point[:-1].T, point[-1], weights)
 
-    ours = LogisticObjective(container(X), y.astype(np.int32), weights, n_outputs, 2)
+    ours = LogisticObjective([container(X)], y.astype(np.int32), weights, n_outputs, 2)
     point, *directions = rng.normal(size=(3, 7 * n_outputs))
     assert ours.move_to(point) == pytest.approx(loss(point), rel=1e-13)
     ours.reserve_directions(3)
@@ -33,7 +33,7 @@ def case(request):
 def test_gradient(case):
     ours, loss, point, _ = case
     expected = [(loss(point + h) - loss(point - h)) / 2e-5 for h in 1e-5 * np.eye(len(point))]
-    np.testing.assert_allclose(ours.gradient(), expected, atol=1e-6)
+    np.testing.assert_allclose(ours.gradient(), [*expected, loss(point)], atol=1e-6)
 
 
 def test_curvature_and_slopes(case):
@@ -54,10 +54,11 @@ def test_a_step_changes_the_loss_as_foretold(case, length):
     step = length * np.array([1, -0.5])
     after = loss(point + step @ directions)
     assert ours.change(SLOTS, step) == pytest.approx(after - loss(point), rel=1e-10)
-    assert ours.advance(SLOTS, step, 1) == pytest.approx(after, rel=1e-12)
+    ours.advance(SLOTS, step, 1)
+    assert ours.gradient()[-1] == pytest.approx(after, rel=1e-12)
 
 
 def test_a_tiny_change_keeps_its_digits(case):
     ours, _, _, directions = case
-    slope = ours.gradient() @ directions[0]
+    slope = ours.gradient()[:-1] @ directions[0]
     assert ours.change(SLOTS, np.array([1e-18, 0])) == pytest.approx(1e-18 * slope, 1e-9, 0)

@@ -23,7 +23,7 @@ def stand(activation, widths, **options):
     problem = make_problem(activation, output, widths, kind=SampledObjective, **options)
     objective, size = problem.objective, problem.layout.size
     problem.point = problem.parameters.astype(float)
-    problem.loss, problem.gradient = objective.move_to(problem.point), objective.gradient()
+    problem.loss, problem.gradient = objective.move_to(problem.point), objective.gradient()[:-1]
     problem.directions = np.random.default_rng(1).normal(0, 0.1, (len(SLOTS), size))
     objective.reserve_directions(4)
     for slot, direction in zip(SLOTS, problem.directions, strict=True):
@@ -76,10 +76,10 @@ def test_cached_steps_arrive_where_numpy_does(widths, sparse, dtype, tolerance):
         point = point + problem.directions[2]
         loss, gradient = loss_and_gradient(problem, point)
         assert objective.change(SLOTS, step) == pytest.approx(loss - before, abs=tolerance)
-        assert (before := objective.advance(SLOTS, step, SLOTS[2])) == pytest.approx(
-            loss, tolerance
-        )
-        assert_allclose(objective.gradient(), gradient, atol=tolerance)
+        objective.advance(SLOTS, step, SLOTS[2])
+        *ours, before = objective.gradient()
+        assert before == pytest.approx(loss, tolerance)
+        assert_allclose(ours, gradient, atol=tolerance)
 
 
 @threaded
@@ -102,7 +102,8 @@ def test_a_float32_gradient_keeps_its_digits_on_rows_that_are_all_but_certain():
     problem.layout.split(point)[0][-1, 0] = 20
     problem.objective.move_to(point)
     expected = loss_and_gradient(problem, point)[1]
-    assert_allclose(problem.objective.gradient(), expected, atol=1e-4 * np.abs(expected).max())
+    gradient = problem.objective.gradient()[:-1]
+    assert_allclose(gradient, expected, atol=1e-4 * np.abs(expected).max())
 
 
 def test_samples_estimate_the_moments_of_all_rows_without_bias():
