@@ -19,6 +19,8 @@ from scaling import spread, two_workers
 from sklearn_asvrg import LogisticRegressionCommDir
 
 GAP = 1e-6
+# After scoring a model, this process's BLAS threads spin for a while on the workers' cores.
+SETTLING_SECONDS = 0.5
 ITERATIONS = np.unique(np.geomspace(3, 200, 20).round().astype(int)).tolist()
 
 
@@ -45,6 +47,7 @@ def main():
         rows = X.compute(), y.compute()
 
         def attempt(model):
+            time.sleep(SETTLING_SECONDS)
             start = time.perf_counter()
             model.fit(X, y)
             seconds = time.perf_counter() - start

@@ -21,12 +21,15 @@ MAX_HALVINGS = 50
 # Cached margins are updated, not recomputed. They are stale once a slope is off by this share,
 # or the loss by this share of the gap that `tol` allows.
 MAX_DRIFT = 0.1
+# A step that gains this share more than Newton's model promised is worth a longer trial.
+SURPLUS = 0.06
 
 
 class Directions(Protocol):
     """Turns each gradient into a new direction."""
 
     passes: int  # over X, so far
+    stretches: bool  # whether a step may be longer than Newton's
 
     def propose(self, iteration: int, gradient: np.ndarray, out: np.ndarray) -> float:
         """Write the direction. Return an estimate of f - f*, or infinity."""
@@ -58,7 +61,7 @@ def commdir(
         if gap > target:
             engine.tell("add_direction", space.gradients[0], space.basis[space.gradients[0]])
             space.survey(gradient)
-            (step, fall), passes = _search(engine, space), passes + 1
+            (step, fall), passes = _search(engine, space, directions.stretches), passes + 1
             if step is None and (fresh or fall <= target):  # Rounding allows no more.
                 gap = min(gap, max(fall, directions.doubt(iteration, gradient)))
 
@@ -104,19 +107,30 @@ def _propose(
     )
 
 
-def _search(engine: Engine, space: Subspace) -> tuple[np.ndarray | None, float]:
+def _search(engine: Engine, space: Subspace, stretch: bool) -> tuple[np.ndarray | None, float]:
     """Return the Newton step, halved until f falls enough, and that fall.
 
     If no step will do, return None and the fall that Newton's model promised.
     """
+
+    def fall_over(step: np.ndarray) -> float:
+        return -engine.sum("change", space.slots, step) - space.penalty_change(step)
+
     local = engine.sum("curvature", space.slots)
     step = solve_independent(local[:-1] + space.penalty_curvature, -space.slopes)
     slope = space.slopes @ step
     promised = abs(slope) / 2
-    if abs((local[-1] + space.penalty_slopes) @ step - slope) < MAX_DRIFT * -slope:
-        for _ in range(MAX_HALVINGS):
-            change = engine.sum("change", space.slots, step) + space.penalty_change(step)
-            if change < SUFFICIENT_DECREASE * slope:
-                return step, -change
-            step, slope = step / 2, slope / 2
-    return None, promised
+    if not abs((local[-1] + space.penalty_slopes) @ step - slope) < MAX_DRIFT * -slope:
+        return None, promised
+    for _ in range(MAX_HALVINGS):
+        if (fall := fall_over(step)) > SUFFICIENT_DECREASE * -slope:
+            break
+        step, slope = step / 2, slope / 2
+    else:
+        return None, promised
+    if stretch and (surplus := fall / promised - 1) > SURPLUS:
+        # The curvature fades along the step. Try the minimum of the cubic that explains this.
+        longer = step * 2 / (1 + max(1 - 6 * surplus, 0) ** 0.5)
+        if (further := fall_over(longer)) > fall:
+            return longer, further
+    return step, fall

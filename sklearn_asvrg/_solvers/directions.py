@@ -23,6 +23,8 @@ def kept_directions(directions: str, memory: int | None) -> tuple[int, int]:
 class PlainGradient:
     """The paper's new direction. The preconditioner only vets the decision to stop."""
 
+    stretches = False
+
     def __init__(
         self,
         preconditioner: Callable[[], Preconditioner],

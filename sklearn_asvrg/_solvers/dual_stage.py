@@ -12,7 +12,7 @@ import numpy as np
 from .._kernels.dual import recentre
 from .._kernels.memory import require_memory
 from .._kernels.sparse import WIDTH
-from .._objectives.dual import Dual
+from .._objectives.dual import TINY, Dual
 from .._objectives.matrices import aligned_zeros
 from .progress import Progress, Stopping
 
@@ -22,10 +22,16 @@ PROXIMITY = 0.4
 # One epoch solves the inner problem so roughly that more momentum amplifies its noise. With the
 # momentum held there, the two rates balance at this multiple of the stiffness's square root.
 MAX_MOMENTUM, ROOT_PROXIMITY = 0.6, 2.6
+# That weight is too much where a few rows hold the stiffness, as extra visits settle those. So it
+# is loosened while the rows' gap is under this multiple of the proximal term. An epoch's gap shows
+# the effect late, so each makes a small correction: this power of the ratio, and at most this.
+BALANCE, CORRECTION, MAX_CORRECTION = 15, 0.05, 1.5
+# No pull is loosened beyond this.
+LOOSEST_PULL = 0.5
 # The intercept's share of a row's stiffness.
 INTERCEPT_SHARE = 0.03
 # The stage gives up when its gap has not halved in this many epochs.
-PATIENCE = 20
+PATIENCE = 40
 
 
 def dual_stage(
@@ -64,7 +70,7 @@ class _Ascent:
         self.weights, self.intercepts = np.split(self.padded[: len(point)], [n_weights])
         self.last_weights, self.last_intercepts = np.split(point, [n_weights])
         self.centre, self.pull = np.zeros(n_weights), _pull(dual.first_stiffness)
-        self.intercepts[:] = self.last_intercepts
+        self.intercepts[:], self.looseness = self.last_intercepts, 1.0
         if warm:
             own = dual.start_from(point)
             self.pull, self.centre[:] = _pull(dual.totals.mean_stiffness), self.last_weights
@@ -79,15 +85,20 @@ class _Ascent:
         self.intercepts += intercept_pull * dual.totals.imbalance
         dual.epoch(self.padded, self.pull, intercept_pull)
 
-        pull = _pull(dual.totals.mean_stiffness)
+        tightest = _pull(dual.totals.mean_stiffness)
+        self.looseness = max(1, min(self.looseness, LOOSEST_PULL / tightest))
+        pull = tightest * self.looseness
         momentum = min((1 - pull**0.5) / (1 + pull**0.5), MAX_MOMENTUM) * (dual.n_epochs > 1)
         self.own_squared_norm, distance = recentre(
             self.weights, self.centre, self.last_weights, self.pull, pull, momentum, dual.n_threads
         )
+        proximal = distance / 2 * self.pull / max(1 - self.pull, TINY)
+        excess = BALANCE * proximal / max(dual.totals.gap, TINY)
+        self.looseness *= min(excess**CORRECTION, MAX_CORRECTION)
         lead = momentum * (self.intercepts - self.last_intercepts)
         self.pull, self.last_intercepts[:] = pull, self.intercepts
         self.intercepts += lead
-        gap = dual.totals.gap + distance / 2 + 1e-300
+        gap = dual.totals.gap + distance / 2 + TINY
         return gap, max(dual.totals.entropy - self.own_squared_norm / 2, 0) + gap
 
 

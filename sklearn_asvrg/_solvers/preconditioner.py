@@ -43,6 +43,7 @@ class Plan(NamedTuple):
 class Preconditioner:
     """`counts` is how many rows store each column, and ends with the number of rows."""
 
+    stretches = True
     # What each refresh sets.
     moments: ColumnMoments
     plan: Plan
