@@ -24,11 +24,13 @@ class Parcel:
 
     def __init__(self, value: Any) -> None:
         buffers: list[pickle.PickleBuffer] = []
-        self.text = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+        text = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+        # Dask reads the first array into its message, at any offset, and gives later ones memory
+        # of their own. So the text goes first, as an array.
+        self.text = np.frombuffer(text, np.uint8)
         self.buffers = [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
 
     def open(self) -> Any:
-        # Buffers arrive as views of one message, at any offset.
         usable = (
             b if b.flags.writeable and not b.ctypes.data % 8 else b.copy() for b in self.buffers
         )

@@ -132,10 +132,11 @@ cdef vectorised precondition_range(
             for k in range(width):
                 out[by.columns[place] * width + k] = by.solved[k * by.size + place]
             place += 1
-        for i in range(first, stop if width > 1 else first):
-            remove_class_mean(out + i * width, width)
         for i in range(n):
             along_means[i] += by.means[offset + i] * out[offset + i]
+        # Any earlier, the classes' different means could turn this into a direction of ascent.
+        for i in range(first, stop if width > 1 else first):
+            remove_class_mean(out + i * width, width)
         first = stop
     for i in range(height * width):
         sums[1 + i % width] += along_means[i]

@@ -26,6 +26,9 @@ COLLINEAR = 1e-10
 DECREMENT_MARGIN = 4
 # A column with this many times the median curvature may owe it to one outlying row.
 OUTLYING = 1e4
+# So may one whose curvature has fallen this far. Its Hessian is then too rough for a single step to
+# show that a fit has arrived, and its promises count this many times.
+COLLAPSED, DISTRUST = 1e4, 1e6
 # A bound within this factor of the gap takes few enough iterations to wait for.
 BOUND_WITHIN_REACH = 1e4
 
@@ -66,6 +69,7 @@ class Preconditioner:
         self.full = np.flatnonzero(counts == self.n_rows) if fit_intercept else np.empty(0, int)
         self.costs = BlockCosts(counts, self.n_rows, n_outputs)
         self.passes, self.next_refresh, self.thrifty = 0, 0, True
+        self.peaks, self.distrust = np.zeros(1), 1.0  # each column's highest curvature so far
 
     def propose(self, iteration: int, gradient: np.ndarray, out: np.ndarray) -> float:
         """Write the preconditioned gradient. Return an estimate of f - f* for `doubt` to vet."""
@@ -74,7 +78,7 @@ class Preconditioner:
         bound = self._apply(gradient, out)
         if refreshed or not self.plan.newton:  # Only a step shows whether a new Hessian holds.
             return bound
-        return min(bound, DECREMENT_MARGIN * float(gradient @ out) / 2)
+        return min(bound, DECREMENT_MARGIN * self._promise(gradient, out))
 
     def doubt(self, iteration: int, gradient: np.ndarray) -> float:
         """Return the fall that the preconditioner promises, or infinity if its curvature is gone.
@@ -91,7 +95,7 @@ class Preconditioner:
             self.next_refresh = 0
             return np.inf
         bound = self._apply(gradient, direction := np.empty_like(gradient))
-        promised = min(bound, float(gradient @ direction) / 2)
+        promised = min(bound, self._promise(gradient, direction))
         if not self.plan.postponed:
             return promised
         # What a postponed block would show is hidden, so only the bound counts.
@@ -102,6 +106,10 @@ class Preconditioner:
     def forget(self) -> None:
         """The cheap way has failed: the next refresh, which comes at once, spares no cost."""
         self.next_refresh, self.thrifty = 0, False
+
+    def _promise(self, gradient: np.ndarray, direction: np.ndarray) -> float:
+        # Rounding can make it negative, which is no sign of arrival.
+        return self.distrust * abs(float(gradient @ direction)) / 2
 
     def _apply(self, gradient: np.ndarray, out: np.ndarray) -> float:
         """Return the bound of strong convexity. With an intercept it holds near the optimum."""
@@ -141,6 +149,10 @@ class Preconditioner:
             self.engine, self.full, guess, self.fit_intercept, self.n_threads
         )
         self.plan = self._choose_blocks(iteration)
+        if self.costs.narrow:
+            self.peaks = np.maximum(self.peaks, curvatures := self.moments.variances[:-1])
+            if (self.peaks > COLLAPSED * (curvatures + self.ridge)).any():
+                self.distrust = DISTRUST
         self.coupled = self._coupled_block(iteration) if self.costs.max_coupled else None
         if not self.plan.class_blocks:
             return

@@ -10,6 +10,8 @@ WINDOW_SHARE = 0.2
 # At a large C, f can rest on a plateau that is hundreds of times the forecast above f*. With this
 # margin a proof comes first on most data, and the forecast serves where the proof is too loose.
 PLATEAU_MARGIN = 1e3
+# One step that gains nothing may only have had a bad direction.
+STALLED_STEPS = 4
 
 
 @dataclass
@@ -35,8 +37,9 @@ class Stopping:
 
     def forecast(self, value: float) -> float:
         """Extrapolate the fall of f over the last two windows of iterations, with a margin."""
-        if self.falls and self.falls[-1] <= np.finfo(float).eps * value:
-            return self.falls[-1]  # Such falls are rounding, and show no trend.
+        recent = self.falls[-STALLED_STEPS:]
+        if len(recent) == STALLED_STEPS and max(recent) <= np.finfo(float).eps * value:
+            return max(recent)  # Such falls are rounding, and show no trend.
         window = max(self.shortest_window, int(WINDOW_SHARE * len(self.falls)))
         if len(self.falls) < 2 * window:
             return np.inf

@@ -54,11 +54,20 @@ def test_precondition(n, width, with_block, n_threads, rng):
     weights = centred / (variances[:-1] + 0.5)
     if with_block:
         weights[columns] = solved.T
-    weights -= (width > 1) * weights.mean(axis=1, keepdims=True)
     intercepts = gradient[-1] / variances[-1] - (means[:-1] * weights).sum(axis=0)
+    weights -= (width > 1) * weights.mean(axis=1, keepdims=True)
     arguments = gradient, means, variances, 0.5, columns, solved, (out := np.empty_like(means))
     assert_close(preconditioning.precondition(*arguments, n_threads), (centred**2).sum())
     assert_close(out, np.vstack([weights, intercepts - (width > 1) * intercepts.mean()]))
+
+
+@given(st.integers(2, 6), generators)
+def test_a_preconditioned_gradient_descends_whatever_the_classes_means(width, rng):
+    gradient, means = rng.normal(size=(2, 4, width)) * [[[1]], [[100]]]
+    gradient -= gradient.mean(axis=1, keepdims=True)
+    arguments = gradient, means, rng.lognormal(0, 3, means.shape), 1e-3, np.arange(1), None
+    preconditioning.precondition(*arguments, out := np.empty_like(means), 1)
+    assert np.vdot(gradient, out) > 0
 
 
 @given(sizes(40), st.integers(1, 4), thread_counts, generators)

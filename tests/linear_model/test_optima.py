@@ -68,6 +68,34 @@ def test_duplicate_rows_with_different_labels_get_extra_visits(n_classes, monkey
     assert model.n_iter_ < Model().fit(X, y).n_iter_ / 2
 
 
+def test_two_stiff_rows_do_not_hold_back_the_dual_stage(monkeypatch):
+    X, y = clicks()
+    X, y = sp.vstack([X, X[:2]], format="csr"), np.r_[y, 1 - y[:2]]
+    model = Model(C=1e4).fit(X, y)
+    assert set(model.history_["stage"]) == {"dual"}
+    assert gap(model, X, y) < TOL
+    monkeypatch.setattr("sklearn_asvrg._solvers.dual_stage.MAX_CORRECTION", 1)
+    assert model.n_iter_ < Model(C=1e4).fit(X, y).n_iter_ / 2
+
+
+@pytest.mark.parametrize("seed", [12, 130, 136])
+def test_a_plateau_is_not_taken_for_the_optimum_without_the_dual_stage(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    X = sp.random_array((300, 1500), density=0.013, rng=rng, format="csr").ceil()
+    y = rng.integers(3, size=300)
+    X, y = sp.vstack([X, X], format="csr"), np.r_[y, (y[:2] + 1) % 3, y[2:]]
+    monkeypatch.setattr("sklearn_asvrg._solvers.logistic.quicker_dual", lambda *_: None)
+    assert gap(Model(C=1e4).fit(X, y), X, y) < TOL
+
+
+def test_longer_steps_save_iterations_where_the_curvature_fades(monkeypatch):
+    X, y = table(20_000, 10)
+    model = Model().fit(X, y)
+    assert gap(model, X, y) < TOL
+    monkeypatch.setattr("sklearn_asvrg._solvers.commdir.SURPLUS", np.inf)
+    assert model.n_iter_ < Model().fit(X, y).n_iter_
+
+
 def test_dense_rows_wider_than_the_block():
     X, y = table(150, 1100, 3)
     assert gap(Model().fit(X + 1, y), X + 1, y) < TOL
@@ -163,6 +191,19 @@ def test_an_outlier_that_ties_two_classes_freezes_neither(label):
     model = Model().fit(X, y)
     reached = objective(X, y, 1, model.coef_, model.intercept_)
     assert reached < objective(X, y, 1, coef, intercept) * (1 + TOL)
+
+
+@pytest.mark.parametrize("seed", [9, 10, 12, 20, 164, 214, 262, 644])
+def test_two_outliers_among_six_classes(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(200, 3))
+    y = (X @ rng.normal(size=(3, 6)) + rng.gumbel(size=(200, 6))).argmax(axis=1)
+    X[[0, 1], [0, 1]] = 1e9, -1e8
+    reached = objective(X, y, 1, (model := Model().fit(X, y)).coef_, model.intercept_)
+    # SciPy cannot solve this, but the best weights for milder outliers all but suit it.
+    mild = X.clip(-1e4, 1e4)
+    nearby = Model(tol=1e-10).fit(mild, y)
+    assert reached < objective(mild, y, 1, nearby.coef_, nearby.intercept_) * (1 + 1e-4)
 
 
 @pytest.mark.parametrize("make", [table, clicks])
