@@ -1,9 +1,11 @@
 """Time to a gap of 1e-6 on dense rows on two Dask workers, beside dask-ml's solvers.
 
     python benchmarks/race_dask_ml.py
+    python benchmarks/race_dask_ml.py --data credit_default
 
 Ours runs with its defaults. Each of dask-ml's solvers gets the fewest iterations that reach the
-gap, in steps of about a quarter, and is dropped once it is behind another.
+gap, in steps of about a quarter, and is dropped once it is behind another. Then ours and the
+fastest take turns for --rounds. Real --data is stacked up to --rows, and standardised.
 """
 
 import argparse
@@ -13,8 +15,10 @@ from functools import partial
 
 import numpy as np
 from dask_ml.linear_model import LogisticRegression
+from datasets import load
 from logistic_peers import objective
 from scaling import spread, two_workers
+from sklearn.preprocessing import StandardScaler
 
 from sklearn_asvrg import LogisticRegressionCommDir
 
@@ -33,17 +37,28 @@ def make_block(n_rows, n_columns, number):
     return X, (X @ truth - 0.5 + rng.logistic(size=n_rows) > 0).astype(int)
 
 
+def stack_block(name, n_rows, number):
+    """A range of a table's rows, repeated. The first class is set against all others."""
+    X, y = load(name)
+    X, rows = StandardScaler().fit_transform(X), (number * n_rows + np.arange(n_rows)) % len(y)
+    return X[rows], (y[rows] > 0).astype(int)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=10**6)
     parser.add_argument("--columns", type=int, default=50)
     parser.add_argument("--blocks", type=int, default=8)
     parser.add_argument("--solvers", nargs="+", default=["newton", "lbfgs", "admm"])
+    parser.add_argument("--data", help="a dense table, in place of synthetic rows")
+    parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     make = partial(make_block, args.rows // args.blocks, args.columns)
+    if args.data:
+        make = partial(stack_block, args.data, args.rows // args.blocks)
     with two_workers(direct_to_workers=True) as client:
-        X, y = spread(client, make, args.blocks, np.empty((0, args.columns)))
+        X, y = spread(client, make, args.blocks, make(0)[0])
         rows = X.compute(), y.compute()
 
         def attempt(model):
@@ -54,21 +69,27 @@ def main():
             return seconds, objective(*rows, 1, np.atleast_2d(model.coef_), model.intercept_)
 
         goal = (1 + GAP) * attempt(LogisticRegressionCommDir(tol=1e-10))[1]
-        ours, value = min(attempt(LogisticRegressionCommDir()) for _ in range(3))
-        print(f"ours: {ours:.2f} s, {'at' if value <= goal else 'SHORT OF'} the gap", flush=True)
         attempt(LogisticRegression(solver="lbfgs", max_iter=1))  # The workers import it.
-        best = np.inf
+        best, fastest = np.inf, None
         for solver in args.solvers:
             for max_iter in ITERATIONS:
                 model = LogisticRegression(solver=solver, max_iter=max_iter, tol=1e-12)
                 seconds, value = attempt(model)
                 if value <= goal or seconds > best:
                     break
-            if value <= goal:
-                best = min(best, seconds := min(seconds, attempt(model)[0]))
+            if value <= goal and seconds < best:
+                best, fastest = seconds, model
             verdict = "at the gap" if value <= goal else "not yet at the gap"
             print(f"{solver}: {seconds:.2f} s, {max_iter} iterations, {verdict}", flush=True)
-        print(f"ours is {best / ours:.1f} times as fast")
+        entrants = [LogisticRegressionCommDir(), *filter(None, [fastest])]
+        turns = [[attempt(model) for model in entrants] for _ in range(args.rounds)]
+    times, values = np.transpose(turns)
+    for name, seconds, value in zip(("ours", "dask-ml"), times, values.max(axis=1), strict=False):
+        print(f"{name}: {seconds.round(2)} s, {'at' if value <= goal else 'SHORT OF'} the gap")
+    if fastest:
+        ours, theirs = times
+        best, median = theirs.min() / ours.min(), np.median(theirs / ours)
+        print(f"dask-ml over ours: {best:.1f} at their best, {median:.1f} in the median round")
 
 
 if __name__ == "__main__":

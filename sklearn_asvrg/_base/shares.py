@@ -187,8 +187,12 @@ def _check_share(
     blocks, *columns = zip(*checked, strict=True)
     share.y, share.weights = map(_stack, columns)
     large = sum(X.size for X in blocks) >= MIN_BLOCK_VALUES * len(blocks)
-    alike = len({(sp.issparse(X), X.dtype) for X in blocks}) == 1
-    share.blocks, share.given = list(blocks) if large and alike else [_stack(blocks)], []
+    in_place = all(sp.issparse(X) or X.flags.forc for X in blocks)
+    alike = len({(sp.issparse(X), X.dtype, X.shape[1]) for X in blocks}) == 1
+    share.blocks, share.given = (
+        list(blocks) if large and in_place and alike else [_stack(blocks)],
+        [],
+    )
 
 
 def _stack(blocks: Sequence[Any]) -> Any:

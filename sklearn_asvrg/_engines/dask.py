@@ -109,9 +109,8 @@ class DaskWorkers:
         return {name: [next(futures) for _ in some] for name, some in blocks.items()}
 
     def _finish(self) -> None:
-        distributed.wait(self.futures)
-        for future in self.futures:
-            if future.status == "error":
+        for future in distributed.as_completed(self.futures, loop=self.client.loop):
+            if future.status in ("cancelled", "error"):
                 future.result()  # raises the task's own error
 
     def _count(self, blocks: list[Any]) -> list[Any]:
@@ -157,7 +156,7 @@ class DaskWorkers:
             if self.n_losses > len(self.seats) * dask.config.get(ALLOWED_FAILURES):
                 raise RuntimeError(
                     f"Dask workers were lost {self.n_losses} times in one fit. They may be short "
-                    "of memory: a worker needs room for its blocks and for one copy of them."
+                    "of memory: a worker needs room for its blocks, and may have to copy them."
                 )
             self._dismiss(self.seats)
             self._await_blocks()

@@ -34,13 +34,13 @@ class Parcel:
         usable = (
             b if b.flags.writeable and not b.ctypes.data % 8 else b.copy() for b in self.buffers
         )
-        return pickle.loads(self.text, buffers=usable)
+        return pickle.loads(self.text.data, buffers=usable)
 
 
 class Host:
     def __init__(self, make_share: Callable[..., Any], number: int, blocks: list[Any]) -> None:
         worker = distributed.get_worker()
-        rows = [(X, *map(join, columns)) for X, *columns in blocks]
+        rows: list[Any] = [(X, *map(join, columns)) for X, *columns in blocks]
         # A filter in `map_blocks` can empty a block while its chunk size stands.
         rows = [row for row in rows if row[0].shape[0] or np.size(row[1])] or rows[:1]
         # Dask sets OMP_NUM_THREADS=1 for its workers, whatever they were given.

@@ -15,6 +15,7 @@ def gram(
     X: np.ndarray,
     weights: np.ndarray,
     least: np.ndarray,
+    offset: int,
     columns: np.ndarray,
     origin: np.ndarray,
     out: np.ndarray,

@@ -201,8 +201,9 @@ def add_transposed_product(
 
 
 cdef vectorised add_pairs(
-    const floating[:, :] X, const double* weights, double least, const int64_t* columns,
-    const double* origin, int size, int64_t first, int64_t last, double* out, double* tile,
+    const floating[:, :] X, const double* weights, double least, int64_t offset,
+    const int64_t* columns, const double* origin, int size, int64_t first, int64_t last,
+    double* out, double* tile,
 ) noexcept nogil:
     cdef int64_t rows[GRAM_ROWS]
     cdef double roots[GRAM_ROWS]
@@ -213,7 +214,7 @@ cdef vectorised add_pairs(
     while first < last:
         n = 0
         while n < GRAM_ROWS and first < last:
-            rows[n], roots[n] = first, sampled_weight(weights[first], least, first)
+            rows[n], roots[n] = first, sampled_weight(weights[first], least, offset + first)
             n, first = n + (roots[n] > 0), first + 1
         for a in range(n):
             roots[a] = sqrt(roots[a])
@@ -237,13 +238,13 @@ cdef vectorised add_pairs(
 
 def gram(
     const floating[:, :] X, const double[:, ::1] weights, const double[::1] least,
-    const int64_t[::1] columns, const double[::1] origin, double[:, :, :, ::1] out,
-    int64_t n_stretches, int n_threads,
+    int64_t offset, const int64_t[::1] columns, const double[::1] origin,
+    double[:, :, :, ::1] out, int64_t n_stretches, int n_threads,
 ):
     """Add to the lower triangles of out[group, output] the weighted products of pairs of columns.
 
     The block is `columns`, measured from origin[place], and then the column of ones. Rows lighter
-    than least[output] are sampled.
+    than least[output] are sampled, by their number plus `offset`.
     """
     cdef int64_t stretch, task, group, output, n = X.shape[0], n_groups = out.shape[0]
     cdef int64_t n_parts = n_stretches * n_groups
@@ -253,8 +254,8 @@ def gram(
         for task in prange(tiles.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
             group, output = task % n_groups, task // n_groups
             add_pairs(
-                X, &weights[output, 0], least[output], &columns[0], &origin[0], out.shape[2],
-                task_start(n, stretch + group, n_parts),
+                X, &weights[output, 0], least[output], offset, &columns[0], &origin[0],
+                out.shape[2], task_start(n, stretch + group, n_parts),
                 task_start(n, stretch + group + 1, n_parts), &out[group, output, 0, 0],
                 &tiles[task, 0],
             )

@@ -6,6 +6,7 @@ def gram(
     X: SparseRows,
     weights: np.ndarray,
     least: np.ndarray,
+    offset: int,
     positions: np.ndarray,
     origin: np.ndarray,
     out: np.ndarray,

@@ -11,8 +11,9 @@ from .tasks cimport sampled_weight, task_start
 
 
 cdef vectorised add_pairs(
-    const Surveyed* X, const double* weights, double least, const int32_t* positions,
-    const double* origin, int64_t size, int64_t first, int64_t last, double* out, int64_t* scratch,
+    const Surveyed* X, const double* weights, double least, int64_t offset,
+    const int32_t* positions, const double* origin, int64_t size, int64_t first, int64_t last,
+    double* out, int64_t* scratch,
 ) noexcept nogil:
     cdef int64_t i, a, b, n, position
     cdef double weight, root, value
@@ -21,7 +22,7 @@ cdef vectorised add_pairs(
     cdef double* line
     cdef Row row
     for i in range(first, last):
-        weight = sampled_weight(weights[i], least, i)
+        weight = sampled_weight(weights[i], least, offset + i)
         if not weight:
             continue
         row, root, n = merged_row(X, i, scratch), sqrt(weight), 0
@@ -43,7 +44,7 @@ cdef vectorised add_pairs(
 
 
 def gram(
-    SparseRows X, const double[:, ::1] weights, const double[::1] least,
+    SparseRows X, const double[:, ::1] weights, const double[::1] least, int64_t offset,
     const int32_t[::1] positions, const double[::1] origin, double[:, :, :, ::1] out,
     int64_t n_stretches, int n_threads,
 ):
@@ -51,7 +52,7 @@ def gram(
 
     `positions` gives each column's place in the block, in increasing order, or else the last place,
     which is the column of ones'. Stored values are measured from origin[place]. Rows lighter than
-    least[output] are sampled.
+    least[output] are sampled, by their number plus `offset`.
     """
     cdef int64_t stretch, task, group, output, n = X.matrix.n_rows, n_groups = out.shape[0]
     cdef int64_t n_parts = n_stretches * n_groups
@@ -61,8 +62,8 @@ def gram(
         for task in prange(scratch.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
             group, output = task % n_groups, task // n_groups
             add_pairs(
-                &X.surveyed, &weights[output, 0], least[output], &positions[0], &origin[0],
-                out.shape[2], task_start(n, stretch + group, n_parts),
+                &X.surveyed, &weights[output, 0], least[output], offset, &positions[0],
+                &origin[0], out.shape[2], task_start(n, stretch + group, n_parts),
                 task_start(n, stretch + group + 1, n_parts), &out[group, output, 0, 0],
                 &scratch[task, 0],
             )

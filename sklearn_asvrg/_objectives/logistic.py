@@ -112,14 +112,14 @@ class LogisticObjective:
     def keep_columns(self, columns: np.ndarray | None) -> None:
         self.matrix.keep_columns(columns)
 
-    def column_moments(self, origin: np.ndarray | None) -> np.ndarray:
-        """Return the columns' sums, and their squares about `origin` or 0.
+    def plain_moments(self, origin: np.ndarray | None) -> np.ndarray:
+        """Return the columns' sums, and their squares about `origin` or 0."""
+        return self._moments(self.loss.weights[np.newaxis], origin)
 
-        Call this first: it takes the second derivatives at the current point.
-        """
+    def column_moments(self, origin: np.ndarray | None) -> np.ndarray:
+        """The same, with the second derivatives at the current point. Later calls keep them."""
         self.second_derivatives = self.loss.second_derivatives()
-        origin = np.zeros(self.matrix.n_columns) if origin is None else origin
-        return self.matrix.moments(self.second_derivatives, origin)
+        return self._moments(self.second_derivatives, origin)
 
     def column_products(
         self, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
@@ -144,6 +144,10 @@ class LogisticObjective:
         if not faded.any():
             return np.zeros((self.matrix.n_columns + 1, self.n_outputs))
         return self.matrix.moments(np.multiply(then, faded, out=now), origin)[1]
+
+    def _moments(self, factors: np.ndarray, origin: np.ndarray | None) -> np.ndarray:
+        origin = np.zeros(self.matrix.n_columns) if origin is None else origin
+        return self.matrix.moments(factors, origin)
 
     # For telling that no optimum exists.
 

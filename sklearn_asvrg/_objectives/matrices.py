@@ -67,10 +67,12 @@ class DenseMatrix:
         Stored values are measured from `origin`. Rows with a factor below `least` are sampled.
         """
         parts = _gram_parts(self, len(factors), len(columns))
-        for X, own in zip(self.blocks, self.ranges.read(factors), strict=True):
+        for X, own, first in zip(
+            self.blocks, self.ranges.read(factors), self.ranges.starts, strict=True
+        ):
             n_pairs = _sampled_rows(own, least) * len(columns) ** 2 / 2
             n_stretches = self._stretches(n_pairs / DENSE_SPEED)
-            dense.gram(X, own, least, columns, origin, parts, n_stretches, self.n_threads)
+            dense.gram(X, own, least, first, columns, origin, parts, n_stretches, self.n_threads)
         return _add_up(parts)
 
     def _sum(self, factors: np.ndarray, origin: np.ndarray | None, out: np.ndarray) -> None:
@@ -143,11 +145,13 @@ class SparseMatrix:
         positions[columns if self.kept is None else self.kept[columns]] = np.arange(len(columns))
         parts = _gram_parts(self, len(factors), len(columns))
         origin, length = np.append(origin, 0), self.n_stored / max(self.n_rows, 1)
-        for block, own in zip(self.blocks, self.ranges.read(factors), strict=True):
+        for block, own, first in zip(
+            self.blocks, self.ranges.read(factors), self.ranges.starts, strict=True
+        ):
             work = _sampled_rows(own, least) * (length + min(length, len(columns)) ** 2 / 2)
             n_stretches = 1 + int(work / (VALUES_PER_STRETCH * self.n_threads))
             sparse_gram.gram(
-                block.rows, own, least, positions, origin, parts, n_stretches, self.n_threads
+                block.rows, own, least, first, positions, origin, parts, n_stretches, self.n_threads
             )
         return _add_up(parts)
 
@@ -180,8 +184,9 @@ class _Ranges:
     """Each block's part of what belongs to rows. Kernels need it contiguous."""
 
     def __init__(self, blocks: Sequence[Any]) -> None:
-        ends = np.cumsum([0, *(X.shape[0] for X in blocks)]).tolist()
-        self.slices, self.n_rows = list(map(slice, ends, ends[1:])), ends[-1]
+        bounds = np.cumsum([0, *(X.shape[0] for X in blocks)]).tolist()
+        *self.starts, self.n_rows = bounds
+        self.slices = list(map(slice, self.starts, bounds[1:]))
 
     def read(self, array: np.ndarray) -> Iterator[np.ndarray]:
         return (np.ascontiguousarray(array[:, rows]) for rows in self.slices)

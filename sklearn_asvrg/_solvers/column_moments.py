@@ -1,10 +1,10 @@
 """The columns' means and the Hessian's diagonal, with each row weighed by its curvature."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from .._engines.interface import Engine
 from .._kernels.preconditioning import centre_squares
 
 # Squares are summed about a guess at the means, in the same pass. If centring then cancels more
@@ -24,10 +24,17 @@ class ColumnMoments:
 
 
 def measure_columns(
-    engine: Engine, full: np.ndarray, guess: np.ndarray | None, fit_intercept: bool, n_threads: int
+    ask: Callable[[np.ndarray | None], np.ndarray],
+    full: np.ndarray,
+    guess: np.ndarray | None,
+    fit_intercept: bool,
+    n_threads: int,
 ) -> ColumnMoments:
-    """Every row stores the `full` columns, so X is as sparse wherever they are measured from."""
-    means, squares = engine.sum("column_moments", guess if len(full) else None)
+    """`ask(origin)` sums the columns and their squares about an origin, over all workers.
+
+    Every row stores the `full` columns, so X is as sparse wherever they are measured from.
+    """
+    means, squares = ask(guess if len(full) else None)
     totals = np.maximum(means[-1], 1e-200)
     means *= (intercept_ease := fit_intercept / totals)
     # The smallest of the classes' means is the least likely to be an outlier's doing.
@@ -38,7 +45,7 @@ def measure_columns(
     centred = squares[full] - totals * (means[full] - guess[full, np.newaxis]) ** 2
     if not (squares[full] <= MAX_CANCELLATION * centred).all():
         means, guess = means.copy(), origin  # An engine may write its next sum over the last.
-        squares = engine.sum("column_moments", guess)[1]
+        squares = ask(guess)[1]
     centre_squares(squares, means, guess, totals, n_threads)
     squares[-1] = totals * fit_intercept
     return ColumnMoments(totals, intercept_ease, means, squares, origin)

@@ -50,4 +50,4 @@ class PlainGradient:
         preconditioner.forget()
         bound = preconditioner.propose(iteration, gradient, direction := np.empty_like(gradient))
         self.passes = preconditioner.passes
-        return min(bound, float(direction @ gradient) / 2)
+        return min(bound, preconditioner.promise(gradient, direction))

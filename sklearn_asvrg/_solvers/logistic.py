@@ -52,8 +52,8 @@ class LogisticSolver:
             # What was slow for the dual hides behind L-CommDir's quick first gains.
             passes, stopping.shortest_window = dual.passes, dual.n_epochs
             del dual  # Its memory is better spent on the directions.
-            point, _ = self._start(C, point)
-        for progress in self._primal(1 / C, point, stopping):
+            point, warm = self._start(C, point)
+        for progress in self._primal(1 / C, point, warm, stopping):
             progress.passes += passes
             yield progress
 
@@ -84,7 +84,9 @@ class LogisticSolver:
         used = np.flatnonzero(counts)
         return used[:-1], counts[used]
 
-    def _primal(self, ridge: float, point: np.ndarray, stopping: Stopping) -> Iterator[Progress]:
+    def _primal(
+        self, ridge: float, point: np.ndarray, warm: bool, stopping: Stopping
+    ) -> Iterator[Progress]:
         kept, counts = self._columns
         if kept is not None:
             self.engine.tell("keep_columns", kept)
@@ -93,7 +95,9 @@ class LogisticSolver:
         memory = kept_directions(self.directions, self.memory)
         space = Subspace(point, len(point) - self.n_outputs, ridge, *memory, n_threads)
         separation = Separation(self.engine, self.class_totals.min())
-        for progress in commdir(self.engine, space, self._directions(counts, space), stopping):
+        for progress in commdir(
+            self.engine, space, self._directions(counts, space, warm), stopping
+        ):
             if kept is not None:
                 progress.point = partial(self._expand, point, kept)
             separated = not ridge and separation.is_complete(progress.objective, space, stopping)
@@ -102,12 +106,12 @@ class LogisticSolver:
             if separated:
                 return
 
-    def _directions(self, counts: np.ndarray, space: Subspace) -> Directions:
+    def _directions(self, counts: np.ndarray, space: Subspace, warm: bool) -> Directions:
         n_threads = thread_count(self.n_jobs, counts.sum() * self.n_outputs)
         settings = self.n_outputs, space.ridge, self.fit_intercept, n_threads
         preconditioner = partial(Preconditioner, self.engine, counts, *settings)
         if self.directions == "auto":
-            return preconditioner()
+            return preconditioner(cold=not warm)
         if self.fit_intercept:
             return PlainGradient(preconditioner, len(space.point), 0, space.n_threads)
         return PlainGradient(preconditioner, space.n_penalised, space.ridge, space.n_threads)

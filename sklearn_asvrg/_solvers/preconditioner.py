@@ -5,6 +5,7 @@ which on narrow data is all of them, and the diagonal for the rest. X itself is 
 With several classes, as many columns as fit also get the terms that couple the classes.
 """
 
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +27,8 @@ COLLINEAR = 1e-10
 DECREMENT_MARGIN = 4
 # A column with this many times the median curvature may owe it to one outlying row.
 OUTLYING = 1e4
-# So may one whose curvature has fallen this far. Its Hessian is then too rough for a single step to
-# show that a fit has arrived, and its promises count this many times.
+# So may one whose variance is this much smaller with the rows weighed by their curvature. The
+# Hessian is then too rough for one step to show arrival, and its promises count this many times.
 COLLAPSED, DISTRUST = 1e4, 1e6
 # A bound within this factor of the gap takes few enough iterations to wait for.
 BOUND_WITHIN_REACH = 1e4
@@ -44,7 +45,10 @@ class Plan(NamedTuple):
 
 
 class Preconditioner:
-    """`counts` is how many rows store each column, and ends with the number of rows."""
+    """`counts` is how many rows store each column, and ends with the number of rows.
+
+    If `cold`, the first refresh finds the workers at a model that ignores X.
+    """
 
     stretches = True
     # What each refresh sets.
@@ -62,6 +66,7 @@ class Preconditioner:
         ridge: float,
         fit_intercept: bool,
         n_threads: int,
+        cold: bool = False,
     ) -> None:
         self.engine, self.n_outputs, self.ridge = engine, n_outputs, ridge
         self.fit_intercept, self.n_threads = fit_intercept, n_threads
@@ -69,7 +74,7 @@ class Preconditioner:
         self.full = np.flatnonzero(counts == self.n_rows) if fit_intercept else np.empty(0, int)
         self.costs = BlockCosts(counts, self.n_rows, n_outputs)
         self.passes, self.next_refresh, self.thrifty = 0, 0, True
-        self.peaks, self.distrust = np.zeros(1), 1.0  # each column's highest curvature so far
+        self.cold, self.distrust = cold, 1.0
 
     def propose(self, iteration: int, gradient: np.ndarray, out: np.ndarray) -> float:
         """Write the preconditioned gradient. Return an estimate of f - f* for `doubt` to vet."""
@@ -78,7 +83,7 @@ class Preconditioner:
         bound = self._apply(gradient, out)
         if refreshed or not self.plan.newton:  # Only a step shows whether a new Hessian holds.
             return bound
-        return min(bound, DECREMENT_MARGIN * self._promise(gradient, out))
+        return min(bound, DECREMENT_MARGIN * self.promise(gradient, out))
 
     def doubt(self, iteration: int, gradient: np.ndarray) -> float:
         """Return the fall that the preconditioner promises, or infinity if its curvature is gone.
@@ -95,11 +100,11 @@ class Preconditioner:
             self.next_refresh = 0
             return np.inf
         bound = self._apply(gradient, direction := np.empty_like(gradient))
-        promised = min(bound, self._promise(gradient, direction))
+        promised = min(bound, self.promise(gradient, direction))
         if not self.plan.postponed:
             return promised
         # What a postponed block would show is hidden, so only the bound counts.
-        if not bound <= BOUND_WITHIN_REACH * promised:
+        if not bound <= BOUND_WITHIN_REACH * promised / self.distrust:
             self.forget()
         return bound
 
@@ -107,7 +112,8 @@ class Preconditioner:
         """The cheap way has failed: the next refresh, which comes at once, spares no cost."""
         self.next_refresh, self.thrifty = 0, False
 
-    def _promise(self, gradient: np.ndarray, direction: np.ndarray) -> float:
+    def promise(self, gradient: np.ndarray, direction: np.ndarray) -> float:
+        """Return the most that a step along a preconditioned gradient is taken to gain."""
         # Rounding can make it negative, which is no sign of arrival.
         return self.distrust * abs(float(gradient @ direction)) / 2
 
@@ -145,13 +151,12 @@ class Preconditioner:
         growth = 2 if self.costs.narrow else 3
         self.next_refresh, self.passes = max(2, growth * iteration), self.passes + 3
         guess = self.moments.origin if hasattr(self, "moments") else None
-        self.moments = measure_columns(
-            self.engine, self.full, guess, self.fit_intercept, self.n_threads
-        )
+        ask = partial(self.engine.sum, "column_moments")
+        self.moments = measure_columns(ask, self.full, guess, self.fit_intercept, self.n_threads)
         self.plan = self._choose_blocks(iteration)
         if self.costs.narrow:
-            self.peaks = np.maximum(self.peaks, curvatures := self.moments.variances[:-1])
-            if (self.peaks > COLLAPSED * (curvatures + self.ridge)).any():
+            expected = self._plain_variances * self.moments.totals
+            if (expected > COLLAPSED * (self.moments.variances[:-1] + self.ridge)).any():
                 self.distrust = DISTRUST
         self.coupled = self._coupled_block(iteration) if self.costs.max_coupled else None
         if not self.plan.class_blocks:
@@ -166,6 +171,16 @@ class Preconditioner:
             self.ridge / self.plan.damping,
             self.n_threads,
         )
+
+    @cached_property
+    def _plain_variances(self) -> np.ndarray:
+        """The columns' variances under the rows' own weights."""
+        moments = self.moments
+        if not self.cold:
+            self.passes += 1
+            ask = partial(self.engine.sum, "plain_moments")
+            moments = measure_columns(ask, self.full, moments.origin, self.fit_intercept, 1)
+        return moments.variances[:-1] / moments.totals
 
     def _choose_blocks(self, iteration: int) -> Plan:
         costs, lavish = self.costs, not self.thrifty

@@ -67,7 +67,7 @@ class CommDirClassifier(LinearClassifier):
         elif not progress.gap <= self.tol:
             cause = "Raise max_iter." if n_iter == self.max_iter else "Rounding allows no more."
             self._warn(
-                f"did not converge at C={C:g}: after {n_iter} iterations the relative gap is about "
+                f"did not converge at C={C:g}: after {n_iter} iterations the relative gap may be "
                 f"{progress.gap:.1e}, above tol={self.tol:g}. {cause}"
             )
         return progress, n_iter

@@ -121,7 +121,8 @@ def _split_share(share: Share, cv: Any, groups: Any, local: bool) -> int | None:
     n = splitter.get_n_splits() if isinstance(cv, Integral | None) else 0
     if not local and np.bincount(share.y).max() < n:  # A share may be too small to stratify.
         splitter = check_cv([(rows[rows % n != k], rows[k::n]) for k in range(n)])
-    X = rows if n else share.X  # The default splitters do not look at it.
+    # scikit-learn's splitters only count X's rows, so its blocks need not be joined for them.
+    X = rows if type(splitter).__module__.startswith("sklearn.") else share.X
     for train, test in splitter.split(X, share.y, groups):
         counts = np.bincount(rows[train], minlength=len(rows))
         share.folds.append((counts.astype(np.min_scalar_type(counts.max())), rows[test]))

@@ -86,6 +86,17 @@ def test_column_counts(case, n_outputs, n_threads):
 
 
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_blocks_do_not_change_the_sample(container):
+    X = np.random.default_rng(0).random((600, 2))
+    arguments = np.ones((1, 600)), np.full(1, 4.0), np.arange(2), np.zeros(2)
+    whole, cut = (
+        as_matrix([container(block) for block in np.split(X, n)], 1, 1).gram(*arguments)
+        for n in (1, 20)
+    )
+    np.testing.assert_allclose(np.tril(cut), np.tril(whole))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
 def test_a_sampled_gram_is_unbiased(container):
     rng = np.random.default_rng(0)
     X, factors = 1 + rng.random((40_000, 2)), rng.exponential(size=(1, 40_000))

@@ -91,7 +91,7 @@ def test_history(make):
 
 @pytest.mark.parametrize("make", [table, clicks])
 def test_running_out_of_iterations_warns_with_the_gap(make):
-    with pytest.warns(ConvergenceWarning, match=r"gap is about \d.*max_iter") as caught:
+    with pytest.warns(ConvergenceWarning, match=r"gap may be \d.*max_iter") as caught:
         model = Model(max_iter=1).fit(*make())
     assert model.n_iter_ == 1
     assert caught[0].filename == __file__

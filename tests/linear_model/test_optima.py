@@ -194,12 +194,18 @@ def test_an_outlier_that_ties_two_classes_freezes_neither(label):
 
 
 @pytest.mark.parametrize("seed", [9, 10, 12, 20, 164, 214, 262, 644])
-def test_two_outliers_among_six_classes(seed):
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_two_outliers_among_six_classes(seed, interrupted):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(200, 3))
     y = (X @ rng.normal(size=(3, 6)) + rng.gumbel(size=(200, 6))).argmax(axis=1)
     X[[0, 1], [0, 1]] = 1e9, -1e8
-    reached = objective(X, y, 1, (model := Model().fit(X, y)).coef_, model.intercept_)
+    model = Model(warm_start=True, max_iter=12)
+    if interrupted:
+        with pytest.warns(ConvergenceWarning):
+            model.fit(X, y)
+    model.set_params(max_iter=1000).fit(X, y)
+    reached = objective(X, y, 1, model.coef_, model.intercept_)
     # SciPy cannot solve this, but the best weights for milder outliers all but suit it.
     mild = X.clip(-1e4, 1e4)
     nearby = Model(tol=1e-10).fit(mild, y)
