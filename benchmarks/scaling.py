@@ -1,7 +1,7 @@
 """A fit's time on one and two MPI ranks and on two Dask workers, each with one thread.
 
     python benchmarks/scaling.py urls --copies 10
-    python benchmarks/scaling.py urls --copies 10 --only dask mpi2
+    python benchmarks/scaling.py urls --copies 10 --only mpi2 dask
 
 Rows are in memory on their workers before the clock starts. Each time is the best of --repeats.
 The entrants take turns for --rounds, so that a slow spell of the machine meets them all.
@@ -13,7 +13,6 @@ import os
 import subprocess
 import sys
 import time
-from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
@@ -122,10 +121,12 @@ def main():
         seconds = ", ".join(f"{run['seconds']:.2f}" for run in runs)
         ending = "{iterations} iterations, objective {objective:.7g}".format(**runs[0])
         print(f"{entrant}: {seconds} s, {ending}")
-    times = np.array([[run["seconds"] for run in runs] for runs in rounds]).T
-    for (first, own), (second, other) in pairwise(zip(args.only, times, strict=True)):
-        best, median = own.min() / other.min(), np.median(own / other)
-        print(f"{first} over {second}: {best:.2f} at their best, {median:.2f} in the median round")
+    columns = np.array([[run["seconds"] for run in runs] for runs in rounds]).T
+    times = dict(zip(args.only, columns, strict=True))
+    for entrant in times if "mpi2" in times else ():
+        own, ranks = times[entrant], times["mpi2"]
+        best, median = own.min() / ranks.min(), np.median(own / ranks)
+        print(f"{entrant} over mpi2: {best:.2f} at their best, {median:.2f} in the median round")
 
 
 if __name__ == "__main__":

@@ -92,7 +92,7 @@ def agree_on_classes(workers: Workers, class_weight: ClassWeight) -> tuple[np.nd
     classes, totals = find_classes(workers)
     factors = class_factors(class_weight, classes, totals)
     check_class_totals(classes, totals := totals * factors)
-    workers.gather(_relabel_share, classes, factors)
+    workers.prepare(_relabel_share, classes, factors)
     return classes, totals
 
 

@@ -165,7 +165,7 @@ def _agree(estimator: Any, workers: Workers, noun: str, n_jobs: int, options: An
         estimator.feature_names_in_ = np.array(first.names, object)
     dtype = np.result_type(*(form.dtype for form in filled))
     sparse = any(form.sparse for form in filled)
-    workers.gather(_conform, sparse, first.y_shape)
+    workers.prepare(_conform, sparse, first.y_shape)
     return Shares(workers, sum(form.n_rows for form in forms), dtype, sparse, first.y_shape, n_jobs)
 
 

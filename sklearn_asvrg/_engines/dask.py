@@ -42,6 +42,7 @@ class DaskWorkers:
         self.futures: list[Any] = []  # of the blocks
         self.seats: list[_Seat] = []
         self.setup: list[Call] = []  # the calls that a rebuilt share has to repeat
+        self.n_done = 0  # of those. The rest travel with the next call that has an answer.
         self.n_losses = 0
 
     def place(self, X: Any, columns: Mapping[str, Any]) -> None:
@@ -68,20 +69,31 @@ class DaskWorkers:
             self._rebuild()
 
     def gather(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        return self._set_up((None, function, args))
+        answers = self.read(function, *args)
+        self.prepare(function, *args)
+        self.n_done += 1
+        return answers
+
+    def prepare(self, function: Callable[..., Any], *args: Any) -> None:
+        self.setup.append((None, function, args))
 
     def read(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        return self._insist((None, function, args))
+        while True:
+            with suppress(SharesRebuilt):
+                return self.ask([(None, function, args)])
 
     def engine(self, build: Callable[..., Any], *args: Any) -> Engine:
-        self._set_up((number := len(self.setup), build, args))
+        self.setup.append((number := len(self.setup), build, args))
         return DaskEngine(self, number)
 
     def ask(self, calls: list[Call]) -> list[Any]:
         try:
-            return self._ask(self.seats, calls)
+            answers = self._ask([*self.setup[self.n_done :], *calls])
         except _Lost:
             self._rebuild()
+        else:
+            self.n_done = len(self.setup)
+            return answers
         raise SharesRebuilt
 
     def close(self) -> None:
@@ -89,16 +101,6 @@ class DaskWorkers:
         self._dismiss(self.seats)
         for future in self.futures:
             future.release()  # To cancel it would take a persisted block from its owner too.
-
-    def _insist(self, call: Call) -> list[Any]:
-        while True:
-            with suppress(SharesRebuilt):
-                return self.ask([call])
-
-    def _set_up(self, call: Call) -> list[Any]:
-        answers = self._insist(call)
-        self.setup.append(call)
-        return answers
 
     def _compute(self, collections: Mapping[str, Any]) -> dict[str, list[Any]]:
         """Compute all blocks in one graph, as X and y often come from the same files."""
@@ -130,11 +132,11 @@ class DaskWorkers:
     def _dismiss(self, seats: Iterable[_Seat]) -> None:
         self.client.cancel([seat.future for seat in seats if seat.future], force=True)
 
-    def _ask(self, seats: list[_Seat], calls: list[Call]) -> list[Any]:
-        if any(seat.future.status != "finished" for seat in seats):
+    def _ask(self, calls: list[Call]) -> list[Any]:
+        if any(seat.future.status != "finished" for seat in self.seats):
             raise _Lost
         parcel = Parcel(calls)
-        replies = [seat.actor.serve(parcel) for seat in seats]
+        replies = [seat.actor.serve(parcel) for seat in self.seats]
         return [self._wait(reply).open() for reply in replies]
 
     def _wait(self, future: Any) -> Any:
@@ -150,7 +152,7 @@ class DaskWorkers:
                 raise _Lost from error
 
     def _rebuild(self) -> None:
-        """Seat every share anew, on its own worker if that is still there, and repeat the setup."""
+        """Seat every share anew, on its own worker if that is still there, with its setup due."""
         while True:
             self.n_losses += 1
             if self.n_losses > len(self.seats) * dask.config.get(ALLOWED_FAILURES):
@@ -163,8 +165,7 @@ class DaskWorkers:
             self._move_orphans()
             with suppress(_Lost):
                 self._seat(self.seats)
-                if self.setup:
-                    self._ask(self.seats, self.setup)
+                self.n_done = 0
                 return
 
     def _await_blocks(self) -> None:

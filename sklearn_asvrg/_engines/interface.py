@@ -27,8 +27,11 @@ class Workers(Protocol):
     def gather(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         """Return each share's small answer. The function may change the share."""
 
+    def prepare(self, function: Callable[..., Any], *args: Any) -> None:
+        """The same for a function with no answer. It may run, and read `args`, at the next call."""
+
     def read(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        """The same for a function that a rebuilt share need not repeat."""
+        """Like `gather`, for a function that a rebuilt share need not repeat."""
 
     def engine(self, build: Callable[..., Any], *args: Any) -> Engine:
         """Return the engine over the objectives that `build` makes."""

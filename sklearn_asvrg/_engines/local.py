@@ -26,5 +26,8 @@ class LocalWorker:
 
     read = gather
 
+    def prepare(self, function: Callable[..., Any], *args: Any) -> None:
+        function(self.share, *args)
+
     def engine(self, build: Callable[..., Any], *args: Any) -> Engine:
         return LocalEngine(build(self.share, *args))

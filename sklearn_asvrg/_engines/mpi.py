@@ -177,5 +177,8 @@ class MPIWorkers:
 
     read = gather
 
+    def prepare(self, function: Callable[..., Any], *args: Any) -> None:
+        function(self.share, *args)
+
     def engine(self, build: Callable[..., Any], *args: Any) -> Engine:
         return MPIEngine(self.ranks, build(self.share, *args))

@@ -181,7 +181,7 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
             raise ValueError("On Dask each worker splits its own rows: no groups, no lists as cv.")
         reporter = Reporter(self, X, y, sample_weight, self.max_iter)
         with open_shares(self, X, y, sample_weight, reset=not self._continues()) as shares:
-            shares.workers.gather(keep_sample_weights)
+            shares.workers.prepare(keep_sample_weights)
             classes, totals = agree_on_classes(shares.workers, self.class_weight)
             start = reporter.team.first(self._warm_point(classes, totals > 0))
             self.classes_ = classes
