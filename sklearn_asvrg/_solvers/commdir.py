@@ -30,6 +30,7 @@ class Directions(Protocol):
 
     passes: int  # over X, so far
     stretches: bool  # whether a step may be longer than Newton's
+    caution: float  # a factor on the gap that the falls of f forecast
 
     def propose(self, iteration: int, gradient: np.ndarray, out: np.ndarray) -> float:
         """Write the direction. Return an estimate of f - f*, or infinity."""
@@ -100,7 +101,7 @@ def _propose(
             estimate = max(estimate, directions.doubt(iteration, gradient))
         return min(estimate, proven)
 
-    if (gap := vetted(stopping.forecast(value))) <= target:
+    if (gap := vetted(directions.caution * stopping.forecast(value))) <= target:
         return gap
     return min(
         gap, vetted(directions.propose(iteration, gradient, space.basis[space.claim_slot()]))

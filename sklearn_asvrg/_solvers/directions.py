@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from .._kernels.vectors import add_scaled
-from .preconditioner import Preconditioner
+from .preconditioner import MAX_CAUTION, Preconditioner
 
 # The paper keeps ten directions of the past. With a preconditioner, more than two steps cost more
 # in vector work than they save in passes.
@@ -23,7 +23,7 @@ def kept_directions(directions: str, memory: int | None) -> tuple[int, int]:
 class PlainGradient:
     """The paper's new direction. The preconditioner only vets the decision to stop."""
 
-    stretches = False
+    stretches, caution = False, MAX_CAUTION
 
     def __init__(
         self,

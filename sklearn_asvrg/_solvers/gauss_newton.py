@@ -17,7 +17,7 @@ DAMPING_FACTOR, GOOD_SHARE, POOR_SHARE = 2.0, 0.75, 0.25
 class GaussNewton:
     """`ridges` has each parameter's penalty. The solver adds each step's fall to `falls`."""
 
-    stretches = False
+    stretches, caution = False, 1.0
 
     def __init__(self, engine: Engine, ridges: np.ndarray, falls: list[float], n_rows: int) -> None:
         self.engine, self.ridges, self.falls = engine, ridges, falls

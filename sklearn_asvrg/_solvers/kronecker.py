@@ -88,7 +88,7 @@ class Kronecker:
     """`penalties` has one for each row of weights, and `tail_squares` the tail's mean squares."""
 
     passes = 0  # Samples are too small to count.
-    stretches = False
+    stretches, caution = False, 1.0
 
     def __init__(
         self,

@@ -109,7 +109,8 @@ class LogisticSolver:
     def _directions(self, counts: np.ndarray, space: Subspace, warm: bool) -> Directions:
         n_threads = thread_count(self.n_jobs, counts.sum() * self.n_outputs)
         settings = self.n_outputs, space.ridge, self.fit_intercept, n_threads
-        preconditioner = partial(Preconditioner, self.engine, counts, *settings)
+        total_weight = self.class_totals.sum()
+        preconditioner = partial(Preconditioner, self.engine, counts, total_weight, *settings)
         if self.directions == "auto":
             return preconditioner(cold=not warm)
         if self.fit_intercept:

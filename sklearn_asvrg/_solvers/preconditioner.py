@@ -30,6 +30,9 @@ OUTLYING = 1e4
 # So may one whose variance is this much smaller with the rows weighed by their curvature. The
 # Hessian is then too rough for one step to show arrival, and its promises count this many times.
 COLLAPSED, DISTRUST = 1e4, 1e6
+# A few stiff rows can hold f on a plateau, hundreds of times the forecast above f*. So the forecast
+# is multiplied by the mean C * weight * ||x||^2 over this, up to a limit.
+SOFT_ROW, MAX_CAUTION = 50, 1e3
 # A bound within this factor of the gap takes few enough iterations to wait for.
 BOUND_WITHIN_REACH = 1e4
 
@@ -62,6 +65,7 @@ class Preconditioner:
         self,
         engine: Engine,
         counts: np.ndarray,
+        total_weight: float,
         n_outputs: int,
         ridge: float,
         fit_intercept: bool,
@@ -74,7 +78,8 @@ class Preconditioner:
         self.full = np.flatnonzero(counts == self.n_rows) if fit_intercept else np.empty(0, int)
         self.costs = BlockCosts(counts, self.n_rows, n_outputs)
         self.passes, self.next_refresh, self.thrifty = 0, 0, True
-        self.cold, self.distrust = cold, 1.0
+        self.mean_weight, self.cold = total_weight / self.n_rows, cold
+        self.distrust = self.caution = 1.0
 
     def propose(self, iteration: int, gradient: np.ndarray, out: np.ndarray) -> float:
         """Write the preconditioned gradient. Return an estimate of f - f* for `doubt` to vet."""
@@ -154,6 +159,9 @@ class Preconditioner:
         ask = partial(self.engine.sum, "column_moments")
         self.moments = measure_columns(ask, self.full, guess, self.fit_intercept, self.n_threads)
         self.plan = self._choose_blocks(iteration)
+        spreads = self.moments.variances[:-1].sum(axis=0) / self.moments.totals
+        stiffness = self.mean_weight * spreads.max() / self.ridge if self.ridge else np.inf
+        self.caution = max(self.caution, min(stiffness / SOFT_ROW, MAX_CAUTION))
         if self.costs.narrow:
             expected = self._plain_variances * self.moments.totals
             if (expected > COLLAPSED * (self.moments.variances[:-1] + self.ridge)).any():

@@ -7,9 +7,6 @@ import numpy as np
 
 # The forecast's windows are at least this share of the iterations so far.
 WINDOW_SHARE = 0.2
-# At a large C, f can rest on a plateau that is hundreds of times the forecast above f*. With this
-# margin a proof comes first on most data, and the forecast serves where the proof is too loose.
-PLATEAU_MARGIN = 1e3
 # One step that gains nothing may only have had a bad direction.
 STALLED_STEPS = 4
 
@@ -44,7 +41,5 @@ class Stopping:
         if len(self.falls) < 2 * window:
             return np.inf
         before, last = sum(self.falls[-2 * window : -window]), sum(self.falls[-window:])
-        if not last < before:
-            return np.inf
         # A geometric series has last^2 / (before - last) to go. Convergence is seldom that even.
-        return PLATEAU_MARGIN * last * max(1, 4 * last / (before - last))
+        return last * max(1, 4 * last / (before - last)) if last < before else np.inf
