@@ -13,6 +13,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import scipy.sparse as sp
@@ -57,6 +58,13 @@ def on_mpi(n_ranks, name, copies, repeats):
     return json.loads(subprocess.check_output(command))
 
 
+def side_by_side(*problem):
+    """Two jobs of one rank at once. They exchange nothing, so any loss is the machine's."""
+    with ThreadPoolExecutor(2) as pool:
+        jobs = [pool.submit(on_mpi, 1, *problem) for _ in range(2)]
+    return max((job.result() for job in jobs), key=lambda result: result["seconds"])
+
+
 def two_workers(**options):
     """Return the client of two worker processes of one thread, on this machine."""
     from distributed import Client
@@ -97,6 +105,7 @@ def in_one_process(name, copies, repeats):
 
 ENTRANTS = {
     "mpi1": lambda *problem: on_mpi(1, *problem),
+    "mpi1-twice": side_by_side,
     "mpi2": lambda *problem: on_mpi(2, *problem),
     "dask": lambda *problem: on_dask(True, *problem),
     "dask-via-scheduler": lambda *problem: on_dask(False, *problem),
@@ -123,7 +132,7 @@ def main():
         print(f"{entrant}: {seconds} s, {ending}")
     columns = np.array([[run["seconds"] for run in runs] for runs in rounds]).T
     times = dict(zip(args.only, columns, strict=True))
-    for entrant in times if "mpi2" in times else ():
+    for entrant in sorted(times.keys() - {"mpi2"}) if "mpi2" in times else ():
         own, ranks = times[entrant], times["mpi2"]
         best, median = own.min() / ranks.min(), np.median(own / ranks)
         print(f"{entrant} over mpi2: {best:.2f} at their best, {median:.2f} in the median round")
