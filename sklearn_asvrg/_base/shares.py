@@ -189,10 +189,8 @@ def _check_share(
     large = sum(X.size for X in blocks) >= MIN_BLOCK_VALUES * len(blocks)
     in_place = all(sp.issparse(X) or X.flags.forc for X in blocks)
     alike = len({(sp.issparse(X), X.dtype, X.shape[1]) for X in blocks}) == 1
-    share.blocks, share.given = (
-        list(blocks) if large and in_place and alike else [_stack(blocks)],
-        [],
-    )
+    share.blocks = list(blocks) if large and in_place and alike else [_stack(blocks)]
+    share.given = []  # Dask may now spill what was copied.
 
 
 def _stack(blocks: Sequence[Any]) -> Any:
