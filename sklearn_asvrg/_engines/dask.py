@@ -1,7 +1,7 @@
 """Dask's workers. An actor on each holds its blocks of rows, and the solver runs in the client."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from time import monotonic
@@ -64,7 +64,7 @@ class DaskWorkers:
             seats.setdefault(address, _Seat(address=address)).blocks.append(block)
         self.seats = list(seats.values())
         try:
-            self._seat(self.seats)
+            self._seat()
         except _Lost:
             self._rebuild()
 
@@ -98,7 +98,7 @@ class DaskWorkers:
 
     def close(self) -> None:
         """Leave nothing behind, though a traceback may keep this object for long."""
-        self._dismiss(self.seats)
+        self._dismiss()
         for future in self.futures:
             future.release()  # To cancel it would take a persisted block from its owner too.
 
@@ -119,18 +119,18 @@ class DaskWorkers:
         self.futures += (counts := self.client.map(count_rows, blocks, pure=False))
         return counts
 
-    def _seat(self, seats: list[_Seat]) -> None:
-        for seat in seats:
+    def _seat(self) -> None:
+        for number, seat in enumerate(self.seats):
             if not seat.address:
                 raise _Lost
-            arguments = self.make_share, self.seats.index(seat), seat.blocks
+            arguments = self.make_share, number, seat.blocks
             where = {"workers": [seat.address], "key": f"sklearn_asvrg-share-{uuid4().hex}"}
             seat.future = self.client.submit(Host, *arguments, actor=True, **where)
-        for seat in seats:
+        for seat in self.seats:
             seat.actor = self._wait(seat.future)
 
-    def _dismiss(self, seats: Iterable[_Seat]) -> None:
-        self.client.cancel([seat.future for seat in seats if seat.future], force=True)
+    def _dismiss(self) -> None:
+        self.client.cancel([seat.future for seat in self.seats if seat.future], force=True)
 
     def _ask(self, calls: list[Call]) -> list[Any]:
         if any(seat.future.status != "finished" for seat in self.seats):
@@ -160,11 +160,11 @@ class DaskWorkers:
                     f"Dask workers were lost {self.n_losses} times in one fit. They may be short "
                     "of memory: a worker needs room for its blocks, and may have to copy them."
                 )
-            self._dismiss(self.seats)
+            self._dismiss()
             self._await_blocks()
             self._move_orphans()
             with suppress(_Lost):
-                self._seat(self.seats)
+                self._seat()
                 self.n_done = 0
                 return
 
