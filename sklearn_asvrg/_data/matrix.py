@@ -83,6 +83,8 @@ class Matrix(ABC):
 
         Stored values are measured from `origin`. Rows with a factor below `least` are sampled.
         """
+        if not len(columns):
+            return factors.sum(axis=1).reshape(-1, 1, 1)
         shape = len(factors), len(columns) + 1, len(columns) + 1
         # Each group of rows has its own sums. Beyond one group, they must not outgrow X.
         n_groups = min(-(-self.n_threads // len(factors)), self.n_stored // math.prod(shape))

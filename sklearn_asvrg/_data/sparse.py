@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._kernels.linalg.vectors import clear
 from .._kernels.matrix import sparse, sparse_gram
 from .._kernels.matrix.selection import bytes_per_value, select
 from .._kernels.matrix.sparse_rows import SparseRows
@@ -134,7 +135,7 @@ class SparseMatrix(Matrix):
 
     def product(self, weights: np.ndarray, out: np.ndarray) -> None:
         packing, packed = self._packing(len(out)), weights[np.newaxis, :-1]
-        if self.kept is not None or len(out) > 1:
+        if not packing.in_place:
             sparse.pack(weights, packing.kept, packed := packing.weights, self.n_threads)
         n_groups = self.n_threads
         for rows, bounds, margins in zip(self.blocks, packing.fine, self._write(out), strict=True):
@@ -148,11 +149,14 @@ class SparseMatrix(Matrix):
     ) -> None:
         heed_cancellation()
         packing, out[-1] = self._packing(len(factors)), 0
+        if packing.in_place:
+            clear(out[:, 0], self.n_threads)
+        sums = packing.sums, out if packing.in_place else None
         for rows, bounds, own in zip(self.blocks, packing.groups, self._read(factors), strict=True):
             out[-1] += sparse.add_transposed_product(
-                rows, own, power, origin, packing.slots, bounds, packing.sums, self.n_threads
+                rows, own, power, origin, packing.slots, bounds, *sums, self.n_threads
             )
-        sparse.drain(packing.sums, packing.kept, out, self.n_threads)
+        sparse.drain(packing.sums, packing.kept, out, packing.in_place, self.n_threads)
 
     def _packing(self, n_outputs: int) -> "_Packing":
         if n_outputs not in self._packings:
@@ -171,12 +175,22 @@ class _Packing:
             self.kept, self.slots = None, matrix.slots
         # Each group of rows sums into its own buffer. Beyond two, they must not outgrow X.
         n_groups = int(min(n_threads, max(2, matrix.n_stored // math.prod(shape))))
-        self.weights, self.sums = aligned_zeros(shape), aligned_zeros((n_groups, *shape))
+        # With one output and all the columns, weights are packed as they are, and so are the sums.
+        self.in_place = n_outputs == 1 and matrix.kept is None
+        self.shape, self.n_threads, self.n_groups = shape, n_threads, n_groups
         self.groups, self.fine, n_tasks = [], [], min(n_threads, n_groups * shape[0])
         for X in matrix.sources:
             n_chunks = count_chunks(SPARSE_VALUE * shape[0] * X.nnz, n_tasks)
             self.groups.append(_split_rows(X.indptr, n_chunks * n_groups))
             self.fine.append(_split_rows(X.indptr, n_chunks * n_threads))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return aligned_zeros(self.shape, self.n_threads)
+
+    @cached_property
+    def sums(self) -> np.ndarray:
+        return aligned_zeros((self.n_groups - self.in_place, *self.shape), self.n_threads)
 
 
 def without_repeats(X: Any) -> Any:

@@ -63,7 +63,6 @@ class Capped(NamedTuple):
     scales: np.ndarray
     places: np.ndarray  # among the weights
     bounds: np.ndarray  # of each task's
-    weights: np.ndarray
     sums: np.ndarray  # what they would have moved with a scale of 1
 
 
@@ -109,6 +108,8 @@ class Dual:
         self.offsets = objective.offsets
         self.n_epochs, self.totals, self.rng = 0, Totals(0, 0, 0, 0), np.random.default_rng(0)
         self.bounds = _split_columns(self.X, self.n_threads)
+        # A row's record stays with one task. Long stripes keep it out of the others' caches.
+        self.stripe = RUN * int(np.clip(self.matrix.n_rows // (32 * RUN * self.n_threads), 1, 128))
         features = columns if self.matrix.kept is None else self.matrix.kept[columns]
         self._lay_out_weights(columns, features, scales)
         self._describe(features, scales)
@@ -141,12 +142,11 @@ class Dual:
         their w(q). They are left at 0 among the weights.
         """
         capped, outputs = self.capped, slice(self.n_outputs)
-        capped.weights[:, outputs], capped.sums[:] = start, 0
-        self.weights[capped.places] = capped.weights
+        self.weights[capped.places, outputs], capped.sums[:] = start, 0
         self.n_epochs += 1
         # At first the rows' gaps and curvatures say nothing, so two epochs visit each row once.
         n_rows, settled = self.matrix.n_rows, self.n_epochs > 2
-        length, size = self.matrix.n_stored / n_rows + 1, batch * self.n_threads
+        length = self.matrix.n_stored / n_rows + 1
         sampling = (
             settled * LEAST_CURVATURE * self.totals.curvature / n_rows,
             settled * EXTRA_WORK * 2 * length * n_rows / max(self.totals.gap, TINY),
@@ -155,12 +155,13 @@ class Dual:
         )
         for runs in self._calls():
             heed_cancellation()
-            order = visits.plan(self.rows, self.records, runs, RUN, *sampling, size, self.n_threads)
-            rows = self.rows, self.cuts, self.bounds, self.slots, *order, size
-            batches.visit(*rows, self.records, self.state, self.weights, step, capped, self.offsets)
+            rows = self.rows, self.records, runs, RUN, self.stripe
+            order = visits.plan(*rows, *sampling, batch, self.n_threads)
+            X = self.rows, self.cuts, self.bounds, self.slots, order
+            batches.visit(*X, self.records, self.state, self.weights, step, capped, self.offsets)
         self._add_up()
-        self.weights[capped.places] = 0
-        return capped.weights[:, outputs].copy(), capped.sums[:, outputs]
+        ends, self.weights[capped.places] = self.weights[capped.places, outputs], 0
+        return ends, capped.sums[:, outputs]
 
     def responses(self, step: float) -> np.ndarray:
         """Return d / (1 + d * step * ||x||^2), where d is a row's cost times q (1 - q)."""
@@ -187,17 +188,18 @@ class Dual:
             self.places, self.slots, places = None, matrix.slots, columns
             shape = matrix.n_columns + 1, -(-self.n_outputs // WIDTH) * WIDTH
         require_memory(8 * 2 * shape[0] * shape[1], "two more copies of the weights")
-        self.weights, bounds = aligned_zeros(shape), np.searchsorted(features, self.bounds)
+        self.weights = aligned_zeros(shape, self.n_threads)
+        bounds = np.searchsorted(features, self.bounds)
         bounds[-1] += 1
-        own = np.zeros((2, len(scales), shape[1]))
-        self.capped = Capped(scales, np.append(places, shape[0] - 1), bounds, *own)
+        sums = np.zeros((len(scales), shape[1]))
+        self.capped = Capped(scales, np.append(places, shape[0] - 1), bounds, sums)
 
     def _describe(self, features: np.ndarray, scales: np.ndarray) -> None:
         n_rows, n_outputs = self.matrix.n_rows, self.n_outputs
         starts = self.bounds[: self.n_threads if self.rows.ordered else 1]
         require_memory(n_rows * (32 + 8 * len(starts) + 16 * n_outputs), "the rows' duals")
         # Each of these ends with an empty row, which fills the last batch.
-        self.records = aligned_zeros((n_rows + 1, 4)).view(dual.RECORD)[:, 0]
+        self.records = aligned_zeros((n_rows + 1, 4), self.n_threads).view(dual.RECORD)[:, 0]
         self.cuts = np.empty((n_rows + 1) * len(starts) + 1, np.int64)
         self.cuts[n_rows * len(starts) :] = self.matrix.n_stored
         self.state = np.zeros((n_rows + 1 if n_outputs > 1 else 1, 2, n_outputs))
@@ -234,7 +236,7 @@ class Dual:
             self.X.data[pages].sum()
 
     def _add_up(self) -> None:
-        self.totals = Totals(*dual.totals(self.records, self.state, self.n_threads))
+        self.totals = Totals(*dual.totals(self.records, self.state, self.stripe, self.n_threads))
 
 
 def _quantise(scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -173,12 +173,10 @@ class LogisticObjective(LinearLoss):
         return heavy_rows.gather(X, curvatures, means, min(count, len(X)), self.n_threads)
 
     def dual_point(self, columns: np.ndarray, step: np.ndarray, refine: bool) -> DualPoint:
-        shifts, sums = (
-            np.empty_like(self.loss.margins),
-            np.zeros((self.matrix.n_columns + 1, self.n_outputs)),
-        )
+        shifts = np.empty_like(self.loss.margins)
+        sums = np.empty((self.matrix.n_columns + 1, self.n_outputs))
         if len(columns):
-            sums[np.append(columns, -1)] = step
+            sums[:], sums[np.append(columns, -1)] = 0, step
             self.matrix.product(sums, shifts)
         else:
             shifts[:] = step[-1, :, np.newaxis]

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from .._kernels.linalg.vectors import clear
+
 GROUPS, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 # Less than Python and its libraries have taken already. Asking would only slow a small fit.
 NEGLIGIBLE_BYTES = 2**26
@@ -30,9 +32,12 @@ def require_memory(n_bytes: float, purpose: str) -> None:
     )
 
 
-def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
-    """Zeros that start a cache line, so that a random access of 8 of them fetches one line."""
-    memory = np.zeros(math.prod(shape) + 8)
+def aligned_zeros(shape: tuple[int, ...], n_threads: int) -> np.ndarray:
+    """Zeros that start a cache line, so that a random access of 8 of them fetches one line.
+
+    They are written, as a page that is read first faults twice and interrupts the other threads.
+    """
+    clear(memory := np.empty(math.prod(shape) + 8), n_threads)
     start = -memory.ctypes.data % 64 // 8
     return memory[start : start - 8].reshape(shape)
 

@@ -4,6 +4,7 @@ The solvers minimise loss + ||W||^2 / (2 C), which is defined for an infinite C 
 (n_features + 1, n_outputs) arrays. Within a fit each process has its `Columns.part` of them.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +15,7 @@ import numpy as np
 from .._model.penalties import L2, ElasticNet
 from .._objectives.protocols import LinearLoss
 from .._runtime.columns import Columns
+from .._runtime.memory import aligned_zeros
 from .._runtime.threads import thread_count
 from .._runtime.work import DENSE_VALUE
 from .commdir.directions import PlainGradient, kept_directions
@@ -125,7 +127,8 @@ class LogisticSolver:
             blind_loss = self.class_totals @ (np.logaddexp.reduce(logits) - logits)
             if loss + penalty.value(point.ravel()) < blind_loss:
                 return point.ravel(), True
-        point = np.zeros((len(self.columns.counts), self.n_outputs))
+        shape = len(self.columns.counts), self.n_outputs
+        point = aligned_zeros(shape, thread_count(self.n_jobs, math.prod(shape)))
         point[-1] = intercepts
         self.objective.move_to_intercepts(intercepts)
         return point.ravel(), False

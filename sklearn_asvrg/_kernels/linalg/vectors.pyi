@@ -1,5 +1,6 @@
 import numpy as np
 
+def clear(vector: np.ndarray, n_threads: int) -> None: ...
 def add_scaled(target: np.ndarray, source: np.ndarray, scale: float, n_threads: int) -> float: ...
 def inner_products(
     basis: np.ndarray,

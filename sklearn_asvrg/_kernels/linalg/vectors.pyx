@@ -5,6 +5,7 @@ import numpy as np
 from cython.parallel cimport prange
 from libc.math cimport copysign, fabs
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 from ..simd cimport dot_doubles, vectorised
 from ..simd.tasks cimport PADDING, task_start
@@ -24,6 +25,13 @@ cdef vectorised add_scaled_range(
             target[i] += scale * source[i]
         total += dot_doubles(target + start, target + start, n)
     norm[0] = total
+
+
+def clear(double[::1] vector, int n_threads):
+    cdef int64_t task, first, n = vector.shape[0]
+    for task in prange(n_threads if n else 0, nogil=True, num_threads=n_threads):
+        first = task_start(n, task, n_threads)
+        memset(&vector[0] + first, 0, 8 * (task_start(n, task + 1, n_threads) - first))
 
 
 cdef vectorised norm_range(const double* vector, int64_t n, double* norm) noexcept nogil:

@@ -10,8 +10,6 @@ def visit(
     bounds: np.ndarray,
     slots: np.ndarray,
     order: np.ndarray,
-    n_visits: int,
-    size: int,
     records: np.ndarray,
     state: np.ndarray,
     weights: np.ndarray,

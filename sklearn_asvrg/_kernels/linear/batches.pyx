@@ -13,11 +13,9 @@ import numpy as np
 from cython.parallel cimport parallel
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
-from ..matrix.rows cimport CSR64, index_type
 from ..matrix.sparse_rows cimport (
-    LANES,
     Row,
     SparseRows,
     Surveyed,
@@ -25,6 +23,7 @@ from ..matrix.sparse_rows cimport (
     row_add_lanes,
     row_dot,
     row_dot_lanes,
+    row_from,
     row_prefetch,
     row_within,
 )
@@ -32,21 +31,22 @@ from ..simd cimport prefetch, sum_doubles, vectorised
 from ..simd.machine cimport prefetch_bytes
 from ..simd.openmp cimport omp_get_thread_num
 from ..simd.phases cimport Task, end_task, next_task
-from .dual cimport GROUP, Group, Record, solve_binary, solve_softmax
+from .dual cimport BATCHES_AHEAD, GROUP, Group, Record, solve_binary, solve_softmax
 
 cdef enum:
-    ROWS_AHEAD = 4  # between asking memory for a row's entries and needing them
-    SHORT_ROW = 32  # lies in the cache lines of its two ends, or nearly
-    PREFETCHED_VALUES = 256  # the processor finds the rest of a longer row by itself
+    SHORT_ROW = 64  # A longer row overlaps the misses on its own weights.
+    CACHED_WEIGHTS = 1 << 19  # Asking ahead for fewer costs 15% and gains nothing.
+    PREFETCHED_VALUES = 256  # The processor finds the rest of a longer row by itself.
+    APART = 512  # Doubles between two tasks' memory, as the processor reads on past an array's end.
 
 
 cdef struct Ascent:
     Surveyed X
     int64_t n_tasks, n_outputs
     int64_t width  # of a column's weights: the outputs, in whole lanes if there are several
-    int64_t size  # of a batch
-    int64_t n_visits
-    const uint32_t* order  # where n_rows stands for no row
+    int64_t size  # of a task's slice of a batch
+    int64_t n_batches
+    const uint32_t* order  # by task, batch and place in the slice; n_rows stands for no row
     const int64_t* bounds  # of the tasks' columns
     const int64_t* cuts  # where each task's part of each row starts, if the rows are ordered
     int64_t cuts_per_row
@@ -55,121 +55,154 @@ cdef struct Ascent:
     Record* records
     double* state  # each row's logits and q, for several outputs
     double* weights
-    double* intercepts
+    int64_t n_weights
     double step
     # The capped columns, task by task.
     const int64_t* capped_bounds
     const int64_t* capped
     const double* scales
-    double* capped_weights
     double* capped_sums
-    # For one batch.
+    # What tasks send each other, and what each keeps to itself.
+    double* mail
+    int64_t mail_size
     Row* parts
-    double* margins
-    double* changes
+    double* work
+    int64_t work_size
     char* scratch
     int64_t scratch_bytes
-    double* work  # each task's own
-    int64_t work_size
 
 
-cdef inline void move_capped(const Ascent* a, int64_t task) noexcept nogil:
+cdef inline const uint32_t* slice_of(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
+    return a.order + (task * (a.n_batches + BATCHES_AHEAD) + batch) * a.size
+
+
+cdef inline double* margins_from(const Ascent* a, int64_t writer, int64_t reader) noexcept nogil:
+    return a.mail + (writer * (a.n_tasks + 1) + reader) * a.mail_size
+
+
+cdef inline double* changes_from(const Ascent* a, int64_t writer) noexcept nogil:
+    return margins_from(a, writer, a.n_tasks)
+
+
+cdef inline void move_capped(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
     """Take back the part of their moves that the capped columns do not make."""
     cdef int64_t i, k, width = a.width, first = a.capped_bounds[task]
-    cdef double* kept = a.capped_weights + first * width
-    cdef double* sums = a.capped_sums + first * width
-    cdef double* weights
+    cdef int64_t n = a.capped_bounds[task + 1] - first
+    cdef double* sums = a.work + (task + 1) * a.work_size - APART - 2 * n * width
+    cdef double* kept = sums + n * width
+    cdef const int64_t* places = a.capped + first
+    cdef const double* scales = a.scales + first
+    cdef double* weights = a.weights
     cdef double moved
-    if task == a.n_tasks - 1 and width == 1:
-        a.intercepts[0] += sum_doubles(a.changes, a.size)
-    for i in range(a.size if task == a.n_tasks - 1 and width > 1 else 0):
-        for k in range(width):
-            a.intercepts[k] += a.changes[i * width + k]
-    for i in range(first, a.capped_bounds[task + 1]):
-        weights = a.weights + a.capped[i] * width
-        for k in range(width):
+    for i in range(0 if batch else n):
+        memcpy(kept + i * width, weights + places[i] * width, 8 * width)
+        memset(sums + i * width, 0, 8 * width)
+    for i in range(n if width == 1 else 0):
+        moved = weights[places[i]] - kept[i]
+        sums[i] += moved
+        weights[places[i]] = kept[i] = kept[i] + scales[i] * moved
+    for i in range(n if width > 1 else 0):
+        weights = a.weights + places[i] * width - i * width
+        for k in range(i * width, (i + 1) * width):
             moved = weights[k] - kept[k]
             sums[k] += moved
-            weights[k] = kept[k] = kept[k] + a.scales[i] * moved
-        kept, sums = kept + width, sums + width
+            weights[k] = kept[k] = kept[k] + scales[i] * moved
+    for k in range(n * width if batch == a.n_batches else 0):
+        a.capped_sums[first * width + k] += sums[k]
 
 
 cdef inline void find_parts(
-    const Ascent* a, const index_type* columns, const uint32_t* order, int64_t task, Row* parts
+    const Ascent* a, int64_t batch, int64_t task, Row* parts
 ) noexcept nogil:
-    """Note where the task's part of each row lies, and ask memory for it."""
-    cdef int64_t i, start, length, stride = a.cuts_per_row, size = a.size
+    """Note where the task's part of each row lies, and ask memory where the next batch's do."""
+    cdef int64_t owner, i, row, size = a.size, stride = a.cuts_per_row
     cdef const int64_t* cuts = a.cuts + (task if stride > 1 else 0)
-    cdef const double* common = a.X.common
-    cdef const char* values = <const char*> a.X.matrix.values
-    cdef int single = a.X.matrix.single, wide = index_type is int64_t
-    for i in range(size):
-        start = cuts[order[i] * stride]
-        length = cuts[order[i] * stride + 1] - start
-        parts[i] = Row(NULL, columns + start, length, common[order[i]], single, wide)
-        prefetch(columns + start)
-        prefetch(columns + start + length - 1)
-        if not parts[i].factor:
-            parts[i].values, parts[i].factor = values + start * (4 if single else 8), 1
-            prefetch(parts[i].values)
+    cdef const uint32_t* order
+    cdef Surveyed X = a.X
+    for owner in range(a.n_tasks):
+        order = slice_of(a, batch, owner)
+        for i in range(size):
+            row = order[i]
+            parts[owner * size + i] = row_from(
+                &X.matrix, cuts[row * stride], cuts[row * stride + 1] - cuts[row * stride],
+                X.common[row],
+            )
+            prefetch(cuts + order[size + i] * stride)
+            prefetch(X.common + order[size + i])
+        prefetch_bytes(order + 2 * size, 4 * size)
 
 
-cdef inline void prefetch_rest(const Row* part) noexcept nogil:
+cdef inline void prefetch_array(const void* start, int64_t size) noexcept nogil:
+    prefetch_bytes(start, size)
+    prefetch(<const char*> start + size - 1)
+
+
+cdef inline void prefetch_part(const Row* part) noexcept nogil:
     cdef int64_t n = min(part.length, <int64_t> PREFETCHED_VALUES)
-    if n > SHORT_ROW:
-        prefetch_bytes(part.columns, n * (8 if part.wide else 4))
+    prefetch_array(part.columns, n * (8 if part.wide else 4))
     if part.values:
-        prefetch_bytes(part.values, n * (4 if part.single else 8))
+        prefetch_array(part.values, n * (4 if part.single else 8))
 
 
-cdef inline void add_changes(const Ascent* a, const Row* last, const Row* parts) noexcept nogil:
-    """The last batch's weights are in the cache, so meanwhile memory fetches for the next."""
-    cdef int64_t i, width = a.width, size = a.size
+cdef inline void add_changes(
+    const Ascent* a, const Row* last, const double* changes, const Row* parts, const Row* coming
+) noexcept nogil:
+    """The last batch's weights are in the cache, so meanwhile memory fetches for the next two."""
+    cdef int64_t i, width = a.width, size = a.size * a.n_tasks
     cdef double* weights = a.weights
-    cdef const double* changes = a.changes
-    cdef bint own_parts = a.cuts_per_row == a.n_tasks
-    for i in range(min(size, <int64_t> ROWS_AHEAD)):
-        prefetch_rest(parts + i)
+    cdef bint distant = a.cuts_per_row == a.n_tasks and a.n_weights > CACHED_WEIGHTS
     for i in range(size if width == 1 else 0):
-        prefetch_rest(parts + min(i + ROWS_AHEAD, size - 1))
-        if own_parts and parts[i].length <= 2 * SHORT_ROW:  # A long row overlaps its own misses.
+        prefetch_part(coming + i)
+        if distant and parts[i].length <= SHORT_ROW:
             row_prefetch(parts[i], weights)
         row_add(last[i], changes[i], weights)
     for i in range(size if width > 1 else 0):
-        prefetch_rest(parts + i)
+        prefetch_part(coming + i)
         row_add_lanes(last[i], changes + i * width, weights, a.slots, width)
 
 
-cdef vectorised by_columns(const Ascent* a, int64_t first, int64_t task) noexcept nogil:
-    cdef int64_t i, k, width = a.width, size = a.size
-    cdef Row* last = a.parts + (2 * task + first // size % 2) * size
-    cdef Row* parts = a.parts + (2 * task + 1 - first // size % 2) * size
-    cdef double* margins = a.work + task * a.work_size
+cdef vectorised by_columns(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
+    cdef int64_t i, k, width = a.width, size = a.size * a.n_tasks, sent = a.size * width
+    cdef Row* own = a.parts + task * (3 * size + APART)
+    cdef Row* last = own + (batch + 2) % 3 * size
+    cdef Row* parts = own + batch % 3 * size
+    cdef Row* coming = own + (batch + 1) % 3 * size
+    cdef double* changes = a.work + task * a.work_size
+    cdef double* margins = changes
+    cdef double* intercepts = a.weights + a.n_weights - width
     cdef const double* weights = a.weights
     cdef char* scratch = a.scratch + task * a.scratch_bytes
-    prefetch_bytes(a.changes, 8 * size * width)
-    if a.X.matrix.layout == CSR64:
-        find_parts(a, <const int64_t*> a.X.matrix.columns, a.order + first, task, parts)
+    cdef bint has_intercept = task == a.n_tasks - 1
+    for i in range(a.n_tasks):
+        prefetch_bytes(changes_from(a, i), 8 * sent)
+    find_parts(a, batch + 1, task, coming)
+    if not batch:
+        find_parts(a, 0, task, parts)
     else:
-        find_parts(a, <const int32_t*> a.X.matrix.columns, a.order + first, task, parts)
-    if first:
-        add_changes(a, last, parts)
-        move_capped(a, task)
+        for i in range(a.n_tasks):
+            memcpy(changes + i * sent, changes_from(a, i), 8 * sent)
+        add_changes(a, last, changes, parts, coming)
+        if has_intercept and width == 1:
+            intercepts[0] += sum_doubles(changes, size)
+        for i in range(size if has_intercept and width > 1 else 0):
+            for k in range(width):
+                intercepts[k] += changes[i * width + k]
+    move_capped(a, batch, task)
     for i in range(size if a.cuts_per_row < a.n_tasks else 0):
         parts[i] = row_within(parts[i], a.bounds[task], a.bounds[task + 1], &scratch)
     for i in range(size if width == 1 else 0):
-        margins[i] = row_dot(parts[i], weights)
+        margins[i] = row_dot(parts[i], weights) + (intercepts[0] if has_intercept else 0)
     for i in range(size if width > 1 else 0):
         row_dot_lanes(parts[i], weights, a.slots, width, margins + i * width)
-    for k in range(width if task == a.n_tasks - 1 else 0):
-        for i in range(size):
-            margins[i * width + k] += a.intercepts[k]
+        for k in range(width if has_intercept else 0):
+            margins[i * width + k] += intercepts[k]
     # A store to a line that another core has read waits for that core. In one burst they overlap.
-    memcpy(a.margins + task * size * width, margins, 8 * size * width)
+    for i in range(a.n_tasks):
+        memcpy(margins_from(a, task, i), margins + i * sent, 8 * sent)
 
 
 cdef inline void solve_group(
-    const Ascent* a, const uint32_t* order, int64_t at, int64_t n, double* changes
+    const Ascent* a, const uint32_t* order, int64_t own, int64_t at, int64_t n, double* changes
 ) noexcept nogil:
     """A row that comes twice in a batch is solved once: `gap` marks it until the batch ends."""
     cdef Group rows
@@ -185,7 +218,7 @@ cdef inline void solve_group(
         rows.margins[i] = a.offsets[order[i]] if costs[i] else 0
     for task in range(a.n_tasks):
         for i in range(n):
-            rows.margins[i] += a.margins[task * a.size + at + i]
+            rows.margins[i] += margins_from(a, task, own)[at + i]
     for i in range(n):
         rows.margins[i] *= 1 if costs[i] > 0 else -1
         rows.conditions[i] *= fabs(costs[i]) * a.step
@@ -200,7 +233,7 @@ cdef inline void solve_group(
 
 
 cdef inline void solve_row(
-    const Ascent* a, int64_t row, int64_t at, double* changes, double* work
+    const Ascent* a, int64_t row, int64_t own, int64_t at, double* changes, double* work
 ) noexcept nogil:
     cdef Record* record = a.records + row
     cdef int64_t k, task, n = a.n_outputs
@@ -213,69 +246,64 @@ cdef inline void solve_row(
         memcpy(work, a.offsets + row * n, 8 * n)
     for task in range(a.n_tasks):
         for k in range(n):
-            work[k] += a.margins[(task * a.size + at) * a.width + k]
+            work[k] += margins_from(a, task, own)[at * a.width + k]
     solve_softmax(record, cost * record.norm, n, work, a.state + 2 * n * row, changes, work + n)
     record.gap = -record.gap - 1e-30
     for k in range(n):
         changes[k] *= cost
 
 
-cdef vectorised by_rows(const Ascent* a, int64_t first, int64_t task) noexcept nogil:
-    cdef int64_t i, width = a.width, n = a.size // a.n_tasks, at = task * n
-    cdef const uint32_t* order = a.order + first + at
+cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
+    cdef int64_t i, width = a.width, n = a.size
+    cdef const uint32_t* order = slice_of(a, batch, task)
     cdef double* changes = a.work + task * a.work_size
     for i in range(a.n_tasks):
-        prefetch_bytes(a.margins + (i * a.size + at) * width, 8 * n * width)
+        prefetch_bytes(margins_from(a, i, task), 8 * n * width)
     for i from 0 <= i < (n if width == 1 else 0) by GROUP:
-        solve_group(a, order + i, at + i, min(<int64_t> GROUP, n - i), changes + i)
+        solve_group(a, order + i, task, i, min(<int64_t> GROUP, n - i), changes + i)
     for i in range(n if width > 1 else 0):
         prefetch_bytes(a.state + 2 * a.n_outputs * order[i + 1], 16 * a.n_outputs)
-        solve_row(a, order[i], at + i, changes + i * width, changes + n * width)
-    memcpy(a.changes + at * width, changes, 8 * n * width)
+        solve_row(a, order[i], task, i, changes + i * width, changes + n * width)
+    memcpy(changes_from(a, task), changes, 8 * n * width)
     for i in range(n):
         a.records[order[i]].gap = fabs(a.records[order[i]].gap)
-        prefetch(a.records + order[a.size + i])
+        prefetch(a.records + order[n + i])
 
 
 cdef void take_part(const Ascent* a, Task* tasks, int64_t own) noexcept nogil:
     cdef int64_t phase, task, patience = 0
-    for phase in range(2 * (a.n_visits // a.size) + 1):
+    for phase in range(2 * a.n_batches + 1):
         while (task := next_task(tasks, a.n_tasks, phase, own, &patience)) >= 0:
             if phase % 2:
-                by_rows(a, phase // 2 * a.size, task)
+                by_rows(a, phase // 2, task)
             else:
-                by_columns(a, phase // 2 * a.size, task)
+                by_columns(a, phase // 2, task)
             end_task(tasks + task, phase)
 
 
 def visit(
     SparseRows X, const int64_t[::1] cuts, const int64_t[::1] bounds, const int32_t[::1] slots,
-    const uint32_t[::1] order, int64_t n_visits, int64_t size, Record[::1] records,
-    double[:, :, ::1] state, double[:, ::1] weights, double step, capped,
-    const double[:, ::1] offsets,
+    const uint32_t[:, :, ::1] order, Record[::1] records, double[:, :, ::1] state,
+    double[:, ::1] weights, double step, capped, const double[:, ::1] offsets,
 ):
-    """Maximise over the rows of `order` in batches, and keep the weights up to date.
-
-    `size` is a multiple of the tasks, and each row is in the same task's slice at all its
-    visits. `order` goes on for two batches beyond `n_visits`.
-    """
+    """Maximise over the rows of a `visits.plan` in batches, and keep the weights up to date."""
     cdef const int64_t[::1] capped_bounds = capped.bounds, places = capped.places
     cdef const double[::1] scales = capped.scales
-    cdef double[:, ::1] capped_weights = capped.weights, capped_sums = capped.sums
-    cdef int64_t n_tasks = bounds.shape[0] - 1, width = weights.shape[1]
-    cdef int64_t cuts_per_row = (cuts.shape[0] - 1) // (X.matrix.n_rows + 1)
-    cdef int64_t room = (cuts_per_row < n_tasks) * size * 16 * (X.surveyed.longest + 1) + 64
+    cdef double[:, ::1] capped_sums = capped.sums
+    cdef int64_t n_tasks = order.shape[0], size = order.shape[2], width = weights.shape[1]
+    cdef int64_t cuts_per_row = (cuts.shape[0] - 1) // (X.matrix.n_rows + 1), rows = size * n_tasks
+    cdef int64_t room = (cuts_per_row < n_tasks) * rows * 16 * (X.surveyed.longest + 1) + 8 * APART
     cdef char[:, ::1] scratch = np.empty((n_tasks, room), np.int8)
-    cdef char[::1] parts = np.empty(2 * n_tasks * size * sizeof(Row), np.int8)
+    cdef char[::1] parts = np.empty(n_tasks * (3 * rows + APART) * sizeof(Row), np.int8)
     cdef char[::1] tasks = np.zeros(n_tasks * sizeof(Task), np.int8)
-    cdef double[:, ::1] margins = np.zeros((n_tasks + 1, size * width))
-    cdef double[:, ::1] work = np.empty((n_tasks, (size + 3) * width + 2 * LANES))
+    cdef double[:, ::1] mail = np.empty((n_tasks * (n_tasks + 1), size * width + APART))
+    cdef double[:, ::1] work = np.empty((n_tasks, (rows + 3 + 2 * len(places)) * width + APART))
     cdef Ascent a = Ascent(
-        X.surveyed, n_tasks, state.shape[2], width, size, n_visits, &order[0], &bounds[0], &cuts[0],
-        cuts_per_row, &slots[0], NULL, &records[0], &state[0, 0, 0], &weights[0, 0],
-        &weights[weights.shape[0] - 1, 0], step, &capped_bounds[0], &places[0], &scales[0],
-        &capped_weights[0, 0], &capped_sums[0, 0], <Row*> &parts[0], &margins[0, 0],
-        &margins[n_tasks, 0], &scratch[0, 0], room, &work[0, 0], work.shape[1],
+        X.surveyed, n_tasks, state.shape[2], width, size, order.shape[1] - BATCHES_AHEAD,
+        &order[0, 0, 0], &bounds[0], &cuts[0], cuts_per_row, &slots[0], NULL, &records[0],
+        &state[0, 0, 0], &weights[0, 0], weights.shape[0] * width, step, &capped_bounds[0],
+        &places[0], &scales[0], &capped_sums[0, 0], &mail[0, 0], mail.shape[1], <Row*> &parts[0],
+        &work[0, 0], work.shape[1], &scratch[0, 0], room,
     )
     if offsets is not None:
         a.offsets = &offsets[0, 0]

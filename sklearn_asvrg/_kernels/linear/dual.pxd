@@ -14,7 +14,7 @@ cdef enum:
     NEWTON_STEPS = 60  # enough for any condition below 1e20
     CERTAIN = 300  # the logit of an alpha of 0, as near as float64 needs
     FARTHEST = 20  # a logit any further from its margin would overstate the row's gap
-    BLOCK = 256  # consecutive rows whose records stay with one task
+    BATCHES_AHEAD = 4  # empty ones that end a plan, for the prefetches
     GROUP = 64  # rows that take their Newton steps together
 
 

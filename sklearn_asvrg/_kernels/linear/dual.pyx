@@ -12,6 +12,9 @@ from ..simd cimport vectorised
 from ..simd.exponential cimport simd_log1p
 from ..simd.tasks cimport PADDING, task_start
 
+cdef enum:
+    BLOCK = 256  # entries that stay in the first-level cache
+
 RECORD = np.dtype(
     [("cost", "f8"), ("logit", "f8")]
     + [(name, "f4") for name in ("norm", "gap", "curvature", "extra_visits")]
@@ -148,8 +151,8 @@ cdef enum:
 
 
 cdef vectorised total_rows(
-    const Record* records, const double* state, int64_t n_outputs, int64_t last, int64_t task,
-    int64_t n_tasks, double* totals,
+    const Record* records, const double* state, int64_t n_outputs, int64_t first, int64_t last,
+    double* totals,
 ) noexcept nogil:
     cdef double terms[N_TOTALS][BLOCK]
     cdef double costs[BLOCK]
@@ -158,7 +161,7 @@ cdef vectorised total_rows(
     cdef const double* q
     cdef const Record* record
     cdef int64_t start, i, k, n
-    for start from task * BLOCK <= start < last by n_tasks * BLOCK:
+    for start from first <= start < last by BLOCK:
         n = min(<int64_t> BLOCK, last - start)
         for i in range(n):
             record = records + start + i
@@ -183,17 +186,21 @@ cdef vectorised total_rows(
             totals[i] += dot_doubles(terms[i], costs, n)
 
 
-def totals(const Record[::1] records, const double[:, :, ::1] state, int n_threads):
+def totals(const Record[::1] records, const double[:, :, ::1] state, int64_t stripe, int n_threads):
     """Return the sums of the rows' entropies, gaps, curvatures d, and d^2 times the squared norm.
 
-    Each is weighted by the rows' costs, and so is d.
+    Each is weighted by the rows' costs, and so is d. Tasks take stripes of rows in turn.
     """
-    cdef int64_t task, n = records.shape[0] - 1
+    cdef int64_t task, first, n = records.shape[0] - 1
     cdef double[:, ::1] parts = np.zeros((n_threads, N_TOTALS + PADDING))
     for task in prange(n_threads, nogil=True, num_threads=n_threads):
-        total_rows(
-            &records[0], &state[0, 0, 0], state.shape[2], n, task, n_threads, &parts[task, 0]
-        )
+        first = task * stripe
+        while first < n:
+            total_rows(
+                &records[0], &state[0, 0, 0], state.shape[2], first, min(first + stripe, n),
+                &parts[task, 0],
+            )
+            first = first + n_threads * stripe
     return np.sum(parts[:, :N_TOTALS], axis=0)
 
 

@@ -81,7 +81,7 @@ cdef vectorised factor_class(
         scales[a] = 1.0 + products[a * rank + a]
         for b in range(a):
             inner[a * rank + b] = products[a * rank + b]
-    factor_unit(inner, rank, rank, scales)
+    factor_unit(inner, rank, rank, scales, 1)
 
 
 cdef vectorised solve_class(

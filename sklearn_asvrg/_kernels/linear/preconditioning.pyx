@@ -36,7 +36,7 @@ def centre_squares(
 
 cdef vectorised factor_block(
     double* block, int size, const double* offsets, const double* variances, double ridge,
-    double* scales,
+    double* scales, int n_threads,
 ) noexcept nogil:
     cdef int64_t a, b, stride = size + 1
     cdef const double* sums = block + size * stride
@@ -46,7 +46,7 @@ cdef vectorised factor_block(
             block[a * stride + b] -= sums[a] * offsets[b]
         # A sample of rows misses rare columns. It is trusted within a factor of 2 of the truth.
         scales[a] = max(block[a * stride + a], variances[a] / 2) + ridge
-    factor_unit(block, size, stride, scales)
+    factor_unit(block, size, stride, scales, n_threads)
 
 
 def factor_blocks(
@@ -60,11 +60,17 @@ def factor_blocks(
     """
     result = np.empty((offsets.shape[0], offsets.shape[1]))
     cdef double[:, ::1] scales = result
-    cdef int64_t k
+    cdef int64_t k, size = offsets.shape[1]
+    if blocks.shape[0] == 1:
+        with nogil:
+            factor_block(
+                &blocks[0, 0, 0], size, &offsets[0, 0], &variances[0, 0], ridge, &scales[0, 0],
+                n_threads,
+            )
+        return result
     for k in prange(blocks.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
         factor_block(
-            &blocks[k, 0, 0], offsets.shape[1], &offsets[k, 0], &variances[k, 0], ridge,
-            &scales[k, 0],
+            &blocks[k, 0, 0], size, &offsets[k, 0], &variances[k, 0], ridge, &scales[k, 0], 1
         )
     return result
 

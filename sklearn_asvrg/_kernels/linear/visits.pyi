@@ -7,10 +7,11 @@ def plan(
     records: np.ndarray,
     runs: np.ndarray,
     run_length: int,
+    stripe: int,
     least_curvature: float,
     visits_per_gap: float,
     row_overhead: float,
     epoch: int,
     size: int,
     n_tasks: int,
-) -> tuple[np.ndarray, int]: ...
+) -> np.ndarray: ...

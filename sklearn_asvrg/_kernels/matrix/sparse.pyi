@@ -24,8 +24,9 @@ def add_transposed_product(
     slots: np.ndarray,
     bounds: np.ndarray,
     buffers: np.ndarray,
+    last: np.ndarray | None,
     n_threads: int,
 ) -> np.ndarray: ...
 def drain(
-    buffers: np.ndarray, kept: np.ndarray | None, out: np.ndarray, n_threads: int
+    buffers: np.ndarray, kept: np.ndarray | None, out: np.ndarray, in_place: bool, n_threads: int
 ) -> None: ...

@@ -42,11 +42,12 @@ cdef struct Packing:
     int64_t n_outputs
     int64_t n_groups
     int64_t group_size
+    bint in_place
 
 
 cdef Packing packing(const double[:, ::1] weights, const int64_t[::1] kept, int64_t n_columns):
     cdef const int64_t* columns = NULL if kept is None else <int64_t*> &kept[0]
-    return Packing(columns, weights.shape[0] - 1, n_columns, weights.shape[1], 1, 0)
+    return Packing(columns, weights.shape[0] - 1, n_columns, weights.shape[1], 1, 0, False)
 
 
 cdef vectorised pack_range(
@@ -174,7 +175,7 @@ cdef vectorised drain_one(
     cdef double* sums
     for start from first <= start < last by RUN:
         stop = min(start + RUN, last)
-        for j in range(start, stop):
+        for j in range(start, start if shape.in_place else stop):
             out[j] = 0
         for group in range(shape.n_groups):
             sums = buffers + group * shape.group_size
@@ -211,18 +212,20 @@ cdef vectorised drain_lanes(
 def add_transposed_product(
     SparseRows X, const double[:, ::1] factors, int power, const double[::1] origin,
     const int32_t[::1] slots, const int64_t[::1] bounds, double[:, :, :, ::1] buffers,
-    int n_threads,
+    double[:, ::1] last, int n_threads,
 ):
     """Add (factors X)' to `buffers`, with X's stored values raised to the power 0, 1 or 2.
 
     For the power 2 they are first measured from `origin`, unless that is None. `buffers` holds
-    packed sums for each group of rows in a chunk. Return the sums for the column of ones.
+    packed sums for each group of rows in a chunk, and any `last` those of one more group.
+    Return the sums for the column of ones.
     """
     cdef int64_t chunk, task, group, panel
-    cdef int64_t n_groups = buffers.shape[0], width = buffers.shape[3]
+    cdef int64_t n_groups = buffers.shape[0] + (last is not None), width = buffers.shape[3]
     cdef int64_t n_outputs = factors.shape[0], n_panels = (n_outputs + width - 1) // width
     cdef const double* centre = NULL if origin is None else <double*> &origin[0]
     cdef double[:, ::1] totals = np.zeros((n_groups, n_outputs))
+    cdef double* sums
     cdef int64_t[:, ::1] scratch = X.scratch(n_groups * n_panels) if power != 1 else None
     for chunk in range(0, bounds.shape[0] - 1, n_groups):
         PyErr_CheckSignals()
@@ -230,21 +233,29 @@ def add_transposed_product(
             n_groups * n_panels, nogil=True, num_threads=n_threads, schedule="dynamic"
         ):
             group, panel = task % n_groups, task // n_groups
+            sums = &buffers[group, panel, 0, 0] if group < buffers.shape[0] else &last[0, 0]
             scatter(
                 &X.surveyed, &factors[panel * width, 0], power, centre, &slots[0], width,
                 min(width, n_outputs - panel * width), bounds[chunk + group],
-                bounds[chunk + group + 1], &buffers[group, panel, 0, 0],
-                &totals[group, panel * width], &scratch[task, 0] if power != 1 else NULL,
+                bounds[chunk + group + 1], sums, &totals[group, panel * width],
+                &scratch[task, 0] if power != 1 else NULL,
             )
     return np.sum(totals, axis=0)
 
 
-def drain(double[:, :, :, ::1] buffers, const int64_t[::1] kept, double[:, ::1] out, int n_threads):
-    """Write the groups' total to all of `out` but the intercept, and leave zeros in `buffers`."""
+def drain(
+    double[:, :, :, ::1] buffers, const int64_t[::1] kept, double[:, ::1] out, bint in_place,
+    int n_threads,
+):
+    """Write the groups' total to all of `out` but the intercept, and leave zeros in `buffers`.
+
+    If `in_place`, `out` is itself the last group's buffer.
+    """
     cdef int64_t task, first, last
     cdef Packing shape = packing(out, kept, buffers.shape[2])
     shape.n_groups, shape.group_size = buffers.shape[0], buffers.strides[0] // sizeof(double)
-    for task in prange(n_threads, nogil=True, num_threads=n_threads):
+    shape.in_place = in_place
+    for task in prange(n_threads if shape.n_groups else 0, nogil=True, num_threads=n_threads):
         first = task_start(shape.n_kept, task, n_threads)
         last = task_start(shape.n_kept, task + 1, n_threads)
         if buffers.shape[3] == 1:

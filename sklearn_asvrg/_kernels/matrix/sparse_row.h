@@ -72,8 +72,8 @@ static inline void row_prefetch(Row row, const double *v) {
     int64_t k = 0;
 #define LOOP                                                    \
     for (; k + 4 <= row.length; k += 4) {                       \
-        prefetch_far(v + j[k]), prefetch_far(v + j[k + 1]);     \
-        prefetch_far(v + j[k + 2]), prefetch_far(v + j[k + 3]); \
+        prefetch_far(v + j[k]); prefetch_far(v + j[k + 1]);     \
+        prefetch_far(v + j[k + 2]); prefetch_far(v + j[k + 3]); \
     }                                                           \
     for (; k < row.length; k++) prefetch_far(v + j[k]);
     if (row.wide) { const int64_t *j = row.columns; LOOP }

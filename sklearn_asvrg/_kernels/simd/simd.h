@@ -17,8 +17,10 @@
 #ifdef __GNUC__
 #define VECTORISED __attribute__((flatten, noinline))
 #define ALWAYS_INLINE __attribute__((always_inline)) inline
-#define prefetch(address) __builtin_prefetch(address)
-#define prefetch_far(address) __builtin_prefetch(address, 0, 2) /* to the second-level cache */
+/* GCC takes a function that only prefetches for one without effect, and drops the calls to it. */
+#define PREFETCH(...) do { __builtin_prefetch(__VA_ARGS__); __asm__ volatile(""); } while (0)
+#define prefetch(address) PREFETCH(address)
+#define prefetch_far(address) PREFETCH(address, 0, 2) /* to the second-level cache */
 #define SIMD_SUM _Pragma("omp simd reduction(+ : sum)")
 #else
 #include <intrin.h>

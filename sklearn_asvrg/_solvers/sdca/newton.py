@@ -61,6 +61,8 @@ class CappedNewton:
             diagonal = gram.diagonal() + (caps.rows >= 0) * RELAXATION / step**0.5
             diagonal[-1] *= self.hessian.fit_intercept
             products = np.where(np.c_[: len(gram)] >= raw, gram[:, raw], gram[raw].T)
-            own = CoupledBlock(products[raw], diagonal[None, raw], raw[:-1], np.zeros(len(raw) - 1))
+            zeros = np.zeros(len(raw) - 1)
+            own = CoupledBlock(products[raw], diagonal[None, raw], raw[:-1], zeros, 1)
             self.raw_blocks.append((own, products))
-            self.blocks.append(CoupledBlock(gram, diagonal[np.newaxis], columns, self.origin))
+            block = CoupledBlock(gram, diagonal[np.newaxis], columns, self.origin, dual.n_threads)
+            self.blocks.append(block)

@@ -17,6 +17,7 @@ import numpy as np
 
 from ..._kernels.linear.dual import recentre
 from ..._objectives.dual import TINY, Dual
+from ..._runtime.memory import aligned_zeros
 from ..commdir.hessian.blocks import Hessian
 from .capping import Caps, balanced_step
 from .newton import CappedNewton
@@ -41,7 +42,8 @@ class Catalyst:
         self.newton = CappedNewton(dual, caps, hessian)
         self.step, self.growth, self.batch = caps.step, 1.0, caps.batch
         # The capped columns' centre and w(q) are kept apart. The intercept has no penalty.
-        self.centre, self.capped_centre = np.zeros_like(self.point[:-1]), self.point[caps.rows]
+        self.centre = aligned_zeros(self.point[:-1].shape, dual.n_threads)
+        self.capped_centre = self.point[caps.rows]
         self.own, self.penalised = np.zeros_like(self.capped_centre), caps.rows[:, np.newaxis] >= 0
         if warm:
             own = dual.start_from(self.point)

@@ -77,7 +77,7 @@ class Hessian:
             np.maximum(diagonal[:, :-1], exact / 2, out=diagonal[:, :-1])
         diagonal[:, :-1] += self.ridge
         diagonal[:, -1] *= self.fit_intercept
-        return CoupledBlock(matrix, diagonal, columns, origin)
+        return CoupledBlock(matrix, diagonal, columns, origin, self.n_threads)
 
 
 class CoupledBlock:
@@ -88,7 +88,7 @@ class CoupledBlock:
     """
 
     def __init__(
-        self, matrix: np.ndarray, diagonal: np.ndarray, columns: np.ndarray, origin: np.ndarray
+        self, matrix: np.ndarray, diagonal: np.ndarray, columns: np.ndarray, origin: np.ndarray, n_threads: int
     ) -> None:
         self.rows, self.origin, self.totals = np.append(columns, -1), origin, diagonal[:, -1]
         if (n_classes := len(diagonal)) > 1:
@@ -98,7 +98,7 @@ class CoupledBlock:
             each, blocks = np.arange(len(shared)), matrix.reshape(2 * diagonal.shape)
             blocks[:, each, :, each] += shared[:, np.newaxis, np.newaxis]
             diagonal = diagonal + shared
-        self.factor, self.scales = matrix, factor_scaled(matrix, diagonal.ravel())
+        self.factor, self.scales = matrix, factor_scaled(matrix, diagonal.ravel(), n_threads)
 
     def solve(self, slopes: np.ndarray) -> np.ndarray:
         """Multiply by the inverse. Both arrays have a row for each of `rows`."""
