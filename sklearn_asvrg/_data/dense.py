@@ -49,11 +49,11 @@ class DenseMatrix(Matrix):
         self._sum(factors, origin, both := np.empty((2, self.n_columns + 1, len(factors))))
         return both
 
-    def _copied_fraction(self, features: np.ndarray) -> float:
-        return len(features) / self.n_features
+    def _copied_fraction(self, columns: np.ndarray) -> float:
+        return len(columns) / self.n_features
 
-    def _select(self, features: np.ndarray) -> Matrix:
-        blocks = [X[:, features] if X.flags.fnc else X.take(features, axis=1) for X in self.blocks]
+    def _select(self, columns: np.ndarray) -> Matrix:
+        blocks = [X[:, columns] if X.flags.fnc else X.take(columns, axis=1) for X in self.blocks]
         return DenseMatrix(blocks, self.n_threads)
 
     def _add_gram(

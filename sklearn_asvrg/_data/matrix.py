@@ -33,16 +33,15 @@ class Matrix(ABC):
         """Return the matrix of some columns, in increasing order."""
         if len(columns) == self.n_columns:
             return self
-        features = columns if self.kept is None else self.kept[columns]
-        if not len(columns) or self._copied_fraction(features) > MAX_KEPT:
+        if not len(columns) or self._copied_fraction(columns) > MAX_KEPT:
             return ColumnSubset(self, columns)
-        return self._select(features)
+        return self._select(columns)
 
     @abstractmethod
-    def _copied_fraction(self, features: np.ndarray) -> float: ...
+    def _copied_fraction(self, columns: np.ndarray) -> float: ...
 
     @abstractmethod
-    def _select(self, features: np.ndarray) -> "Matrix": ...
+    def _select(self, columns: np.ndarray) -> "Matrix": ...
 
     @abstractmethod
     def column_counts(self) -> np.ndarray:

@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._kernels.linalg.vectors import clear
 from .._kernels.matrix import sparse, sparse_gram
-from .._kernels.matrix.selection import bytes_per_value, select
+from .._kernels.matrix.selection import bytes_per_value, renumber, select
 from .._kernels.matrix.sparse_rows import SparseRows
 from .._runtime.memory import aligned_zeros
 from .._runtime.work import SPARSE_VALUE, count_chunks, heed_cancellation
@@ -35,31 +36,50 @@ class _Selected(NamedTuple):
 
 
 class SparseMatrix(Matrix):
+    """Its `blocks` are `width` columns wide. `places` has the kept ones, or is None for all."""
+
     def __init__(self, blocks: Sequence[Any], n_threads: int) -> None:
-        self.blocks = [
-            SparseRows(
-                X,
-                getattr(X, "common", None),
-                count_chunks(SPARSE_VALUE * X.nnz, n_threads),
-                n_threads,
-            )
-            for X in blocks
-        ]
-        self.sources = blocks
-        super().__init__(blocks, sum(rows.n_stored for rows in self.blocks), n_threads)
+        self.given = blocks, [_surveyed(X, getattr(X, "common", None), n_threads) for X in blocks]
+        super().__init__(blocks, sum(rows.n_stored for rows in self.given[1]), n_threads)
 
     def keep_columns(self, columns: np.ndarray | None) -> None:
         if columns is not None and self.kept is not None and np.array_equal(columns, self.kept):
             return
         super().keep_columns(columns)
+        (self.sources, self.blocks), self.places, self.width = self.given, columns, self.n_features
         self._packings: dict[int, _Packing] = {}
         vars(self).pop("slots", None)
+        # A fit has four vectors of float64 for every column, in which each used one has its own
+        # cache line. A copy of the indices, where it is smaller, saves a quarter of the time.
+        n_bytes = sum(X.nnz * X.indices.itemsize for X in self.sources)
+        if columns is not None and n_bytes < 4 * 8 * self.n_features:
+            self._renumber(columns)
+
+    def _renumber(self, columns: np.ndarray) -> None:
+        """Number the kept columns from 0, in X's order."""
+        ordered = (columns[1:] > columns[:-1]).all()
+        features = columns if ordered else np.sort(columns)
+        self.places, self.width = None if ordered else features.searchsorted(columns), len(columns)
+        numbers = np.zeros(self.n_features, np.int32)
+        numbers[features] = np.arange(self.width)
+        self.sources = [
+            sp.csr_array(
+                (X.data[: X.nnz], renumber(X.indices[: X.nnz], numbers, self.n_threads), X.indptr),
+                (X.shape[0], self.width),
+            )
+            for X in self.sources
+        ]
+        pairs = zip(self.sources, self.blocks, strict=True)
+        self.blocks = [_surveyed(X, rows.common, self.n_threads) for X, rows in pairs]
+
+    def place_of(self, columns: np.ndarray) -> np.ndarray:
+        return columns if self.places is None else self.places[columns]
 
     @cached_property
     def slots(self) -> np.ndarray:
-        """Each column's place among those that are kept."""
-        slots = np.zeros(self.n_features, np.int32)
-        slots[slice(None) if self.kept is None else self.kept] = np.arange(self.n_columns)
+        """Undo `places`."""
+        slots = np.zeros(self.width, np.int32)
+        slots[slice(None) if self.places is None else self.places] = np.arange(self.n_columns)
         return slots
 
     def column_counts(self) -> np.ndarray:
@@ -84,7 +104,7 @@ class SparseMatrix(Matrix):
         X = self.sources[block]
         if self.blocks[block].ordered:
             return np.ascontiguousarray(X.data[: X.nnz]).reshape(-1, self.n_columns)
-        return (X if self.kept is None else X[:, self.kept]).toarray()
+        return (X if self.places is None else X[:, self.places]).toarray()
 
     def transposed_product(self, factors: np.ndarray, out: np.ndarray) -> None:
         self._scatter(factors, 1, None, out)
@@ -92,8 +112,8 @@ class SparseMatrix(Matrix):
     def moments(self, factors: np.ndarray, origin: np.ndarray) -> np.ndarray:
         both, everywhere = np.empty((2, self.n_columns + 1, len(factors))), None
         if origin.any():
-            everywhere = np.zeros(self.n_features)
-            everywhere[slice(None) if self.kept is None else self.kept] = origin
+            everywhere = np.zeros(self.width)
+            everywhere[slice(None) if self.places is None else self.places] = origin
         self._scatter(factors, 1, None, both[0])
         self._scatter(factors, 2, everywhere, both[1])
         return both
@@ -102,11 +122,13 @@ class SparseMatrix(Matrix):
     def _value_bytes(self) -> int:
         return max(map(bytes_per_value, self.blocks))
 
-    def _copied_fraction(self, features: np.ndarray) -> float:
+    def _copied_fraction(self, columns: np.ndarray) -> float:
+        features = columns if self.kept is None else self.kept[columns]
         size = self.n_stored * (4 + self.sources[0].dtype.itemsize)
         return self.counts[features].sum() * (4 + self._value_bytes) / (size + 1)
 
-    def _select(self, features: np.ndarray) -> Matrix:
+    def _select(self, columns: np.ndarray) -> Matrix:
+        features = self.place_of(columns)
         threads = count_chunks(SPARSE_VALUE * self.n_stored, self.n_threads), self.n_threads
         copies = (select(rows, features, self._value_bytes, *threads) for rows in self.blocks)
         blocks = [
@@ -125,8 +147,8 @@ class SparseMatrix(Matrix):
         n_sampled: float,
         parts: np.ndarray,
     ) -> None:
-        positions = np.full(self.n_features, len(columns), np.int32)
-        positions[columns if self.kept is None else self.kept[columns]] = np.arange(len(columns))
+        positions = np.full(self.width, len(columns), np.int32)
+        positions[self.place_of(columns)] = np.arange(len(columns))
         length = self.n_stored / max(self.n_rows, 1)
         work = SPARSE_VALUE * n_sampled * (length + min(length, len(columns)) ** 2 / 2)
         rows = self.blocks[block], factors, least, self.starts[block]
@@ -168,15 +190,15 @@ class _Packing:
     """The buffers of a pass with so many outputs, and the groups of rows that its threads take."""
 
     def __init__(self, matrix: SparseMatrix, n_outputs: int) -> None:
-        shape, n_threads = (1, matrix.n_features, 1), matrix.n_threads
-        self.kept, self.slots = matrix.kept, np.zeros(1, np.int32)
+        shape, n_threads = (1, matrix.width, 1), matrix.n_threads
+        self.kept, self.slots = matrix.places, np.zeros(1, np.int32)
         if n_outputs > 1:
             shape = -(-n_outputs // sparse.WIDTH), matrix.n_columns, sparse.WIDTH
             self.kept, self.slots = None, matrix.slots
         # Each group of rows sums into its own buffer. Beyond two, they must not outgrow X.
         n_groups = int(min(n_threads, max(2, matrix.n_stored // math.prod(shape))))
         # With one output and all the columns, weights are packed as they are, and so are the sums.
-        self.in_place = n_outputs == 1 and matrix.kept is None
+        self.in_place = n_outputs == 1 and matrix.places is None
         self.shape, self.n_threads, self.n_groups = shape, n_threads, n_groups
         self.groups, self.fine, n_tasks = [], [], min(n_threads, n_groups * shape[0])
         for X in matrix.sources:
@@ -201,6 +223,10 @@ def without_repeats(X: Any) -> Any:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def _surveyed(X: Any, common: np.ndarray | None, n_threads: int) -> SparseRows:
+    return SparseRows(X, common, count_chunks(SPARSE_VALUE * X.nnz, n_threads), n_threads)
 
 
 def _split_rows(starts: np.ndarray, n_groups: int) -> np.ndarray:

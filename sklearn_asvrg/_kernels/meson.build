@@ -70,7 +70,7 @@ kernels = {
   'linalg/products': both,
   'linalg/vectors': ['avx2'],
   'linear/batches': both,
-  'linear/dual': ['avx2'],
+  'linear/dual': both,
   'linear/heavy_rows': ['avx2'],
   'linear/logistic': both,
   'linear/preconditioning': ['avx2'],

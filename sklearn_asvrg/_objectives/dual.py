@@ -22,13 +22,13 @@ TINY = float(np.finfo(float).tiny / np.finfo(float).eps)
 # Importance sampling. A few rows can hold most of the gap for long: near-duplicates with different
 # labels, say. Up to this fraction of an epoch's work is added for them. Without, a fit
 # takes 1.3 times as long, and 2.3 times at C = 100.
-EXTRA_WORK = 0.4
+EXTRA_WORK = 0.5
 # Shrinking. Rows with less than this fraction of the mean curvature barely move the weights.
 # Visiting them always takes 6% longer.
 LEAST_CURVATURE = 0.25
 # A run is so many consecutive rows, which share cache lines. A kernel call shuffles the runs of as
 # many segments of X, each of which is one long read. Single rows take 26% longer.
-RUN = 16
+RUN = 32
 
 
 class ColumnSizes(NamedTuple):
@@ -109,8 +109,8 @@ class Dual:
         self.n_epochs, self.totals, self.rng = 0, Totals(0, 0, 0, 0), np.random.default_rng(0)
         self.bounds = _split_columns(self.X, self.n_threads)
         # A row's record stays with one task. Long stripes keep it out of the others' caches.
-        self.stripe = RUN * int(np.clip(self.matrix.n_rows // (32 * RUN * self.n_threads), 1, 128))
-        features = columns if self.matrix.kept is None else self.matrix.kept[columns]
+        self.stripe = RUN * int(np.clip(self.matrix.n_rows // (32 * RUN * self.n_threads), 1, 64))
+        features = self.matrix.place_of(columns)
         self._lay_out_weights(columns, features, scales)
         self._describe(features, scales)
 
@@ -182,8 +182,8 @@ class Dual:
     ) -> None:
         matrix = self.matrix
         if self.n_outputs == 1:
-            self.places, self.slots, places = matrix.kept, np.zeros(1, np.int32), features
-            shape = matrix.n_features + 1, 1
+            self.places, self.slots, places = matrix.places, np.zeros(1, np.int32), features
+            shape = matrix.width + 1, 1
         else:
             self.places, self.slots, places = None, matrix.slots, columns
             shape = matrix.n_columns + 1, -(-self.n_outputs // WIDTH) * WIDTH
@@ -204,7 +204,7 @@ class Dual:
         self.cuts[n_rows * len(starts) :] = self.matrix.n_stored
         self.state = np.zeros((n_rows + 1 if n_outputs > 1 else 1, 2, n_outputs))
         # A byte for each column stays in the cache, where a scale for each would not.
-        levels = np.zeros(self.matrix.n_features, np.uint8)
+        levels = np.zeros(self.matrix.width, np.uint8)
         table, levels[features] = _quantise(scales[:-1])
         n_chunks = count_chunks(SPARSE_VALUE * self.matrix.n_stored, self.n_threads)
         costs = self.loss.labels, self.loss.weights, self.C

@@ -19,7 +19,7 @@ from .._estimator.shards import Shards
 from .._objectives.linear import LogisticObjective
 from .._runtime.threads import thread_count
 from .._runtime.work import cancellation, heed_cancellation
-from ._problem import Problem, build_objective, by_column, problem_of
+from ._problem import Problem, build_objective, problem_of
 
 
 class HeldOut(NamedTuple):
@@ -103,9 +103,7 @@ class Folds:
         return np.sum(self.splits.gather(_class_totals, fold, len(self.classes)), axis=0)
 
     def open(self, fold: int, totals: np.ndarray, l1: bool) -> Fold:
-        rows = self.splits.map(
-            _build_fold, fold, totals > 0, by_column(self.shards, totals > 0, l1)
-        )
+        rows = self.splits.map(_build_fold, fold, totals > 0)
         return Fold(problem_of(rows.map(_objective), self.shards, self.classes, totals, l1), rows)
 
 
@@ -151,8 +149,8 @@ def _class_totals(split: _Split, fold: int, n_classes: int) -> np.ndarray:
     return np.bincount(split.shard.y, _training_weights(split, fold), n_classes)
 
 
-def _build_fold(split: _Split, fold: int, present: np.ndarray, own_columns: bool) -> _Fold:
-    objective = build_objective(split.shard, present, own_columns, _training_weights(split, fold))
+def _build_fold(split: _Split, fold: int, present: np.ndarray) -> _Fold:
+    objective = build_objective(split.shard, present, _training_weights(split, fold))
     return _Fold(split.shard, split.folds[fold][1] if split.folds else np.empty(0, int), objective)
 
 

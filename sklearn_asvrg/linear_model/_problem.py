@@ -14,7 +14,6 @@ from .._estimator.labels import Labelled, agree_on_classes
 from .._estimator.shards import Shard, Shards, open_shards
 from .._objectives.linear import LogisticObjective
 from .._objectives.protocols import LinearLoss
-from .._objectives.renumbered import RenumberedObjective, is_worth_renumbering
 from .._runtime.columns import Columns
 from .._solvers.logistic import LogisticSolver
 
@@ -64,7 +63,7 @@ def pose_problem(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator
 
 def whole_problem(shards: Shards, labelled: Labelled, l1: bool = False) -> Problem:
     present = labelled.totals > 0
-    objectives = labelled.rows.map(build_objective, present, by_column(shards, present, l1))
+    objectives = labelled.rows.map(build_objective, present)
     return problem_of(objectives, shards, labelled.classes, labelled.totals, l1)
 
 
@@ -90,11 +89,9 @@ def problem_of(
 
 
 def build_objective(
-    shard: Shard, present: np.ndarray, own_columns: bool, weights: np.ndarray | None = None
+    shard: Shard, present: np.ndarray, weights: np.ndarray | None = None
 ) -> LogisticObjective:
     labels, weights = shard.y, shard.weights if weights is None else weights
     if not present.all():
         labels = numbers_among(present)[labels]
-    renumbered = own_columns and is_worth_renumbering(shard.blocks)
-    kind = RenumberedObjective if renumbered else LogisticObjective
-    return kind(shard.blocks, labels, weights, count_outputs(present), shard.n_jobs)
+    return LogisticObjective(shard.blocks, labels, weights, count_outputs(present), shard.n_jobs)

@@ -1,4 +1,4 @@
-"""A copy of some columns of a CSR matrix."""
+"""Copies of a CSR matrix: of some columns, or of its indices, numbered anew."""
 
 import numpy as np
 
@@ -97,3 +97,23 @@ def select(SparseRows X, columns, int value_bytes, int64_t n_chunks, int n_threa
     copy.columns, copy.values = &indices[0], <void*> <size_t> values.ctypes.data
     pass_over(X, copy, n_chunks, n_threads)
     return values, indices.base, starts.base
+
+
+cdef void renumber_range(
+    const index_type* columns, const int32_t* places, int64_t first, int64_t last, index_type* out
+) noexcept nogil:
+    cdef int64_t k
+    for k in range(first, last):
+        out[k] = places[columns[k]]
+
+
+def renumber(const index_type[::1] indices, const int32_t[::1] places, int n_threads):
+    """Return places[indices], in the indices' type."""
+    cdef int64_t task, n = indices.shape[0]
+    cdef index_type[::1] out = np.empty_like(indices)
+    for task in prange(n_threads if n else 0, nogil=True, num_threads=n_threads):
+        renumber_range(
+            &indices[0], &places[0], task_start(n, task, n_threads),
+            task_start(n, task + 1, n_threads), &out[0],
+        )
+    return out.base

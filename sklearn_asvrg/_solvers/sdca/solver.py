@@ -59,7 +59,7 @@ class Catalyst:
             capped = self.capped_centre + steps * (self.own - self.penalised * self.capped_centre)
             capped, moved = dual.epoch(self.step, self.batch, capped)
             self.own += moved / self.step
-            move = self.newton.step(self.own - self.penalised * capped, self.step)
+            move = self.newton.step(capped, self.own - self.penalised * capped, self.step)
             capped += move * self.batch / self.caps.batch
             own_norm, distance = self._recentre(capped)
             gap = dual.totals.gap + distance / 2 + self.newton.gap(-self.slopes) + TINY
