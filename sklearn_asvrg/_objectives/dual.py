@@ -203,6 +203,7 @@ class Dual:
         self.cuts = np.empty((n_rows + 1) * len(starts) + 1, np.int64)
         self.cuts[n_rows * len(starts) :] = self.matrix.n_stored
         self.state = np.zeros((n_rows + 1 if n_outputs > 1 else 1, 2, n_outputs))
+        self.state[-1] = np.c_[[-np.log(n_outputs), 1 / n_outputs]]
         # A byte for each column stays in the cache, where a scale for each would not.
         levels = np.zeros(self.matrix.width, np.uint8)
         table, levels[features] = _quantise(scales[:-1])

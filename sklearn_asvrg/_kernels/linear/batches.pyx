@@ -16,6 +16,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from ..matrix.sparse_rows cimport (
+    LANES,
     Row,
     SparseRows,
     Surveyed,
@@ -31,7 +32,7 @@ from ..simd cimport prefetch, sum_doubles, vectorised
 from ..simd.machine cimport prefetch_bytes
 from ..simd.openmp cimport omp_get_thread_num
 from ..simd.phases cimport Task, end_task, next_task
-from .dual cimport BATCHES_AHEAD, GROUP, Group, Record, solve_binary, solve_softmax
+from .dual cimport BATCHES_AHEAD, GROUP, Group, Lanes, Record, Softmaxes, solve_binary, solve_softmax
 
 cdef enum:
     SHORT_ROW = 64  # A longer row overlaps the misses on its own weights.
@@ -232,25 +233,42 @@ cdef inline void solve_group(
             record.gap = -rows.gaps[i] - 1e-30
 
 
-cdef inline void solve_row(
-    const Ascent* a, int64_t row, int64_t own, int64_t at, double* changes, double* work
+cdef inline void solve_lanes(
+    const Ascent* a, const uint32_t* order, int64_t own, int64_t at, int64_t n_rows,
+    double* changes, Lanes* work,
 ) noexcept nogil:
-    cdef Record* record = a.records + row
-    cdef int64_t k, task, n = a.n_outputs
-    cdef double cost = a.step * record.cost
-    for k in range(a.width):
-        work[k] = changes[k] = 0
-    if not cost or record.gap < 0:
-        return
-    if a.offsets:
-        memcpy(work, a.offsets + row * n, 8 * n)
-    for task in range(a.n_tasks):
+    """The same for several outputs. A lane without a row repeats the first."""
+    cdef int64_t i, k, task, row, place, n = a.n_outputs, width = a.width
+    cdef Softmaxes rows
+    cdef double costs[LANES]
+    cdef Record* record
+    cdef double* state
+    cdef const double* margins
+    rows.margins, rows.logits, rows.q = work, work + n, work + 2 * n
+    rows.before, rows.steps, rows.ease = work + 3 * n, work + 4 * n, work + 5 * n
+    for i in range(LANES):
+        row, place = order[i * (i < n_rows)], at + i * (i < n_rows)
+        record, state = a.records + row, a.state + 2 * n * row
+        costs[i] = a.step * record.cost if record.gap >= 0 else 0
+        rows.conditions.of[i] = a.step * record.cost * record.norm
+        record.gap = -fabs(record.gap) - 1e-30
         for k in range(n):
-            work[k] += margins_from(a, task, own)[at * a.width + k]
-    solve_softmax(record, cost * record.norm, n, work, a.state + 2 * n * row, changes, work + n)
-    record.gap = -record.gap - 1e-30
-    for k in range(n):
-        changes[k] *= cost
+            rows.logits[k].of[i], rows.q[k].of[i] = state[k], state[n + k]
+            rows.margins[k].of[i] = a.offsets[row * n + k] if a.offsets and costs[i] else 0
+        for task in range(a.n_tasks):
+            margins = margins_from(a, task, own) + place * width
+            for k in range(n):
+                rows.margins[k].of[i] += margins[k]
+    solve_softmax(&rows, n)
+    memset(changes, 0, 8 * n_rows * width)
+    for i in range(n_rows):
+        if not costs[i]:
+            continue
+        record, state = a.records + order[i], a.state + 2 * n * order[i]
+        record.curvature, record.gap = rows.curvatures.of[i], -rows.gaps.of[i] - 1e-30
+        for k in range(n):
+            state[k], state[n + k] = rows.logits[k].of[i], rows.q[k].of[i]
+            changes[i * width + k] = costs[i] * (rows.before[k].of[i] - rows.q[k].of[i])
 
 
 cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
@@ -261,13 +279,17 @@ cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept n
         prefetch_bytes(margins_from(a, i, task), 8 * n * width)
     for i from 0 <= i < (n if width == 1 else 0) by GROUP:
         solve_group(a, order + i, task, i, min(<int64_t> GROUP, n - i), changes + i)
-    for i in range(n if width > 1 else 0):
-        prefetch_bytes(a.state + 2 * a.n_outputs * order[i + 1], 16 * a.n_outputs)
-        solve_row(a, order[i], task, i, changes + i * width, changes + n * width)
+    for i from 0 <= i < (n if width > 1 else 0) by LANES:
+        solve_lanes(
+            a, order + i, task, i, min(<int64_t> LANES, n - i), changes + i * width,
+            <Lanes*> (changes + n * width),
+        )
     memcpy(changes_from(a, task), changes, 8 * n * width)
     for i in range(n):
         a.records[order[i]].gap = fabs(a.records[order[i]].gap)
         prefetch(a.records + order[n + i])
+    for i in range(n if width > 1 else 0):
+        prefetch_array(a.state + 2 * a.n_outputs * order[n + i], 16 * a.n_outputs)
 
 
 cdef void take_part(const Ascent* a, Task* tasks, int64_t own) noexcept nogil:
@@ -297,7 +319,8 @@ def visit(
     cdef char[::1] parts = np.empty(n_tasks * (3 * rows + APART) * sizeof(Row), np.int8)
     cdef char[::1] tasks = np.zeros(n_tasks * sizeof(Task), np.int8)
     cdef double[:, ::1] mail = np.empty((n_tasks * (n_tasks + 1), size * width + APART))
-    cdef double[:, ::1] work = np.empty((n_tasks, (rows + 3 + 2 * len(places)) * width + APART))
+    cdef int64_t vectors = rows + 6 * LANES + 2 * len(places)
+    cdef double[:, ::1] work = np.empty((n_tasks, vectors * width + APART))
     cdef Ascent a = Ascent(
         X.surveyed, n_tasks, state.shape[2], width, size, order.shape[1] - BATCHES_AHEAD,
         &order[0, 0, 0], &bounds[0], &cuts[0], cuts_per_row, &slots[0], NULL, &records[0],

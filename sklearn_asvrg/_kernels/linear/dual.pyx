@@ -8,8 +8,8 @@ from libc.stdint cimport int32_t, uint8_t
 
 from ..matrix.rows cimport Matrix, column_at, row_start
 from ..matrix.sparse_rows cimport Row, SparseRows, Surveyed, merged_row, row_at, row_scaled_norm
-from ..simd cimport vectorised
-from ..simd.exponential cimport simd_log1p
+from ..simd cimport dot_doubles, sum_doubles, vectorised
+from ..simd.exponential cimport bounded_exp, simd_log1p
 from ..simd.tasks cimport PADDING, task_start
 
 cdef enum:

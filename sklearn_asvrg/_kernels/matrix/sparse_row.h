@@ -83,17 +83,19 @@ static inline void row_prefetch(Row row, const double *v) {
 
 /* The sum of the row's squares, in which column j counts scales[levels[j]] times. */
 static inline double row_scaled_norm(Row row, const uint8_t *levels, const double *scales) {
-    double a = 0, b = 0;
+    double a = 0, b = 0, c = 0, d = 0;
     int64_t k = 0;
-#define LOOP(VALUE)                                                  \
-    for (; k + 2 <= row.length; k += 2) {                            \
-        a += VALUE(k) * VALUE(k) * scales[levels[j[k]]];             \
-        b += VALUE(k + 1) * VALUE(k + 1) * scales[levels[j[k + 1]]]; \
-    }                                                                \
-    if (k < row.length) a += VALUE(k) * VALUE(k) * scales[levels[j[k]]];
+#define TERM(VALUE, k) VALUE(k) * VALUE(k) * scales[levels[j[k]]]
+#define LOOP(VALUE)                                       \
+    for (; k + 4 <= row.length; k += 4) {                 \
+        a += TERM(VALUE, k), b += TERM(VALUE, k + 1);     \
+        c += TERM(VALUE, k + 2), d += TERM(VALUE, k + 3); \
+    }                                                     \
+    for (; k < row.length; k++) a += TERM(VALUE, k);
     WITH_TYPES(row, LOOP)
 #undef LOOP
-    return row.factor * row.factor * (a + b);
+#undef TERM
+    return row.factor * row.factor * ((a + b) + (c + d));
 }
 
 /* row_dot and row_add for `n` columns of a matrix v, in which column j has the row slots[j]. Once

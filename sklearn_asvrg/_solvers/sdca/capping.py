@@ -65,12 +65,12 @@ def choose_caps(
 
     values = squares / densities
     typical = np.median(values) if len(top) else 0
-    growth = max(n_threads / 2, 1) ** 0.5
+    growth = (n_threads / 2) ** 0.5
     rows = min(sizes.n_rows**0.5, BATCH_VALUES * growth / sizes.work_per_row)
     sizes_allowed = MAX_LOAD * inertia / (overlaps + 1e-300) * (caps <= RAW * typical)
     sizes_allowed = sizes_allowed[: limit + 1]
     # A larger batch is not worth a block whose factor, count^3, costs more than part of an epoch.
-    affordable = (20 * growth**3 * sizes.n_rows * sizes.work_per_row / n_outputs) ** (1 / 3)
+    affordable = (20 * growth**3 * sizes.n_rows * sizes.work_per_row / n_outputs**2) ** (1 / 3)
     rows = min(rows, sizes_allowed[: 1 + int(affordable)].max())
     batch = int(min(max(rows, 4 * n_threads), sizes_allowed.max()) // n_threads)
     count = int(np.argmax(sizes_allowed >= batch * n_threads))
