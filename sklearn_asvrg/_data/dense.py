@@ -1,10 +1,11 @@
 """A C- or Fortran-ordered X."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 
-from .._kernels.matrix import dense, dense_single
+from .._kernels.matrix import dense
 from .._runtime.work import DENSE_VALUE, count_chunks
 from .matrix import Matrix
 
@@ -13,6 +14,8 @@ MAX_DENSE_SIDE = np.iinfo(np.int32).max - 1
 
 
 class DenseMatrix(Matrix):
+    precision: type = np.float64  # of the products
+
     def __init__(self, blocks: Sequence[np.ndarray], n_threads: int) -> None:
         if max(max(X.shape) for X in blocks) > MAX_DENSE_SIDE:
             raise ValueError(
@@ -22,6 +25,10 @@ class DenseMatrix(Matrix):
             np.require(X, requirements=["F" if X.flags.fnc else "C", "A"]) for X in blocks
         ]
         super().__init__(self.blocks, sum(X.size for X in blocks), n_threads)
+
+    def in_float32(self) -> "DenseMatrix":
+        (rough := copy(self)).precision = np.float32
+        return rough
 
     def column_counts(self) -> np.ndarray:
         return np.full(self.n_columns + 1, float(self.n_rows))
@@ -40,7 +47,7 @@ class DenseMatrix(Matrix):
 
     def product(self, weights: np.ndarray, out: np.ndarray) -> None:
         for X, margins in zip(self.blocks, self._write(out), strict=True):
-            dense.product(X, weights, margins, self._count_chunks(X, len(out)), self.n_threads)
+            dense.product(X, weights, margins, *self._resources(X, len(out)))
 
     def transposed_product(self, factors: np.ndarray, out: np.ndarray) -> None:
         self._sum(factors, None, out[np.newaxis])
@@ -68,33 +75,15 @@ class DenseMatrix(Matrix):
     ) -> None:
         n_chunks = count_chunks(n_sampled * len(columns) ** 2 / 2, self.n_threads)
         rows = self.blocks[block], factors, least, self.starts[block]
-        dense.gram(*rows, columns, origin, parts, n_chunks, self.n_threads)
+        work = dense.gram_room(len(columns) + 1, self.precision, self.n_threads)
+        dense.gram(*rows, columns, origin, parts, work, n_chunks, self.n_threads)
 
     def _sum(self, factors: np.ndarray, origin: np.ndarray | None, out: np.ndarray) -> None:
         out[:] = 0
         for X, own in zip(self.blocks, self._read(factors), strict=True):
-            dense.add_transposed_product(
-                X, own, origin, out, self._count_chunks(X, len(own)), self.n_threads
-            )
+            dense.add_transposed_product(X, own, origin, out, *self._resources(X, len(own)))
 
-    def _count_chunks(self, X: np.ndarray, n_outputs: int) -> int:
-        return count_chunks(X.size * max(DENSE_VALUE, n_outputs), self.n_threads)
-
-
-class SingleProducts:
-    """The two passes of an iteration over a `DenseMatrix`, with products in float32."""
-
-    def __init__(self, exact: DenseMatrix) -> None:
-        self.exact = exact
-
-    def product(self, weights: np.ndarray, out: np.ndarray) -> None:
-        exact = self.exact
-        for X, margins in zip(exact.blocks, exact._write(out), strict=True):
-            n_chunks = exact._count_chunks(X, len(out))
-            dense_single.product(X, weights, margins, n_chunks, exact.n_threads)
-
-    def transposed_product(self, factors: np.ndarray, out: np.ndarray) -> None:
-        exact, out[:] = self.exact, 0
-        for X, own in zip(exact.blocks, exact._read(factors), strict=True):
-            n_chunks = exact._count_chunks(X, len(own))
-            out += dense_single.transposed_product(X, own, n_chunks, exact.n_threads)
+    def _resources(self, X: np.ndarray, n_outputs: int) -> tuple[np.ndarray, int, int]:
+        """Return a pass's room, chunks and threads."""
+        n_chunks = count_chunks(X.size * max(DENSE_VALUE, n_outputs), self.n_threads)
+        return dense.room(X, n_outputs, self.precision, self.n_threads), n_chunks, self.n_threads

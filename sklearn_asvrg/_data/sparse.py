@@ -115,8 +115,15 @@ class SparseMatrix(Matrix):
             everywhere = np.zeros(self.width)
             everywhere[slice(None) if self.places is None else self.places] = origin
         self._scatter(factors, 1, None, both[0])
-        self._scatter(factors, 2, everywhere, both[1])
+        if everywhere is None and self._is_binary:
+            both[1] = both[0]
+        else:
+            self._scatter(factors, 2, everywhere, both[1])
         return both
+
+    @cached_property
+    def _is_binary(self) -> bool:
+        return all(rows.ordered and (rows.common == 1).all() for rows in self.blocks)
 
     @cached_property
     def _value_bytes(self) -> int:

@@ -78,7 +78,6 @@ kernels = {
   'linear/visits': [],
   'matrix/checks': ['avx2'],
   'matrix/dense': ['avx2'],
-  'matrix/dense_single': ['avx2'],
   'matrix/rescaling': [],
   'matrix/rows': [],
   'matrix/selection': [],

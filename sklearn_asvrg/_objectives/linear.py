@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._data.dense import DenseMatrix, SingleProducts
+from .._data.dense import DenseMatrix
 from .._data.sparse import SparseMatrix
 from .._kernels.linalg.vectors import take_step
 from .._kernels.linear import heavy_rows
@@ -52,7 +52,7 @@ class LogisticObjective(LinearLoss):
         kind = SparseMatrix if sp.issparse(blocks[0]) else DenseMatrix
         self.whole = kind(blocks, self.n_threads)
         self.matrix: Any = self.whole
-        self.single: SingleProducts | None = None
+        self.single: DenseMatrix | None = None
         self.subset: tuple[Any, Any] = NO_SUBSET
         self.loss = LogisticLoss(labels, weights, n_outputs, self.n_threads)
         self.n_outputs, self.offsets = n_outputs, offsets
@@ -98,7 +98,7 @@ class LogisticObjective(LinearLoss):
 
     def allow_float32(self, allowed: bool) -> None:
         usable = allowed and isinstance(self.matrix, DenseMatrix)
-        self.single = SingleProducts(self.matrix) if usable else None
+        self.single = self.matrix.in_float32() if usable else None
 
     def curvature(self, slots: np.ndarray) -> Curvature:
         answer = self.loss.curvature(self.directions, slots)
@@ -132,12 +132,13 @@ class LogisticObjective(LinearLoss):
     def column_moments(self, columns: np.ndarray, origin: np.ndarray) -> np.ndarray:
         everywhere = np.zeros(self.matrix.n_columns)
         everywhere[columns] = origin
-        return self.matrix.moments(self.loss.second_derivatives(), everywhere)
+        return (self.single or self.matrix).moments(self.loss.second_derivatives(), everywhere)
 
     def column_products(
         self, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
     ) -> np.ndarray:
-        return self.matrix.gram(self.loss.second_derivatives(), least, columns, origin)
+        matrix = self.single or self.matrix
+        return matrix.gram(self.loss.second_derivatives(), least, columns, origin)
 
     def pair_products(
         self, least: np.ndarray, columns: np.ndarray, origin: np.ndarray

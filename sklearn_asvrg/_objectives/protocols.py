@@ -102,7 +102,8 @@ class LinearLoss(SubspaceLoss, Protocol):
         """Move to a point whose other weights are 0, with no pass over X."""
 
     def allow_float32(self, allowed: bool) -> None:
-        """Until the next move, gradients and directions' margins need have only its precision."""
+        """Until the next move, its precision will do for gradients, directions' margins, and the
+        columns' moments and products."""
 
     def largest_value(self) -> float:
         """Return the largest size of a stored value."""

@@ -95,8 +95,8 @@ class LogisticSolver:
                 if stopping.stalled:
                     break
             del stage, stopping  # Their memory is better spent on the directions.
-            point, _ = self._start(C, point)
-        yield from self._primal(*self._prepare(hessian, gap, point))
+            point, warm = self._start(C, point)
+        yield from self._primal(*self._prepare(hessian, gap, point, warm))
 
     def objective_at(self, C: float, point: np.ndarray) -> float:
         point = self.columns.part(point)
@@ -136,6 +136,10 @@ class LogisticSolver:
     def _primal(self, stopping: LogisticStopping, directions: Directions) -> Iterator[Progress]:
         space, gap, newton = stopping.space, stopping.gap, stopping.newton
         for iterate in restarted(self.objective, space, directions):
+            if directions is newton and newton.warm and not space.gradients:
+                # After a change of C, much of the way lies along the point itself.
+                self.objective.add_direction(slot := space.add_step(space.point), space.point)
+                space.gram[slot, slot] = 2 * space.penalty.value(space.point)
             if directions is newton and newton.deferred and newton.born >= 0 and not self.memory:
                 # With a preconditioner, half of the paper's directions need as few iterations.
                 space.depth = space.n_gradients // 2
@@ -160,15 +164,15 @@ class LogisticSolver:
         """Return the objective where a fit was cut short, and make one attempt at a bound there."""
         if not gap.is_met(value := self.objective_at(C, point)):
             point = self.columns.part(point)
-            stopping, directions = self._prepare(self._hessian(C, point), gap, point)
+            stopping, directions = self._prepare(self._hessian(C, point), gap, point, True)
             stopping.conclude(next(commdir(self.objective, stopping.space, directions)))
         return value
 
     def _prepare(
-        self, hessian: Hessian, gap: Gap, point: np.ndarray
+        self, hessian: Hessian, gap: Gap, point: np.ndarray, warm: bool
     ) -> tuple[LogisticStopping, Directions]:
         row_weight = self.class_totals.sum() / hessian.n_rows
-        newton = Preconditioner(hessian, Budget(gap.tol, hessian.ridge), row_weight)
+        newton = Preconditioner(hessian, Budget(gap.tol, hessian.ridge), row_weight, warm)
         automatic = self.directions == "auto"
         kind, memory = "bfgs" if automatic and newton.deferred else self.directions, self.memory
         if (

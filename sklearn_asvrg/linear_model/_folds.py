@@ -1,4 +1,7 @@
-"""Cross-validation without copies: a fold is all of X, with no weight on its held-out rows."""
+"""Cross-validation. A fold is all of X, with no weight on its held-out rows.
+
+Only where X is dense and smaller than the arrays of its rows' losses are the two parts copied.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -15,11 +18,11 @@ from sklearn.utils import check_random_state
 from .._engines.interface import Sharded
 from .._engines.local import Local
 from .._estimator.labels import Labelled, LabelledShard
-from .._estimator.shards import Shards
-from .._objectives.linear import LogisticObjective
+from .._estimator.shards import Shard, Shards
+from .._objectives.linear import ARRAYS_OF_ROWS, LogisticObjective
 from .._runtime.threads import thread_count
 from .._runtime.work import cancellation, heed_cancellation
-from ._problem import Problem, build_objective, problem_of
+from ._problem import Problem, build_objective, count_outputs, problem_of
 
 
 class HeldOut(NamedTuple):
@@ -37,6 +40,8 @@ class _Fold(NamedTuple):
     shard: LabelledShard
     held_out: np.ndarray
     objective: LogisticObjective
+    scored: LogisticObjective  # has the held-out rows
+    places: np.ndarray | slice  # where
 
 
 @dataclass
@@ -150,8 +155,17 @@ def _class_totals(split: _Split, fold: int, n_classes: int) -> np.ndarray:
 
 
 def _build_fold(split: _Split, fold: int, present: np.ndarray) -> _Fold:
-    objective = build_objective(split.shard, present, _training_weights(split, fold))
-    return _Fold(split.shard, split.folds[fold][1] if split.folds else np.empty(0, int), objective)
+    shard, weights, X = split.shard, _training_weights(split, fold), split.shard.blocks[0]
+    held_out = split.folds[fold][1] if split.folds else np.empty(0, int)
+    loss_bytes = 8 * ARRAYS_OF_ROWS * count_outputs(present)
+    if not isinstance(X, np.ndarray) or X.itemsize * X.shape[1] > loss_bytes:
+        objective = build_objective(shard, present, weights)
+        return _Fold(shard, held_out, objective, objective, held_out)
+    parts = (
+        build_objective(Shard([shard.X[at]], shard.y[at], weights[at], 0, shard.n_jobs), present)
+        for at in (np.flatnonzero(weights), held_out)
+    )
+    return _Fold(shard, held_out, next(parts), next(parts), slice(None))
 
 
 def _objective(fold: _Fold) -> LogisticObjective:
@@ -159,8 +173,8 @@ def _objective(fold: _Fold) -> LogisticObjective:
 
 
 def _held_out(fold: _Fold, point: np.ndarray) -> HeldOut:
-    shard, rows, objective = fold
-    return HeldOut(objective.margins_at(point).T[rows], shard.y[rows], shard.sample_weights[rows])
+    shard, rows, margins = fold.shard, fold.held_out, fold.scored.margins_at(point).T[fold.places]
+    return HeldOut(margins, shard.y[rows], shard.sample_weights[rows])
 
 
 def _tally(fold: _Fold, point: np.ndarray, function: Callable[[HeldOut], Any]) -> Any:

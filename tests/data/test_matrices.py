@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from strategies import assert_sum_close, generators, matrices, sizes, some_weights, thread_counts
 
-from sklearn_asvrg._data.dense import DenseMatrix, SingleProducts
+from sklearn_asvrg._data.dense import DenseMatrix
 from sklearn_asvrg._data.sparse import SparseMatrix
 from sklearn_asvrg._runtime import work
 
@@ -132,9 +132,15 @@ def test_a_subset_of_the_columns(case, n_outputs, n_threads, fraction, rng):
 @given(sizes(600), sizes(9), sizes(5), st.sampled_from("CF"), thread_counts, generators)
 def test_products_in_float32(n_rows, n_columns, n_outputs, order, n_threads, rng):
     X = np.asarray(rng.normal(size=(n_rows, n_columns)), rng.choice(["f4", "f8"]), order)
-    passes, A = SingleProducts(DenseMatrix(np.array_split(X, 2), n_threads)), with_ones(X)
+    passes, A = DenseMatrix(np.array_split(X, 2), n_threads).in_float32(), with_ones(X)
     weights, factors = rng.normal(size=(n_columns + 1, n_outputs)), rng.random((n_outputs, n_rows))
     passes.product(weights, margins := np.empty_like(factors))
     passes.transposed_product(factors, sums := np.empty_like(weights))
     np.testing.assert_allclose(margins, (A @ weights).T, atol=1e-5)
     np.testing.assert_allclose(sums, A.T @ factors.T, atol=1e-4)
+    origin, columns = rng.normal(size=n_columns), np.arange(n_columns)
+    A = with_ones(X - origin)
+    np.testing.assert_allclose(passes.moments(factors, origin)[1], (factors @ A**2).T, rtol=1e-5)
+    blocks = passes.gram(factors, np.zeros(n_outputs), columns, origin)
+    for block, weights in zip(blocks, factors, strict=True):
+        np.testing.assert_allclose(np.tril(block), np.tril(A.T * weights @ A), atol=1e-5 * n_rows)

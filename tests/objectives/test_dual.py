@@ -75,11 +75,8 @@ def test_a_plan_visits_the_rows_with_a_cost_each_in_one_task(n, extra, n_tasks, 
     dual = dual_of(X, np.ones(n, np.int32), weights, 2, 1, n_tasks)
     dual.records["gap"], runs = 1, rng.permutation(-(-n // RUN))
     sampling = 0, extra, 1, epoch
-    order, n_visits = visits.plan(
-        dual.rows, dual.records, runs, RUN, *sampling, 3 * n_tasks, n_tasks
-    )
-    assert (order[n_visits:] == n).all()
-    by_task = order.reshape(-1, n_tasks, 3).swapaxes(0, 1)
+    by_task = visits.plan(dual.rows, dual.records, runs, RUN, dual.stripe, *sampling, 3, n_tasks)
+    assert (by_task[:, -4:] == n).all()
     counts = np.array([np.bincount(own.ravel(), minlength=n + 1)[:n] for own in by_task])
     np.testing.assert_array_equal((counts > 0 if extra else counts).sum(axis=0), weights > 0)
 

@@ -38,7 +38,7 @@ cdef enum:
     SHORT_ROW = 64  # A longer row overlaps the misses on its own weights.
     CACHED_WEIGHTS = 1 << 19  # Asking ahead for fewer costs 15% and gains nothing.
     PREFETCHED_VALUES = 256  # The processor finds the rest of a longer row by itself.
-    APART = 512  # Doubles between two tasks' memory, as the processor reads on past an array's end.
+    APART = 512  # Doubles between two tasks' memory: the processor reads past an array's end.
 
 
 cdef struct Ascent:

@@ -1,8 +1,8 @@
 """Passes over a C- or Fortran-ordered matrix with a column of ones appended.
 
 Weights are (n_columns + 1, n_outputs), the last row being the intercept, and whatever belongs to
-rows is (n_outputs, n_rows). For several outputs BLAS gets a tile of rows at a time, in float64, and
-must be serial.
+rows is (n_outputs, n_rows). For several outputs BLAS gets a tile of rows at a time, and must be
+serial. It computes in the type of `work`: float32 is twice as fast, and rough.
 A pass goes one chunk of rows at a time, and answers Ctrl-C between chunks.
 """
 
@@ -10,11 +10,11 @@ import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython cimport floating
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
-from ..linalg.blas cimport dgemm, dsyrk
+from ..linalg.blas cimport dgemm, dsyrk, sgemm, ssyrk
 from ..simd.machine cimport prefetch_bytes
 from ..simd cimport sum_doubles, vectorised
 from ..simd.tasks cimport sampled_weight, task_start
@@ -32,14 +32,20 @@ cdef extern from "lines.h" nogil:
 
 cdef enum:
     TILE_VALUES = 1 << 15  # stays in a core's second-level cache
+    SUMMED_ROWS = 256  # over which a sum stays in float32
     COLUMN_RUN = 512  # the shortest run of a column that streams well from memory
     GRAM_ROWS = 192  # enough for dsyrk to reach its rate
     ROWS_AHEAD = 4  # The processor cannot foresee a sample's rows, but follows a long one itself.
     PREFETCHED_BYTES = 2048
 
 
+ctypedef fused real:
+    float
+    double
+
+
 cdef struct Tile:
-    double* values
+    void* values
     int n_rows
     int n_columns
     int stride
@@ -50,16 +56,25 @@ cdef inline bint by_rows(const floating[:, :] X) noexcept nogil:
     return X.shape[1] == 1 or (X.strides[1] == sizeof(floating) and X.shape[0] > 0)
 
 
-cdef int64_t tile_rows(const floating[:, :] X) noexcept:
+cdef int64_t tile_rows(const floating[:, :] X, bint single) noexcept:
     cdef int64_t rows = max(TILE_VALUES // X.shape[1] // 8 * 8, 8)
     if not by_rows(X):
         rows = max(rows, min(<int64_t> COLUMN_RUN, 16 * rows))
-    return max(1, min(rows, X.shape[0]))
+    return max(1, min(<int64_t> SUMMED_ROWS if single else rows, X.shape[0]))
+
+
+def room(const floating[:, :] X, int64_t n_outputs, dtype, int n_threads):
+    """Return a pass's `work`: for a tile, and in float32 for its part of both other operands."""
+    cdef bint single = dtype == np.float32
+    cdef int64_t height = tile_rows(X, single)
+    return np.empty(
+        (n_threads, height * X.shape[1] + single * (height + X.shape[1]) * n_outputs), dtype
+    )
 
 
 cdef vectorised convert(
     const floating* source, int64_t stride, int64_t n_lines, int64_t length, bint lines_are_rows,
-    const double* origin, double* to,
+    const double* origin, real* to,
 ) noexcept nogil:
     cdef int64_t line, k
     cdef double value
@@ -79,13 +94,13 @@ cdef vectorised convert(
 
 
 cdef inline Tile load(
-    const floating[:, :] X, int64_t first, int64_t n_rows, const double* origin, double* scratch
+    const floating[:, :] X, int64_t first, int64_t n_rows, const double* origin, real* scratch
 ) noexcept nogil:
     """Some rows, in place if they can be, or their squared distances from `origin`."""
-    cdef Tile tile = Tile(<double*> &X[first, 0], n_rows, X.shape[1], 0, by_rows(X))
+    cdef Tile tile = Tile(<void*> &X[first, 0], n_rows, X.shape[1], 0, by_rows(X))
     cdef int64_t stride = X.shape[1] if tile.by_rows else X.shape[0]
     tile.stride = stride
-    if floating is float or origin:
+    if sizeof(floating) != sizeof(real) or origin:
         tile.values, tile.stride = scratch, tile.n_columns if tile.by_rows else n_rows
         convert(
             &X[first, 0], stride, n_rows if tile.by_rows else tile.n_columns, tile.stride,
@@ -108,34 +123,46 @@ cdef vectorised multiply_vector(
         dot_lines(lines, vector, origin, out)
 
 
-cdef void multiply(
-    const floating[:, :] X, int64_t first, int64_t n_rows, const double* weights, int n_outputs,
-    double* out, double* scratch,
+cdef vectorised multiply(
+    const floating[:, :] X, int64_t first, int64_t n_rows, const real* weights,
+    const double* intercepts, int n_outputs, double* out, real* work,
 ) noexcept nogil:
-    cdef double one = 1
+    cdef real one = 1, zero = 0
     cdef int stride = X.shape[0]
-    cdef int64_t output, i
-    for output in range(n_outputs):
+    cdef int64_t k, i
+    cdef real* products = work + n_rows * X.shape[1]
+    cdef Tile tile
+    for k in range(n_outputs if real is double else 0):
         for i in range(n_rows):
-            out[output * stride + i] = weights[X.shape[1] * n_outputs + output]
-    if n_outputs == 1:
-        multiply_vector(X, first, n_rows, False, weights, NULL, out)
+            out[k * stride + i] = intercepts[k]
+    if real is double and n_outputs == 1:
+        multiply_vector(X, first, n_rows, False, <const double*> weights, NULL, out)
         return
-    cdef Tile tile = load(X, first, n_rows, NULL, scratch)
-    dgemm(
-        "T" if tile.by_rows else "N", "T", &tile.n_rows, &n_outputs, &tile.n_columns, &one,
-        tile.values, &tile.stride, <double*> weights, &n_outputs, &one, out, &stride,
-    )
+    tile = load(X, first, n_rows, NULL, work)
+    if real is double:
+        dgemm(
+            "T" if tile.by_rows else "N", "T", &tile.n_rows, &n_outputs, &tile.n_columns, &one,
+            <real*> tile.values, &tile.stride, <real*> weights, &n_outputs, &one, out, &stride,
+        )
+    else:
+        sgemm(
+            "T" if tile.by_rows else "N", "T", &tile.n_rows, &n_outputs, &tile.n_columns, &one,
+            <real*> tile.values, &tile.stride, <real*> weights, &n_outputs, &zero, products,
+            &tile.n_rows,
+        )
+        for k in range(n_outputs):
+            for i in range(n_rows):
+                out[k * stride + i] = products[k * n_rows + i] + intercepts[k]
 
 
 def product(
-    const floating[:, :] X, const double[:, ::1] weights, double[:, ::1] out, int64_t n_chunks,
-    int n_threads,
+    const floating[:, :] X, const double[:, ::1] weights, double[:, ::1] out, real[:, ::1] work,
+    int64_t n_chunks, int n_threads,
 ):
     """out = (X W + intercepts)'"""
-    cdef int64_t chunk, task, first, last, n = X.shape[0], height = tile_rows(X)
+    cdef int64_t chunk, task, first, last, n = X.shape[0], height = tile_rows(X, real is float)
     cdef int64_t n_parts = n_chunks * n_threads
-    cdef double[:, ::1] scratch = np.empty((n_threads, height * X.shape[1]))
+    cdef const real[:, ::1] rounded = np.asarray(weights, "f4" if real is float else "f8")
     for chunk in range(0, n_parts, n_threads):
         PyErr_CheckSignals()
         for task in prange(n_threads, nogil=True, num_threads=n_threads):
@@ -143,43 +170,56 @@ def product(
             last = task_start(n, chunk + task + 1, n_parts)
             while first < last:
                 multiply(
-                    X, first, min(height, last - first), &weights[0, 0], weights.shape[1],
-                    &out[0, first], &scratch[task, 0],
+                    X, first, min(height, last - first), &rounded[0, 0], &weights[X.shape[1], 0],
+                    weights.shape[1], &out[0, first], &work[task, 0],
                 )
                 first = first + height
 
 
 cdef vectorised multiply_transposed(
     const floating[:, :] X, int64_t first, int64_t n_rows, const double* origin,
-    const double* factors, int n_outputs, double* sums, double* scratch,
+    const double* factors, int n_outputs, double* sums, real* work,
 ) noexcept nogil:
     """Add to `sums`, which is (n_outputs, n_columns + 1)."""
-    cdef double one = 1
+    cdef real one = 1, zero = 0
     cdef int height = X.shape[0], stride = X.shape[1] + 1
-    cdef int64_t output
-    for output in range(n_outputs):
-        sums[output * stride + X.shape[1]] += sum_doubles(factors + output * height, n_rows)
+    cdef int64_t k, j, d = X.shape[1]
+    cdef real* rounded = work + n_rows * d
+    cdef real* products = rounded + n_rows * n_outputs
+    for k in range(n_outputs):
+        sums[k * stride + d] += sum_doubles(factors + k * height, n_rows)
     if n_outputs == 1:
         multiply_vector(X, first, n_rows, True, factors, origin, sums)
         return
-    cdef Tile tile = load(X, first, n_rows, origin, scratch)
-    dgemm(
-        "N" if tile.by_rows else "T", "N", &tile.n_columns, &n_outputs, &tile.n_rows, &one,
-        tile.values, &tile.stride, <double*> factors, &height, &one, sums, &stride,
-    )
+    cdef Tile tile = load(X, first, n_rows, origin, work)
+    if real is double:
+        dgemm(
+            "N" if tile.by_rows else "T", "N", &tile.n_columns, &n_outputs, &tile.n_rows, &one,
+            <real*> tile.values, &tile.stride, <double*> factors, &height, &one, sums, &stride,
+        )
+    else:
+        convert(factors, height, n_outputs, n_rows, True, NULL, rounded)
+        sgemm(
+            "N" if tile.by_rows else "T", "N", &tile.n_columns, &n_outputs, &tile.n_rows, &one,
+            <real*> tile.values, &tile.stride, rounded, &tile.n_rows, &zero, products,
+            &tile.n_columns,
+        )
+        for k in range(n_outputs):
+            for j in range(d):
+                sums[k * stride + j] += products[k * d + j]
 
 
 def add_transposed_product(
     const floating[:, :] X, const double[:, ::1] factors, const double[::1] origin,
-    double[:, :, ::1] out, int64_t n_chunks, int n_threads,
+    double[:, :, ::1] out, real[:, ::1] work, int64_t n_chunks, int n_threads,
 ):
     """Add (factors X)' to out[0], and to any out[1] the same of X's squares about `origin`."""
-    cdef int64_t chunk, task, first, last, j, k, power, n = X.shape[0], height = tile_rows(X)
+    cdef int64_t chunk, task, first, last, j, k, power
+    cdef int64_t n = X.shape[0], height = tile_rows(X, real is float)
     cdef int n_outputs = out.shape[2]
     cdef int n_groups = max(1, min(n_threads, n // n_outputs))  # their sums are smaller than X
     cdef int64_t n_parts = n_chunks * n_groups
     cdef const double* centre = NULL if origin is None else <double*> &origin[0]
-    cdef double[:, ::1] scratch = np.empty((n_groups, height * X.shape[1]))
     cdef double[:, :, :, ::1] sums = np.zeros((n_groups, out.shape[0], n_outputs, out.shape[1]))
     for chunk in range(0, n_parts, n_groups):
         PyErr_CheckSignals()
@@ -190,7 +230,7 @@ def add_transposed_product(
                 for power in range(out.shape[0]):  # The second finds the tile in the cache.
                     multiply_transposed(
                         X, first, min(height, last - first), centre if power else NULL,
-                        &factors[0, first], n_outputs, &sums[task, power, 0, 0], &scratch[task, 0],
+                        &factors[0, first], n_outputs, &sums[task, power, 0, 0], &work[task, 0],
                     )
                 first = first + height
     for j in prange(out.shape[1], nogil=True, num_threads=n_threads, schedule="static"):
@@ -203,14 +243,17 @@ def add_transposed_product(
 cdef vectorised add_pairs(
     const floating[:, :] X, const double* weights, double least, int64_t offset,
     const int64_t* columns, const double* origin, int size, int64_t first, int64_t last,
-    double* out, double* tile,
+    double* out, real* tile,
 ) noexcept nogil:
+    """In float32 the sums follow the tile, until they are added to `out`."""
     cdef int64_t rows[GRAM_ROWS]
     cdef double roots[GRAM_ROWS]
-    cdef double one = 1
+    cdef real one = 1, kept = 0
+    cdef real* sums = tile + GRAM_ROWS * size
     cdef int n, stride = size if by_rows(X) else GRAM_ROWS
     cdef int64_t a, b, row_bytes = min(X.shape[1] * sizeof(floating), <size_t> PREFETCHED_BYTES)
     cdef const floating* line
+    cdef char* transposed = "N" if by_rows(X) else "T"
     while first < last:
         n = 0
         while n < GRAM_ROWS and first < last:
@@ -223,7 +266,9 @@ cdef vectorised add_pairs(
                 if a + ROWS_AHEAD < n:
                     prefetch_bytes(&X[rows[a + ROWS_AHEAD], 0], row_bytes)
                 line = &X[rows[a], 0]
-                for b in range(size - 1):
+                for b in range(size - 1 if size > X.shape[1] else 0):  # All need no gather.
+                    tile[a * stride + b] = roots[a] * (line[b] - origin[b])
+                for b in range(0 if size > X.shape[1] else size - 1):
                     tile[a * stride + b] = roots[a] * (line[columns[b]] - origin[b])
                 tile[a * stride + size - 1] = roots[a]
         else:
@@ -233,29 +278,39 @@ cdef vectorised add_pairs(
                     tile[b * stride + a] = roots[a] * (line[rows[a]] - origin[b])
             for a in range(n):
                 tile[(size - 1) * stride + a] = roots[a]
-        dsyrk("U", "N" if by_rows(X) else "T", &size, &n, &one, tile, &stride, &one, out, &size)
+        if real is double:
+            dsyrk("U", transposed, &size, &n, &one, tile, &stride, &one, out, &size)
+        else:
+            ssyrk("U", transposed, &size, &n, &one, tile, &stride, &kept, sums, &size)
+            kept = 1
+    for a in range(size if kept else 0):
+        for b in range(a + 1):
+            out[a * size + b] += sums[a * size + b]
+
+
+def gram_room(int64_t size, dtype, int n_threads):
+    return np.empty((n_threads, size * (GRAM_ROWS + size * (dtype == np.float32))), dtype)
 
 
 def gram(
     const floating[:, :] X, const double[:, ::1] weights, const double[::1] least,
     int64_t offset, const int64_t[::1] columns, const double[::1] origin,
-    double[:, :, :, ::1] out, int64_t n_chunks, int n_threads,
+    double[:, :, :, ::1] out, real[:, ::1] work, int64_t n_chunks, int n_threads,
 ):
     """Add to the lower triangles of out[group, output] the weighted products of pairs of columns.
 
-    The block is `columns`, measured from origin[place], and then the column of ones. Rows lighter
-    than least[output] are sampled, by their number plus `offset`.
+    The block is `columns`, in increasing order and measured from origin[place], and then the column
+    of ones. Rows lighter than least[output] are sampled, by their number plus `offset`.
     """
     cdef int64_t chunk, task, group, output, n = X.shape[0], n_groups = out.shape[0]
-    cdef int64_t n_parts = n_chunks * n_groups
-    cdef double[:, ::1] tiles = np.empty((n_groups * out.shape[1], GRAM_ROWS * out.shape[2]))
+    cdef int64_t n_parts = n_chunks * n_groups, n_tasks = n_groups * out.shape[1]
     for chunk in range(0, n_parts, n_groups):
         PyErr_CheckSignals()
-        for task in prange(tiles.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
+        for task in prange(n_tasks, nogil=True, num_threads=n_threads, schedule="dynamic"):
             group, output = task % n_groups, task // n_groups
             add_pairs(
                 X, &weights[output, 0], least[output], offset, &columns[0], &origin[0],
                 out.shape[2], task_start(n, chunk + group, n_parts),
                 task_start(n, chunk + group + 1, n_parts), &out[group, output, 0, 0],
-                &tiles[task, 0],
+                &work[threadid(), 0],
             )

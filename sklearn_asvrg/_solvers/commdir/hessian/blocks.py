@@ -88,7 +88,12 @@ class CoupledBlock:
     """
 
     def __init__(
-        self, matrix: np.ndarray, diagonal: np.ndarray, columns: np.ndarray, origin: np.ndarray, n_threads: int
+        self,
+        matrix: np.ndarray,
+        diagonal: np.ndarray,
+        columns: np.ndarray,
+        origin: np.ndarray,
+        n_threads: int,
     ) -> None:
         self.rows, self.origin, self.totals = np.append(columns, -1), origin, diagonal[:, -1]
         if (n_classes := len(diagonal)) > 1:

@@ -40,10 +40,10 @@ class Factor(Protocol):
 
 
 class Preconditioner:
-    def __init__(self, hessian: Hessian, budget: Budget, row_weight: float) -> None:
+    def __init__(self, hessian: Hessian, budget: Budget, row_weight: float, warm: bool) -> None:
         """`row_weight` is the mean of the sample weights."""
         self.hessian, self.costs, self.budget = hessian, hessian.costs, budget
-        self.columns, self.row_weight = hessian.columns, row_weight
+        self.columns, self.row_weight, self.warm = hessian.columns, row_weight, warm
         self.factor: Factor | None = None
         self.coupled: CoupledBlock | None = None
         self.complete = False  # whether it has the terms that couple all the columns
@@ -97,6 +97,9 @@ class Preconditioner:
         hessian, costs, previous = self.hessian, self.costs, self.factor
         self.born, self.stalls = self.budget.spent, self.budget.stalls
         self.moments, self.factor, self.coupled = hessian.moments(), None, None
+        if hessian.n_outputs > 1:
+            needs_digits = self.stalls or self.budget.tol < FLOAT32.eps
+            hessian.objective.allow_float32(not needs_digits and self._fits_float32())
         allowance = self.budget.available() * costs.iteration
         n_sampled = self._sample_size(costs.n_columns, costs.per_row)
         shape = costs.n_columns, costs.per_row, n_sampled
@@ -119,9 +122,8 @@ class Preconditioner:
             cost = self._approximate(gradient, previous, allowance)  # It does not shrink.
         if hessian.n_outputs > 1 and not self.whole:
             self._couple_outliers()
-        if hessian.n_outputs > 1:
-            needs_digits = self.coupled or self.stalls or self.budget.tol < FLOAT32.eps
-            hessian.objective.allow_float32(not needs_digits and self._fits_float32())
+        if self.coupled and hessian.n_outputs > 1:
+            hessian.objective.allow_float32(False)
         self.cost = 1 + cost / costs.iteration
 
     def _fits_float32(self) -> bool:
@@ -145,7 +147,8 @@ class Preconditioner:
         class_size = costs.n_rows / costs.n_outputs
         rank = int(np.count_nonzero(costs.heavy_rows(sizes) <= allowance))
         if 2 * rank >= class_size and self.columns.n_workers == 1 and self._fits_float32():
-            rank = int(min(rank, 2 * class_size)) if self.born else 1  # At first all weigh alike.
+            # At a cold start all rows weigh alike.
+            rank = int(min(rank, 2 * class_size)) if self.born or self.warm else 1
             self.factor = HeavyRows(self.hessian, self.moments, max(rank, 1))
             return costs.heavy_rows(rank)
         rank = int(np.count_nonzero(costs.partial(sizes) <= allowance))
