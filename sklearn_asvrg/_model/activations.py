@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from .._kernels.linalg.products import matmul
+from .._runtime.threads import serial_blas, thread_count
 from .._runtime.work import row_blocks
 
 Elementwise = Callable[[np.ndarray], np.ndarray]
@@ -26,16 +28,38 @@ SLOPES: dict[str, Elementwise] = {
 }
 
 
+def linear_map(X: Any, weights: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """Return X @ weights, within `serial_blas`.
+
+    BLAS's own threads would spin on after it, and make a search's next fit three times as slow.
+    """
+    if not isinstance(X, np.ndarray):
+        return X @ weights
+    weights = np.require(weights, dtype := np.result_type(X, weights), ["C", "A"])
+    if not (X.dtype == dtype and X.flags.forc and X.flags.aligned):  # A block is copied at a time.
+        out = np.empty((len(X), weights.shape[1]), dtype)
+        for rows in row_blocks(*X.shape):
+            out[rows] = linear_map(np.array(X[rows], dtype), weights, n_jobs)
+        return out
+    n_threads = thread_count(n_jobs, X.size * weights.shape[1] ** 0.5)
+    return matmul(X.T if X.flags.fnc else X, weights, X.flags.fnc, n_threads)
+
+
+@serial_blas()
 def raw_outputs(
-    X: Any, coefs: list[np.ndarray], intercepts: list[np.ndarray], activation: str
+    X: Any,
+    coefs: list[np.ndarray],
+    intercepts: list[np.ndarray],
+    activation: str,
+    n_jobs: int | None,
 ) -> np.ndarray:
     """Return the last layer's outputs, before its activation."""
     raw = np.empty((X.shape[0], len(intercepts[-1])), coefs[0].dtype)
     for rows in row_blocks(X.shape[0], max(X.size / X.shape[0], *map(len, intercepts))):
-        z = X[rows].astype(raw.dtype, copy=False) @ coefs[0]
+        z = linear_map(X[rows].astype(raw.dtype, copy=False), coefs[0], n_jobs)
         z += intercepts[0]
         for coef, intercept in zip(coefs[1:], intercepts[1:], strict=True):
-            z = ACTIVATIONS[activation](z) @ coef
+            z = linear_map(ACTIVATIONS[activation](z), coef, n_jobs)
             z += intercept
         raw[rows] = z
     return raw

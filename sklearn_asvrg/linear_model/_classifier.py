@@ -18,8 +18,9 @@ from .._estimator.lazy import blockwise
 from .._estimator.parameters import BOOLEAN, CLASS_WEIGHT, COMMON_RULES, number, one_of
 from .._estimator.scoring import Classifier
 from .._kernels.linear.probabilities import probabilities
+from .._model.activations import linear_map
 from .._model.losses import ABSENT
-from .._runtime.threads import thread_count
+from .._runtime.threads import serial_blas, thread_count
 from .._runtime.work import LOSS_WORK, row_blocks
 from .._solvers.logistic import LogisticSolver, Solution
 from ._problem import Problem
@@ -169,7 +170,10 @@ class LinearClassifier(Classifier, Estimator):
     def _margins(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "coef_")
         X = check_rows(self, X, reset=False)
-        if X.dtype.itemsize >= self.coef_.dtype.itemsize:
+        if not (sp.issparse(X) or sp.issparse(self.coef_)):
+            with serial_blas():
+                margins = linear_map(X, self.coef_.T, self.n_jobs)
+        elif X.dtype.itemsize >= self.coef_.dtype.itemsize:
             margins = safe_sparse_dot(X, self.coef_.T, dense_output=True)
         else:  # The product would widen all of X at once.
             margins, weights = np.empty((X.shape[0], len(self.intercept_))), self._dense_coef().T

@@ -77,7 +77,7 @@ class Network(Estimator):
     def _raw_outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         X = check_rows(self, X, reset=False)
-        return raw_outputs(X, self.coefs_, self.intercepts_, self.activation)
+        return raw_outputs(X, self.coefs_, self.intercepts_, self.activation, self.n_jobs)
 
     def _copy_into(self, stock: Any) -> Any:
         """Replace the model of a scikit-learn network that has seen dummy rows."""
