@@ -100,14 +100,14 @@ class Dual:
     """The rows see `weights`. With one output, those have a place for every column, used or not."""
 
     def __init__(
-        self, objective: LogisticObjective, C: float, columns: np.ndarray, scales: np.ndarray
+        self, objective: LogisticObjective, counts: np.ndarray, C: float, columns: np.ndarray, scales: np.ndarray
     ) -> None:
         self.loss, self.matrix = objective.loss, cast(SparseMatrix, objective.matrix)
         self.n_outputs, self.n_threads = objective.n_outputs, objective.n_threads
         [self.X], [self.rows], self.C = self.matrix.sources, self.matrix.blocks, C
         self.offsets = objective.offsets
         self.n_epochs, self.totals, self.rng = 0, Totals(0, 0, 0, 0), np.random.default_rng(0)
-        self.bounds = _split_columns(self.X, self.n_threads)
+        self.bounds = _split_columns(self.matrix, counts, self.n_threads)
         # A row's record stays with one task. Long stripes keep it out of the others' caches.
         self.stripe = RUN * int(np.clip(self.matrix.n_rows // (32 * RUN * self.n_threads), 1, 64))
         features = self.matrix.place_of(columns)
@@ -246,11 +246,15 @@ def _quantise(scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return table, np.searchsorted(-table, -scales, "right") - 1
 
 
-def _split_columns(X: Any, n_tasks: int) -> np.ndarray:
+def _split_columns(matrix: SparseMatrix, counts: np.ndarray, n_tasks: int) -> np.ndarray:
     """Return the bounds of ranges of columns that take about as long, by a sample of the values."""
-    places = np.random.default_rng(0).choice(X.nnz, min(X.nnz, 2**13) * (n_tasks > 1))
-    columns, counts = np.unique(np.append(X.indices[places], np.int64(0)), return_counts=True)
-    # A column that is seen once is rare, and its weight must come from beyond the cache.
-    work = np.cumsum(counts + 4 * (counts == 1))
+    [X] = matrix.sources
+    if n_tasks == 1 or not X.nnz:
+        return np.r_[np.zeros(n_tasks, np.int64), X.shape[1]]
+    sample = np.sort(X.indices[np.random.default_rng(0).choice(X.nnz, min(X.nnz, 2**12))])
+    columns = sample if matrix.places is None else matrix.places.searchsorted(sample)
+    # The more values lie between two uses of a weight, the further the cache that it comes from.
+    reuse = counts.take(columns, mode="clip") / X.nnz
+    work = np.cumsum(1 + 1 / (1 + 3e4 * reuse) + 4 / (1 + 2e6 * reuse))
     cuts = np.searchsorted(work, np.arange(1, n_tasks) * work[-1] / n_tasks)
-    return np.r_[0, columns[cuts], X.shape[1]].astype(np.int64)
+    return np.r_[0, sample[cuts], X.shape[1]].astype(np.int64)

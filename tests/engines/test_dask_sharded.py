@@ -45,5 +45,5 @@ def test_a_rebuilt_shard_repeats_the_maps_that_are_in_use(client, rows):
     kill_a_host(client)
     assert shifted.gather(np.sum) == before
     assert rows.workers.n_losses
+    client.wait_for_workers(4, timeout=120)  # One that is still starting cannot be asked.
     assert values_held(client) == {3}
-    client.wait_for_workers(4, timeout=120)

@@ -35,8 +35,9 @@ from ..simd.phases cimport Task, end_task, next_task
 from .dual cimport BATCHES_AHEAD, GROUP, Group, Lanes, Record, Softmaxes, solve_binary, solve_softmax
 
 cdef enum:
-    SHORT_ROW = 64  # A longer row overlaps the misses on its own weights.
-    CACHED_WEIGHTS = 1 << 19  # Asking ahead for fewer costs 15% and gains nothing.
+    # Asking ahead for weights costs a sixth while they are cached, and else saves as much. It pays
+    # from this many times the root of a row's length, as a long row overlaps its own misses.
+    CACHED_WEIGHTS = 180_000
     PREFETCHED_VALUES = 256  # The processor finds the rest of a longer row by itself.
     APART = 512  # Doubles between two tasks' memory: the processor reads past an array's end.
 
@@ -56,7 +57,8 @@ cdef struct Ascent:
     Record* records
     double* state  # each row's logits and q, for several outputs
     double* weights
-    int64_t n_weights
+    double* intercepts
+    bint distant  # whether the weights are beyond the caches
     double step
     # The capped columns, task by task.
     const int64_t* capped_bounds
@@ -151,10 +153,9 @@ cdef inline void add_changes(
     """The last batch's weights are in the cache, so meanwhile memory fetches for the next two."""
     cdef int64_t i, width = a.width, size = a.size * a.n_tasks
     cdef double* weights = a.weights
-    cdef bint distant = a.cuts_per_row == a.n_tasks and a.n_weights > CACHED_WEIGHTS
     for i in range(size if width == 1 else 0):
         prefetch_part(coming + i)
-        if distant and parts[i].length <= SHORT_ROW:
+        if a.distant:
             row_prefetch(parts[i], weights)
         row_add(last[i], changes[i], weights)
     for i in range(size if width > 1 else 0):
@@ -170,7 +171,7 @@ cdef vectorised by_columns(const Ascent* a, int64_t batch, int64_t task) noexcep
     cdef Row* coming = own + (batch + 1) % 3 * size
     cdef double* changes = a.work + task * a.work_size
     cdef double* margins = changes
-    cdef double* intercepts = a.weights + a.n_weights - width
+    cdef double* intercepts = a.intercepts
     cdef const double* weights = a.weights
     cdef char* scratch = a.scratch + task * a.scratch_bytes
     cdef bint has_intercept = task == a.n_tasks - 1
@@ -321,12 +322,14 @@ def visit(
     cdef double[:, ::1] mail = np.empty((n_tasks * (n_tasks + 1), size * width + APART))
     cdef int64_t vectors = rows + 6 * LANES + 2 * len(places)
     cdef double[:, ::1] work = np.empty((n_tasks, vectors * width + APART))
+    cached = CACHED_WEIGHTS * (X.n_stored / X.shape[0]) ** 0.5
+    cdef bint distant = cuts_per_row == n_tasks and weights.shape[0] > cached
     cdef Ascent a = Ascent(
         X.surveyed, n_tasks, state.shape[2], width, size, order.shape[1] - BATCHES_AHEAD,
         &order[0, 0, 0], &bounds[0], &cuts[0], cuts_per_row, &slots[0], NULL, &records[0],
-        &state[0, 0, 0], &weights[0, 0], weights.shape[0] * width, step, &capped_bounds[0],
-        &places[0], &scales[0], &capped_sums[0, 0], &mail[0, 0], mail.shape[1], <Row*> &parts[0],
-        &work[0, 0], work.shape[1], &scratch[0, 0], room,
+        &state[0, 0, 0], &weights[0, 0], &weights[weights.shape[0] - 1, 0], distant, step,
+        &capped_bounds[0], &places[0], &scales[0], &capped_sums[0, 0], &mail[0, 0], mail.shape[1],
+        <Row*> &parts[0], &work[0, 0], work.shape[1], &scratch[0, 0], room,
     )
     if offsets is not None:
         a.offsets = &offsets[0, 0]

@@ -19,4 +19,5 @@ def quicker_dual(hessian: Hessian, point: np.ndarray, warm: bool) -> Catalyst | 
     caps = choose_caps(sizes, C, hessian.n_outputs, objective.n_threads, hessian.fit_intercept)
     if caps is None:
         return None
-    return Catalyst(Dual(objective, C, caps.rows[:-1], caps.scales), caps, hessian, point, warm)
+    dual = Dual(objective, hessian.counts, C, caps.rows[:-1], caps.scales)
+    return Catalyst(dual, caps, hessian, point, warm)
