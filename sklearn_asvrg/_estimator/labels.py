@@ -136,6 +136,7 @@ def _encode(shard: Shard) -> _Encoded:
 def _class_sums(encoded: _Encoded) -> tuple[np.ndarray, np.ndarray]:
     """Return the shard's classes, and a row each of their weights and their counts."""
     shard, classes, labels = encoded
+    labels = labels.astype(np.intp)  # as each count would
     return classes, np.array([np.bincount(labels, w, len(classes)) for w in (shard.weights, None)])
 
 

@@ -5,7 +5,7 @@ is their weighted entropy less ||w(q)||^2 / 2, and no value of the objective is 
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeGuard, cast
+from typing import NamedTuple, TypeGuard, cast
 
 import numpy as np
 
@@ -100,7 +100,12 @@ class Dual:
     """The rows see `weights`. With one output, those have a place for every column, used or not."""
 
     def __init__(
-        self, objective: LogisticObjective, counts: np.ndarray, C: float, columns: np.ndarray, scales: np.ndarray
+        self,
+        objective: LogisticObjective,
+        counts: np.ndarray,
+        C: float,
+        columns: np.ndarray,
+        scales: np.ndarray,
     ) -> None:
         self.loss, self.matrix = objective.loss, cast(SparseMatrix, objective.matrix)
         self.n_outputs, self.n_threads = objective.n_outputs, objective.n_threads

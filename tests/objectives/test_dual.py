@@ -17,7 +17,9 @@ from sklearn_asvrg._objectives.linear import LogisticObjective
 def dual_of(X, labels, weights, n_classes, C, n_threads, capped=(), scales=(0.0,)):
     problem = LogisticObjective([X], labels, weights, 1 if n_classes == 2 else n_classes, 1)
     problem.n_threads = n_threads
-    return Dual(problem, problem.column_counts()[:-1], C, np.array(capped, np.int64), np.array(scales))
+    return Dual(
+        problem, problem.column_counts()[:-1], C, np.array(capped, np.int64), np.array(scales)
+    )
 
 
 def probabilities(dual, own):

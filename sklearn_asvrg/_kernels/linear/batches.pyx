@@ -32,14 +32,23 @@ from ..simd cimport prefetch, sum_doubles, vectorised
 from ..simd.machine cimport prefetch_bytes
 from ..simd.openmp cimport omp_get_thread_num
 from ..simd.phases cimport Task, end_task, next_task
-from .dual cimport BATCHES_AHEAD, GROUP, Group, Lanes, Record, Softmaxes, solve_binary, solve_softmax
+from .dual cimport (
+    BATCHES_AHEAD,
+    GROUP,
+    Group,
+    Lanes,
+    Record,
+    Softmaxes,
+    solve_binary,
+    solve_softmax,
+)
 
 cdef enum:
     # Asking ahead for weights costs a sixth while they are cached, and else saves as much. It pays
     # from this many times the root of a row's length, as a long row overlaps its own misses.
     CACHED_WEIGHTS = 180_000
     PREFETCHED_VALUES = 256  # The processor finds the rest of a longer row by itself.
-    APART = 512  # Doubles between two tasks' memory: the processor reads past an array's end.
+    APART = 512  # Doubles between two tasks' memory, as a processor reads past an array.
 
 
 cdef struct Ascent:
