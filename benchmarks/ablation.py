@@ -50,6 +50,11 @@ HEURISTICS = {
     "proximal term": ({CAPS + "PROXIMITY": 0}, "dual dual-weak"),
     "raw columns": ({CAPS + "RAW": 1e100}, "dual"),
     "relaxation": ({NEWTON + "RELAXATION": 1}, "dual dual-weak"),
+    "secant": (
+        {NEWTON + "CappedNewton.last": property(lambda _: None, lambda *_: None)},
+        "dual dual-weak",
+    ),
+    "renumbering": ({"_data.sparse.SparseMatrix._renumber": lambda *_: None}, "dual"),
     "momentum's limit": ({CATALYST + "MAX_MOMENTUM": 1}, "dual-stiff"),
     "growing step": ({CATALYST + "CORRECTION": 0}, "dual dual-weak"),
     "halved batches": ({CATALYST + "TREND": 10**9}, "dual dual-weak"),

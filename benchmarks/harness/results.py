@@ -73,10 +73,14 @@ def summarise(ratios):
 
 
 class Results:
-    """A new row replaces the one with its key. Rows from other hardware are all replaced."""
+    """A new row replaces the one with its key. Rows from other hardware are all replaced.
 
-    def __init__(self, name, save):
-        self.name, self.save = name, save
+    A forced instruction set has files of its own, unless they are `shared`.
+    """
+
+    def __init__(self, name, save, shared=False):
+        forced = not shared and os.environ.get("SKLEARN_ASVRG_SIMD")
+        self.name, self.save = f"{name}_{forced}" if forced else name, save
 
     def saved(self):
         stored = read(self.name)

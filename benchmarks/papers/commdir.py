@@ -7,12 +7,13 @@ https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/binary.html. With `--tra
 is already there is not repeated. All runs together take about half an hour.
 """
 
-import argparse
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from harness.data import load
+from harness.results import Results, make_parser
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -79,21 +80,11 @@ def results_of(name, rounds, folder):
         }
 
 
-def cell(trace):
-    """Seconds and rounds to the gap, or in brackets the gap at the limit of rounds."""
-    for seconds, rounds, gap, _ in trace:
-        if gap <= GAP:
-            return f"{seconds:.2f} / {rounds:.0f}" if rounds else f"{seconds:.2f}"
-    return f"({gap:.0e} / {rounds:.0f})"
-
-
-def print_table(results, Cs, methods):
-    print(f"| data | C | {' | '.join(methods)} |\n{'|---' * (len(methods) + 2)}|")
-    for C in Cs:
-        for name, result in results.items():
-            cells = (cell(result[C]["traces"][method]) for method in methods)
-            print(f"| `{name}` | {C} | {' | '.join(cells)} |")
-    print()
+def arrival(trace):
+    """Return the seconds and rounds to the gap, or else the gap at the limit of rounds."""
+    arrived = trace[trace[:, VALUE] <= GAP]
+    seconds, rounds, gap, _ = arrived[0] if len(arrived) else trace[-1]
+    return {"seconds": seconds if len(arrived) else None, "rounds": rounds, "gap": gap}
 
 
 def plot(results, Cs, methods, column, path):
@@ -117,7 +108,7 @@ def plot(results, Cs, methods, column, path):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = make_parser(__doc__)
     samples = ["criteo", "urls", "kdd2010_algebra05", "news20_binary"]
     parser.add_argument("names", nargs="*", default=samples)
     parser.add_argument("--rounds", type=float, default=10_000, help="the most for each run")
@@ -127,8 +118,10 @@ def main():
     args = parser.parse_args()
     results = {name: results_of(name, args.rounds, args.traces) for name in args.names}
     memories = sorted(["step", "bfgs", *MEMORIES])
-    print_table(results, CS, [*METHODS, REFERENCE])
-    print_table(results, ["1"], memories)
+    for name, C in product(results, CS):
+        for method, trace in results[name][C]["traces"].items():
+            key = {"data": name, "C": float(C), "method": method}
+            Results("commdir", args.save).add(key, **arrival(trace))
     if args.plots:
         plot(results, CS, [*METHODS, REFERENCE], SECONDS, args.plots / "commdir_seconds.png")
         plot(results, CS, METHODS, ROUNDS, args.plots / "commdir_rounds.png")

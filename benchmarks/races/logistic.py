@@ -129,7 +129,8 @@ def main():
     parser.add_argument("--again", action="store_true")
     args = parser.parse_args()
     import_module("sklearn.linear_model")  # once, for all the children
-    heats, finals, ratios = Results("logistic_heats", args.save), Results("logistic", args.save), []
+    heats = Results("logistic_heats", args.save, shared=True)
+    finals, ratios = Results("logistic", args.save), []
     for name in args.names:
         X, y = load(name)
         for p in map(Problem._make, product(args.C, [args.intercept], args.l1_ratio)):

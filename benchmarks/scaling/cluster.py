@@ -15,6 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 from harness.clock import on_ranks, timed
 from harness.data import load
+from harness.results import Results, make_parser
 
 from sklearn_asvrg import LogisticRegressionCommDir
 
@@ -108,7 +109,7 @@ ENTRANTS = {
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = make_parser(__doc__)
     parser.add_argument("name")
     parser.add_argument("--copies", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=2)
@@ -121,12 +122,5 @@ def main():
         return be_a_rank(*problem)
     rounds = [[ENTRANTS[entrant](*problem) for entrant in args.only] for _ in range(args.rounds)]
     for entrant, runs in zip(args.only, zip(*rounds, strict=True), strict=True):
-        seconds = ", ".join(f"{run['seconds']:.2f}" for run in runs)
-        ending = "{iterations} iterations, objective {objective:.7g}".format(**runs[0])
-        print(f"{entrant}: {seconds} s, {ending}")
-    columns = np.array([[run["seconds"] for run in runs] for runs in rounds]).T
-    times = dict(zip(args.only, columns, strict=True))
-    for entrant in sorted(times.keys() - {"mpi2"}) if "mpi2" in times else ():
-        own, ranks = times[entrant], times["mpi2"]
-        best, median = own.min() / ranks.min(), np.median(own / ranks)
-        print(f"{entrant} over mpi2: {best:.2f} at their best, {median:.2f} in the median round")
+        key = {"data": args.name, "copies": args.copies, "entrant": entrant}
+        Results("cluster", args.save).add(key, **min(runs, key=lambda run: run["seconds"]))

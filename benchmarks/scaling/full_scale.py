@@ -19,6 +19,7 @@ from harness.results import Results, make_parser
 from harness.synthetic import SHAPES, generate
 
 from sklearn_asvrg import LogisticRegressionCommDir
+from sklearn_asvrg._runtime.memory import memory_limit
 
 LIBLINEAR = {"liblinear-dual": "-s 7", "liblinear-newton": f"-s 0 -m {THREADS}"}
 
@@ -79,6 +80,7 @@ def main():
     X, y = generate(args.name, args.rows, folder=args.folder)
     size = sum(array.nbytes for array in (X.data, X.indices, X.indptr)) / 2**30
     key = {"data": args.name, "shape": list(X.shape), "mapped": bool(args.folder)}
+    key["memory_gib"] = round(memory_limit() / 2**30)
     results, floor = Results("full_scale", args.save), args.floor
     if not floor:
         one_pass = both_passes(X, THREADS, 1)[0] / 2

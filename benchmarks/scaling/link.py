@@ -16,6 +16,7 @@ import time
 from contextlib import ExitStack, contextmanager, nullcontext
 
 from harness.clock import on_ranks
+from harness.results import Results, make_parser
 
 from .cluster import best_fit, stacked_rows
 
@@ -55,16 +56,16 @@ def link(gigabits):
         yield ["sh", "-c", f'{tcp} exec ip netns exec {hosts}$PMI_RANK "$@"', "sh"]
 
 
-def race(label, prefix, args):
+def race(gigabits, prefix, args):
     script = "scaling/link", *args.names, "--repeats", args.repeats, "--rank"
     outputs = [on_ranks(2, *script, python=[*prefix, p]) for p in (sys.executable, *args.against)]
-    for name, *results in zip(args.names, *outputs, strict=True):
-        cells = ("{seconds:.2f} s, {iterations}".format(**result) for result in results)
-        print(f"| `{name}` | {label} | {' | '.join(cells)} |", flush=True)
+    for name, own, *others in zip(args.names, *outputs, strict=True):
+        against = [round(other["seconds"], 3) for other in others]
+        Results("link", args.save).add({"data": name, "gigabits": gigabits}, **own, against=against)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = make_parser(__doc__)
     parser.add_argument("names", nargs="+")
     parser.add_argument("--gigabits", type=float, nargs="+", default=[0, 10, 1], help="0: no link")
     parser.add_argument("--against", nargs="+", default=[])
@@ -75,4 +76,4 @@ def main():
         return be_a_rank(args.names, args.repeats)
     for gigabits in args.gigabits:
         with link(gigabits) if gigabits else nullcontext([]) as prefix:
-            race(f"{gigabits:g} Gb/s" if gigabits else "shared memory", prefix, args)
+            race(gigabits, prefix, args)

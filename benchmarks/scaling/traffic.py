@@ -7,10 +7,9 @@ columns' owners to gathering the model. Theirs are those of ring reductions of t
 over the columns that some row uses.
 """
 
-import argparse
-
 import numpy as np
 from harness.data import load
+from harness.results import Results, make_parser
 from races.logistic_peers import Problem, objective, ours
 
 from sklearn_asvrg import LogisticRegressionCommDir
@@ -32,22 +31,21 @@ def measure(X, y):
     return model.history_["objective"], np.max(readings, axis=0)
 
 
-def report(name, X, y, objectives, readings, with_peers):
+def traffic(X, y, objectives, readings, with_peers):
     goal = (1 + GAP) * objective(X, y, 1, *ours(X, y, Problem(), 1e-10, 1))
-    arrival = np.flatnonzero(objectives <= goal)[0]
-    print(f"{name}: ours, to the gap: {arrival + 1} iterations, {readings[arrival] / 1e6:.0f} MB")
-    print(f"{name}: ours, whole fit: {len(objectives)} iterations, {readings[-1] / 1e6:.0f} MB")
-    used = X[:, np.unique(X.indices)]
+    arrival, used = np.flatnonzero(objectives <= goal)[0], X[:, np.unique(X.indices)]
+    figures = {"iterations": arrival + 1, "to_gap": readings[arrival], "whole_fit": readings[-1]}
     for peer in (lbfgs, newton_cg) if with_peers else ():
-        size = (vectors := peer(used, y, goal)) * ring_bytes(8 * used.shape[1], world().size)
-        print(f"{name}: {peer.__name__}: {vectors} vectors, {size / 1e6:.0f} MB", flush=True)
+        figures[peer.__name__] = peer(used, y, goal) * ring_bytes(8 * used.shape[1], world().size)
+    return figures
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = make_parser(__doc__)
     parser.add_argument("names", nargs="+")
     parser.add_argument("--no-peers", action="store_true")
     args = parser.parse_args()
     results = [(name, X, y, *measure(X, y)) for name in args.names for X, y in [load(name)]]
-    for result in results if world().rank == 0 else ():
-        report(*result, not args.no_peers)
+    for name, *measured in results if world().rank == 0 else ():
+        key = {"data": name, "ranks": world().size}
+        Results("traffic", args.save).add(key, **traffic(*measured, not args.no_peers))

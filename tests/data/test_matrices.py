@@ -85,6 +85,25 @@ def test_gram(case, n_outputs, n_threads, drop_unused, calls, rng):
         assert_sum_close(np.tril(block), np.tril(A.T * weights @ A), abs(A.T) * weights @ abs(A))
 
 
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_hashed_columns_are_numbered_anew_and_X_is_left_alone(index_type, shuffled):
+    rng = np.random.default_rng(0)
+    X = sp.random_array((40, 5000), density=0.002, format="csr", rng=rng)
+    X.indices, X.indptr = X.indices.astype(index_type), X.indptr.astype(index_type)
+    matrix, values, kept = SparseMatrix([X], 2), X.toarray(), np.unique(X.indices).astype(np.int64)
+    for columns in (rng.permutation(kept) if shuffled else kept, None):
+        matrix.keep_columns(columns)
+        A = with_ones(values if columns is None else values[:, columns])
+        assert matrix.width == A.shape[1] - 1
+        weights, factors = rng.normal(size=(A.shape[1], 1)), rng.normal(size=(1, 40))
+        matrix.product(weights, margins := np.empty_like(factors))
+        matrix.transposed_product(factors, sums := np.empty_like(weights))
+        np.testing.assert_allclose(margins.T, A @ weights)
+        np.testing.assert_allclose(sums.T, factors @ A)
+    np.testing.assert_array_equal(X.toarray(), values)
+
+
 @given(in_blocks(), thread_counts)
 def test_column_counts(case, n_threads):
     matrix, _, stored = prepare(case, n_threads, False)

@@ -17,6 +17,9 @@ RELAXATION = 0.8
 
 
 class CappedNewton:
+    # The last epoch's weights after their move, their residual, and that move.
+    last: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+
     def __init__(self, dual: Dual, caps: Caps, hessian: Hessian) -> None:
         self.dual, self.caps, self.hessian, self.next_refresh = dual, caps, hessian, 1
         self.origin = np.zeros(len(caps.rows) - 1)
@@ -25,7 +28,6 @@ class CappedNewton:
         self.raw = np.append(np.flatnonzero(caps.raw[:-1]), len(self.origin))
         self.blocks: list[CoupledBlock] = []
         self.raw_blocks: list[tuple[CoupledBlock, np.ndarray]] = []  # with their columns of H
-        self.last: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
 
     def step(self, weights: np.ndarray, residual: np.ndarray, step: float) -> np.ndarray:
         """Return the move of the capped columns, given their w and their w(q) - w.

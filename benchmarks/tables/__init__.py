@@ -1,0 +1,1 @@
+"""The manual's tables, each a function of the saved results."""
