@@ -1,4 +1,4 @@
-"""One interface over dense and sparse X, with a column of ones appended and nothing copied.
+"""One interface over dense and sparse X, with a column of ones appended.
 
 X comes as one or more blocks of rows. Weights are (n_columns + 1, n_outputs), the last row being
 the intercept. Whatever belongs to rows is (n_outputs, n_rows). Both are float64.

@@ -64,10 +64,14 @@ class SparseMatrix(Matrix):
         numbers[features] = np.arange(self.width)
         self.sources = [
             sp.csr_array(
-                (X.data[: X.nnz], renumber(X.indices[: X.nnz], numbers, self.n_threads), X.indptr),
+                (
+                    X.data[: X.nnz],
+                    renumber(rows.arrays[1][: X.nnz], numbers, self.n_threads),
+                    X.indptr,
+                ),
                 (X.shape[0], self.width),
             )
-            for X in self.sources
+            for X, rows in zip(*self.given, strict=True)
         ]
         pairs = zip(self.sources, self.blocks, strict=True)
         self.blocks = [_surveyed(X, rows.common, self.n_threads) for X, rows in pairs]

@@ -69,7 +69,7 @@ class Capped(NamedTuple):
 def has_dual(objective: LinearLoss) -> TypeGuard[LogisticObjective]:
     """An order of visits is 32 bits wide."""
     local = isinstance(objective, LogisticObjective) and objective.matrix
-    return isinstance(local, SparseMatrix) and local.n_rows < 2**31
+    return isinstance(local, SparseMatrix) and local.n_rows < 2**31 and local.n_stored > 0
 
 
 def column_sizes(objective: LogisticObjective, counts: np.ndarray, n_largest: int) -> ColumnSizes:
@@ -97,7 +97,7 @@ def column_sizes(objective: LogisticObjective, counts: np.ndarray, n_largest: in
 
 
 class Dual:
-    """The rows see `weights`. With one output, those have a place for every column, used or not."""
+    """The rows see `weights`. With one output, those are as wide as the matrix's blocks."""
 
     def __init__(
         self,

@@ -136,7 +136,12 @@ class LogisticSolver:
     def _primal(self, stopping: LogisticStopping, directions: Directions) -> Iterator[Progress]:
         space, gap, newton = stopping.space, stopping.gap, stopping.newton
         for iterate in restarted(self.objective, space, directions):
-            if directions is newton and newton.warm and not space.gradients:
+            if (
+                directions is newton
+                and newton.warm
+                and newton.hessian.ridge
+                and not space.gradients
+            ):
                 # After a change of C, much of the way lies along the point itself.
                 self.objective.add_direction(slot := space.add_step(space.point), space.point)
                 space.gram[slot, slot] = 2 * space.penalty.value(space.point)

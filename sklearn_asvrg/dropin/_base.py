@@ -74,6 +74,11 @@ class DropIn(Versioned):
         """Tell whether our estimators minimise the objective that the parameters define."""
         return True
 
+    def _multiplies(self, X: Any, weights: list[Any]) -> bool:
+        """Tell whether a prediction's products can be ours, which leave no threads spinning."""
+        plain = all(type(each) is np.ndarray and each.ndim == 2 for each in weights)
+        return plain and not (is_tensor(X) and sklearn.get_config()["array_api_dispatch"])
+
     def _fit_by(
         self, ours: Callable[..., None], method: str, X: Any, *args: Any, **kw: Any
     ) -> Self:

@@ -10,8 +10,11 @@ from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import assert_all_finite, column_or_1d, compute_class_weight
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._estimator.inputs import check_weights
+from .._model.activations import linear_map
+from .._runtime.threads import serial_blas
 from ..linear_model import LogisticRegressionCommDir, LogisticRegressionCommDirCV
 from ..linear_model._classifier import STOCK_HAS_ALPHA, reciprocal
 from ._base import DropIn
@@ -43,6 +46,16 @@ class LogisticRegression(DropIn, linear_model.LogisticRegression):
     @wraps(_parent.fit, assigned=["__doc__"])
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         return self._fit_by(self._fit_one, "fit", X, y, sample_weight, **params)
+
+    @wraps(_parent.decision_function, assigned=["__doc__"])
+    def decision_function(self, X: Any) -> Any:
+        check_is_fitted(self)
+        if not self._multiplies(X, [self.coef_]):
+            return super().decision_function(X)
+        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        with serial_blas():
+            margins = linear_map(X, self.coef_.T, None) + self.intercept_
+        return margins[:, 0] if margins.shape[1] == 1 else margins
 
     def _is_translatable(self) -> bool:
         return self.solver != "liblinear"  # It penalises the intercept.

@@ -4,9 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import neural_network
+from sklearn.neural_network._base import ACTIVATIONS
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import validate_data
 
+from .._model.activations import raw_outputs
 from .._model.architectures import SPARE_ROWS
 from .._training.methods import STOCK_BATCH, CommDirMethod
 from ..neural_network import MLPClassifierASVRG, MLPClassifierCommDir, MLPRegressorASVRG
@@ -29,6 +32,17 @@ class Network(DropIn):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model, as scikit-learn's `fit` does."""
         return self._fit_by(self._fit_all, "fit", X, y, sample_weight)
+
+    def _forward_pass_fast(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """All of the parent's predictions come through here."""
+        if not self._multiplies(X, self.coefs_):
+            return self._parent._forward_pass_fast(self, X, check_input)
+        if check_input:
+            X = validate_data(self, X, accept_sparse="csr", reset=False)
+        coefs = [w.astype(np.result_type(X.dtype, *self.coefs_), copy=False) for w in self.coefs_]
+        outputs = raw_outputs(X, coefs, self.intercepts_, self.activation, None)
+        ACTIVATIONS[self.out_activation_](outputs)
+        return outputs
 
     def _has_partial_fit(self) -> bool:
         return self.solver != "lbfgs"

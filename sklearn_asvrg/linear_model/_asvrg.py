@@ -76,7 +76,7 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
     verbose : int, default=0
         1 prints progress twice a second, and 2 after every epoch.
     n_jobs : int or None, default=None
-        Threads. None is every core that this process may use, or one for a small fit.
+        The threads of a fit or a prediction. None is every core, or one for a small fit.
     engine : {"auto", "mpi"}, default="auto"
         With "mpi" and `update="atom"`, every rank calls `fit` with its own rows.
 
@@ -85,7 +85,7 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
     classes_ : ndarray of shape (n_classes,)
         The sorted labels.
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
-        The weights, in float32 if X was.
+        The weights, in float32 if X was, unless that rounding would undo the fit.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         The intercepts, which are 0 unless `fit_intercept`.
     dual_gap_ : float

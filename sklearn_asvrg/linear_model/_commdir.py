@@ -110,7 +110,7 @@ class LogisticRegressionCommDir(CommDirClassifier):
     verbose : int, default=0
         1 prints the progress twice a second, and 2 at every iteration.
     n_jobs : int, default=None
-        The most threads. None or -1 is every core that this process may use.
+        The most threads of a fit or a prediction. None or -1 is every core that may be used.
     engine : {"auto", "mpi"}, default="auto"
         Where the rows live. With "auto" they are in this process, or on the workers of the current
         Dask client if X is a Dask array or frame. With "mpi" every rank calls `fit` with its own
@@ -121,7 +121,7 @@ class LogisticRegressionCommDir(CommDirClassifier):
     classes_ : ndarray of shape (n_classes,)
         The sorted labels.
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
-        The weights, in float32 if X was.
+        The weights, in float32 if X was, unless that rounding would undo the fit.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         The intercepts, which are 0 unless `fit_intercept`.
     dual_gap_ : float
@@ -191,7 +191,7 @@ class LogisticRegressionCommDir(CommDirClassifier):
         Parameters
         ----------
         X : {array-like, sparse matrix, Dask array or frame} of shape (n_samples, n_features)
-            The rows. Contiguous arrays and CSR matrices of floats are not copied.
+            The rows. The floats of a contiguous array or a CSR matrix are not copied.
         y : array-like of shape (n_samples,)
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None

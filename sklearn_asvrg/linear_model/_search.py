@@ -54,8 +54,8 @@ def _mean_model(models: np.ndarray, present: np.ndarray) -> np.ndarray:
 class LogisticRegressionCommDirCV(CommDirClassifier):
     """`LogisticRegressionCommDir`, with C and `l1_ratio` chosen by cross-validation.
 
-    Each fold walks from the smallest C to the largest with warm starts, once for each ratio. No
-    fold copies X.
+    Each fold walks from the smallest C to the largest with warm starts, once for each ratio. A
+    fold copies its rows only where X is dense and smaller than the fit's other arrays.
 
     Parameters
     ----------
@@ -95,7 +95,7 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
     verbose : int, default=0
         1 prints each fold's scores and the final fit's progress, and 2 all of its iterations.
     n_jobs : int, default=None
-        The most threads. None or -1 is every core that this process may use.
+        The most threads of a fit or a prediction. None or -1 is every core that may be used.
     engine : {"auto", "mpi"}, default="auto"
         Where the rows live, as in `LogisticRegressionCommDir`.
 

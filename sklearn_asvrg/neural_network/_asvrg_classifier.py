@@ -74,7 +74,7 @@ class MLPClassifierASVRG(NetworkClassifier, NetworkASVRG):
     verbose : int, default=0
         1 prints progress twice a second, and 2 after every epoch.
     n_jobs : int or None, default=None
-        Threads. None is every core that this process may use, or one for a small fit.
+        The threads of a fit or a prediction. None is every core, or one for a small fit.
     engine : {"auto", "mpi"}, default="auto"
         Where the rows live: in this process, or on every MPI rank that calls `fit`. Rank 0 then
         serves the weights to the others.

@@ -54,7 +54,7 @@ class MLPClassifierCommDir(NetworkClassifier, TrainedNetwork):
     verbose : int, default=0
         1 prints progress twice a second, and 2 after every iteration.
     n_jobs : int or None, default=None
-        The most threads. None or -1 is every core that this process may use.
+        The most threads of a fit or a prediction. None or -1 is every core that may be used.
     engine : {"auto", "mpi"}, default="auto"
         Where the rows live. With "auto" they are in this process, or on the workers of the current
         Dask client if X is a Dask array or frame. With "mpi" every rank calls `fit` with its own

@@ -1,6 +1,7 @@
 """What `LogisticRegressionCommDir` promises besides the optimum."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -162,3 +163,26 @@ def test_predict_checks_the_sparse_structure():
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises(ValueError, match=name):
         Model(**{name: value}).fit(X, y)
+
+
+def test_a_second_fit_without_a_penalty_does_not_take_its_start_for_a_step():
+    X = np.r_[np.repeat([0.01, -0.01], 2000), 0.5, -0.5][:, np.newaxis]
+    y = np.r_[np.arange(2000) < 995, np.arange(2000) < 1005, True, False]
+    model = Model(C=np.inf, warm_start=True)
+    with warnings.catch_warnings(action="error"):
+        first = model.fit(X, y).coef_
+        np.testing.assert_allclose(model.fit(X, y).coef_, first, rtol=1e-4)
+
+
+@pytest.mark.parametrize("odd", [lambda j: np.c_[j, j][:, 0], lambda j: j.astype(">i4")])
+def test_hashed_columns_may_have_any_array_of_indices(odd):
+    X, y = clicks(300, 2**16)
+    expected = Model().fit(X, y).coef_
+    X.indices = odd(X.indices)
+    np.testing.assert_array_equal(Model().fit(X, y).coef_, expected)
+
+
+def test_wide_rows_that_store_nothing_give_the_odds():
+    model = Model().fit(sp.csr_array((60, 2000)), np.arange(60) % 3 == 0)
+    assert not model.coef_.any()
+    np.testing.assert_allclose(model.intercept_, np.log(1 / 2))

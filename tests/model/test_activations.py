@@ -24,3 +24,16 @@ def test_a_linear_map_is_a_product(layout, types, n, d, k):
     with serial_blas():
         product = linear_map(X, weights, 2)
     assert_allclose(product, X @ weights, atol=1e-4 if types == "ff" else 1e-12, strict=True)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.parametrize("depth", [0, 3, 8])
+def test_weights_for_another_width_are_refused(layout, depth):
+    with pytest.raises(ValueError, match="match"):
+        linear_map(layout(np.ones((5, 4))), np.ones((depth, 2)), 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.longdouble, int, object])
+def test_weights_of_any_type_are_multiplied(dtype):
+    product = linear_map(np.ones((5, 4), dtype), np.full((4, 2), 3, dtype), 1)
+    assert (product == 12).all()

@@ -17,6 +17,8 @@ from logistic_reference import clicks, table
 from numpy.testing import assert_array_equal
 from threadpoolctl import ThreadpoolController
 
+from sklearn_asvrg import dropin
+from sklearn_asvrg._kernels.linalg.products import matmul
 from sklearn_asvrg._kernels.simd import openmp
 from sklearn_asvrg._runtime import threads
 from sklearn_asvrg._runtime.threads import fair_limit, serial_blas, thread_count
@@ -46,9 +48,7 @@ def model_of(kind, n_jobs):
 
 def solve(kind, problem, n_jobs):
     X, y = PROBLEMS[problem]
-    model = model_of(kind, n_jobs).fit(X, y)
-    with serial_blas():  # BLAS's threads would change the rounding of the prediction.
-        return answers(model, X)
+    return answers(model_of(kind, n_jobs).fit(X, y), X)
 
 
 alone = cache(solve)
@@ -211,3 +211,17 @@ def test_openmp_grants_one_thread(setting):
 def test_a_fit_leaves_the_floating_point_mode_alone(kind):
     solve(kind, "dense", 2)
     assert np.float64(1e-308) / 100 * 1e300 > 0
+
+
+@pytest.mark.parametrize("kind", [*ESTIMATORS, dropin.LogisticRegression, dropin.MLPClassifier])
+def test_a_prediction_wakes_none_of_blas_threads(kind, monkeypatch):
+    X, y = PROBLEMS["dense"]
+    model, seen = make(kind, max_iter=2).fit(X, y), []
+
+    def recording(*arguments):
+        seen.append(max(blas_threads(), default=1))
+        return matmul(*arguments)
+
+    monkeypatch.setattr("sklearn_asvrg._model.activations.matmul", recording)
+    model.predict(X)
+    assert set(seen) == {1}

@@ -29,6 +29,8 @@ cdef enum:
     TILED_DEPTH = 256
     ROWS_PER_TASK = 96
 
+TASK_ROWS = ROWS_PER_TASK
+
 
 cdef void by_tiles(Product whole, const floating* a, const floating* b) noexcept nogil:
     cdef Product part = whole
@@ -90,6 +92,8 @@ cdef void multiply(
 def matmul(const floating[:, ::1] A, const floating[:, ::1] B, bint transpose_left, int n_threads):
     """Return A B, or A'B."""
     cdef int64_t m = A.shape[<int> transpose_left], n = B.shape[1], row
+    if (depth := A.shape[1 - <int> transpose_left]) != B.shape[0]:
+        raise ValueError(f"Rows of {depth} values do not match weights for {B.shape[0]}.")
     answer = np.empty((m, n), np.float32 if floating is float else np.float64)
     cdef floating[:, ::1] C = answer
     cdef Transposed transposed = LEFT if transpose_left else NEITHER

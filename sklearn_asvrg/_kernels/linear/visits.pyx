@@ -47,7 +47,8 @@ cdef vectorised plan_task(
             extra /= row_start(&X, i + 1) - row_start(&X, i) + by.row_overhead
             # Two rows that pull against each other pass their gap to and fro, and both need visits.
             record.extra_visits = extra = (record.extra_visits + extra) / 2
-            times = min(<int64_t> min(extra, <double> MAX_EXTRA_VISITS), room - n_extra)
+            extra = extra if extra < MAX_EXTRA_VISITS else MAX_EXTRA_VISITS  # NaN included
+            times = min(<int64_t> extra, room - n_extra)
             extras[n_extra] = extras[n_extra + 1] = i  # Up to two cost no branch.
             if times > 2:
                 for other in range(n_extra + 2, n_extra + times):

@@ -60,7 +60,9 @@ cdef int64_t tile_rows(const floating[:, :] X, bint single) noexcept:
     cdef int64_t rows = max(TILE_VALUES // X.shape[1] // 8 * 8, 8)
     if not by_rows(X):
         rows = max(rows, min(<int64_t> COLUMN_RUN, 16 * rows))
-    return max(1, min(<int64_t> SUMMED_ROWS if single else rows, X.shape[0]))
+    if single:  # Each tile's products are added up apart, so it is as tall as memory allows.
+        rows = min(<int64_t> SUMMED_ROWS, max(rows, X.shape[0] // 16))
+    return max(1, min(rows, X.shape[0]))
 
 
 def room(const floating[:, :] X, int64_t n_outputs, dtype, int n_threads):

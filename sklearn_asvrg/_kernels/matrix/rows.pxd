@@ -21,7 +21,7 @@ cdef struct Matrix:
 
 cdef class Rows:
     cdef Matrix matrix
-    cdef object arrays
+    cdef readonly object arrays
 
 
 cdef inline int64_t row_start(const Matrix* X, int64_t row) noexcept nogil:

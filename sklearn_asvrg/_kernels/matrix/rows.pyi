@@ -1,6 +1,10 @@
 from typing import Any
 
+import numpy as np
+
 class Rows:
+    @property
+    def arrays(self) -> list[np.ndarray]: ...
     def __init__(self, X: Any) -> None: ...
     @property
     def shape(self) -> tuple[int, int]: ...
