@@ -22,7 +22,11 @@ test-simd: .venv/test
 	sets=$$($(BIN)/python -P -c "$(NARROWER_SETS)") && for name in $$sets; do \
 	  SKLEARN_ASVRG_SIMD=$$name $(BIN)/pytest $(KERNEL_TESTS) || exit; done
 
-AARCH64_TESTS ?= $(KERNEL_TESTS) tests/estimator tests/solvers tests/runtime/test_processor.py
+# The tests that are left out train for too long under an emulator.
+AARCH64_TESTS ?= $(KERNEL_TESTS) tests/estimator tests/model tests/solvers \
+  $(patsubst %,tests/linear_model/test_%.py,asvrg commdir l1 search stream) \
+  tests/neural_network/test_contract.py tests/hardening/test_pickles.py \
+  tests/runtime/test_processor.py
 test-aarch64: .venv/built
 	.ci/aarch64 $(AARCH64_TESTS)
 
