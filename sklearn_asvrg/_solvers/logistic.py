@@ -135,16 +135,13 @@ class LogisticSolver:
 
     def _primal(self, stopping: LogisticStopping, directions: Directions) -> Iterator[Progress]:
         space, gap, newton = stopping.space, stopping.gap, stopping.newton
+        stretches = directions is newton and newton.warm and newton.hessian.ridge
         for iterate in restarted(self.objective, space, directions):
-            if (
-                directions is newton
-                and newton.warm
-                and newton.hessian.ridge
-                and not space.gradients
-            ):
+            if stretches and not space.gradients:
                 # After a change of C, much of the way lies along the point itself.
                 self.objective.add_direction(slot := space.add_step(space.point), space.point)
                 space.gram[slot, slot] = 2 * space.penalty.value(space.point)
+                newton.hessian.passes += 1
             if directions is newton and newton.deferred and newton.born >= 0 and not self.memory:
                 # With a preconditioner, half of the paper's directions need as few iterations.
                 space.depth = space.n_gradients // 2

@@ -3,13 +3,13 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 from sklearn import neural_network
-from sklearn.neural_network._base import ACTIVATIONS
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
-from .._model.activations import raw_outputs
+from .._model.activations import ACTIVATIONS, raw_outputs
 from .._model.architectures import SPARE_ROWS
 from .._training.methods import STOCK_BATCH, CommDirMethod
 from ..neural_network import MLPClassifierASVRG, MLPClassifierCommDir, MLPRegressorASVRG
@@ -41,8 +41,9 @@ class Network(DropIn):
             X = validate_data(self, X, accept_sparse="csr", reset=False)
         coefs = [w.astype(np.result_type(X.dtype, *self.coefs_), copy=False) for w in self.coefs_]
         outputs = raw_outputs(X, coefs, self.intercepts_, self.activation, None)
-        ACTIVATIONS[self.out_activation_](outputs)
-        return outputs
+        if self.out_activation_ == "softmax":
+            return softmax(outputs, axis=1)
+        return (ACTIVATIONS | {"exp": np.exp})[self.out_activation_](outputs)
 
     def _has_partial_fit(self) -> bool:
         return self.solver != "lbfgs"
