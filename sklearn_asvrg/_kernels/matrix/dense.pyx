@@ -306,7 +306,7 @@ def gram(
     """
     cdef int64_t chunk, task, group, output, n = X.shape[0], n_groups = out.shape[0]
     cdef int64_t n_parts = n_chunks * n_groups, n_tasks = n_groups * out.shape[1]
-    for chunk in range(0, n_parts, n_groups):
+    for chunk in range(0, n_parts if n else 0, n_groups):
         PyErr_CheckSignals()
         for task in prange(n_tasks, nogil=True, num_threads=n_threads, schedule="dynamic"):
             group, output = task % n_groups, task // n_groups
