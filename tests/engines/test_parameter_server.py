@@ -150,7 +150,8 @@ def test_partial_fit_and_a_warm_start_continue(ranks):
         model = MLPClassifierASVRG(32, warm_start=True, **ON_RANKS).set_params(random_state=rank)
         for _ in range(2):
             model.partial_fit(*shards[rank], classes=range(10))
-        return model.fit(*shards[rank])
+        # Early stopping may keep the start, which has seen the rows that it would hold out.
+        return model.set_params(early_stopping=False).fit(*shards[rank])
 
     model = common_model(ranks(3).attempt(job))
     assert len(model.loss_curve_) == 2 + model.n_iter_
