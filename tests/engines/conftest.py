@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 from mpi_ranks import Ranks
@@ -22,14 +23,19 @@ def ranks(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def cluster():
-    with LocalCluster(
-        n_workers=4,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        silence_logs=50,
-    ) as cluster:
+    # Some time after a loss, Dask retires the worker of that name if it is absent then. It would
+    # take one that a later test has just killed for one that never came back.
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        LocalCluster(
+            n_workers=4,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=50,
+        ) as cluster,
+    ):
         yield cluster
 
 
