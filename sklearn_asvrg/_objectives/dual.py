@@ -120,7 +120,8 @@ class Dual:
         self._describe(features, scales)
 
     def set_weights(self, weights: np.ndarray) -> None:
-        self.weights[slice(-1) if self.places is None else self.places, : self.n_outputs] = weights
+        places = slice(len(weights)) if self.places is None else self.places
+        self.weights[places, : self.n_outputs] = weights
 
     def start_from(self, point: np.ndarray) -> np.ndarray:
         """Take the q that suits the objective's current `point`, and return w(q)."""
@@ -188,7 +189,7 @@ class Dual:
         matrix = self.matrix
         if self.n_outputs == 1:
             self.places, self.slots, places = matrix.places, np.zeros(1, np.int32), features
-            shape = matrix.width + 1, 1
+            shape = matrix.width + batches.SPARE_COLUMNS * self.n_threads + 1, 1
         else:
             self.places, self.slots, places = None, matrix.slots, columns
             shape = matrix.n_columns + 1, -(-self.n_outputs // WIDTH) * WIDTH
@@ -260,6 +261,6 @@ def _split_columns(matrix: SparseMatrix, counts: np.ndarray, n_tasks: int) -> np
     columns = sample if matrix.places is None else matrix.places.searchsorted(sample)
     # The more values lie between two uses of a weight, the further the cache that it comes from.
     reuse = counts.take(columns, mode="clip") / X.nnz
-    work = np.cumsum(1 + 1 / (1 + 3e4 * reuse) + 4 / (1 + 2e6 * reuse))
+    work = np.cumsum(1 + 2 / (1 + 3e4 * reuse) + 1 / (1 + 2e6 * reuse))
     cuts = np.searchsorted(work, np.arange(1, n_tasks) * work[-1] / n_tasks)
     return np.r_[0, sample[cuts], X.shape[1]].astype(np.int64)

@@ -1,12 +1,21 @@
 """Dual coordinate ascent against the dual's definition in NumPy."""
 
 import numpy as np
+import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from logistic_reference import clicks
 from numpy.testing import assert_allclose
 from scipy.special import entr, expit
-from strategies import generators, matrices, sizes, some_weights, sparse_layouts, thread_counts
+from strategies import (
+    float_types,
+    generators,
+    matrices,
+    sizes,
+    some_weights,
+    sparse_layouts,
+    thread_counts,
+)
 
 from sklearn_asvrg._kernels.linear import dual as kernel
 from sklearn_asvrg._kernels.linear import visits
@@ -57,7 +66,34 @@ def test_epochs_keep_the_weights_of_the_rows_probabilities(
         assert_allclose(sums, expected[rows], atol=noise)
         assert_allclose(ends, scales[rows, np.newaxis] * expected[rows], atol=noise)
         expected[rows] = 0
-        assert_allclose(dual.weights[:, : dual.n_outputs], expected, atol=noise)
+        assert_allclose(dual.weights[: X.shape[1], : dual.n_outputs], expected[:-1], atol=noise)
+
+
+@given(sparse_layouts, float_types, thread_counts, st.sampled_from([400, 2_000_000]), generators)
+def test_rows_of_every_length_and_kind_are_solved_against_their_margins(
+    layout, dtype, n_threads, n_columns, rng
+):
+    """The rows share no column and there is no intercept, so each has an equation of its own."""
+    lengths = rng.choice([0, 1, 3, 4, 5, 15, 16, 17, 32, 127, 128, 129, 300], 60)
+    n_columns += lengths.sum()
+    columns = np.split(rng.choice(n_columns, lengths.sum(), replace=False), lengths.cumsum()[:-1])
+    values = [rng.normal(size=n if rng.random() < 0.5 else 1) * np.ones(n) / 9 for n in lengths]
+    X = sp.csr_array(
+        (np.hstack(values).astype(dtype), np.hstack(columns), np.r_[0, lengths.cumsum()]),
+        (len(lengths), n_columns),
+    )
+    if layout != "messy":
+        X.sort_indices()
+    X.indices, X.indptr = (
+        a.astype("i8" if layout == "csr64" else "i4") for a in (X.indices, X.indptr)
+    )
+    labels = rng.integers(2, size=len(lengths), dtype=np.int32)
+    dual = dual_of(X, labels, np.ones(len(labels)), 2, 1, n_threads)
+    for _ in range(12):
+        dual.epoch(1, 3, np.zeros((1, 1)))
+    q, weights = probabilities(dual, np.eye(2)[labels])[:, 1], dual.weights[:n_columns, 0]
+    assert_allclose(weights, X.T @ (labels - q), atol=1e-12)
+    assert_allclose(q, expit(X @ weights), atol=1e-6)
 
 
 @given(st.sampled_from([2, 5]), st.sampled_from([1e-2, 1, 100]))

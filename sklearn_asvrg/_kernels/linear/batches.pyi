@@ -4,6 +4,8 @@ import numpy as np
 
 from ..matrix.sparse_rows import SparseRows
 
+SPARE_COLUMNS: int
+
 def visit(
     X: SparseRows,
     cuts: np.ndarray,

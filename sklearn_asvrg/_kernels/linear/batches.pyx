@@ -15,23 +15,11 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy, memset
 
-from ..matrix.sparse_rows cimport (
-    LANES,
-    Row,
-    SparseRows,
-    Surveyed,
-    row_add,
-    row_add_lanes,
-    row_dot,
-    row_dot_lanes,
-    row_from,
-    row_prefetch,
-    row_within,
-)
+from ..matrix.sparse_rows cimport LANES, OVERREAD, SparseRows
 from ..simd cimport prefetch, sum_doubles, vectorised
 from ..simd.machine cimport prefetch_bytes
 from ..simd.openmp cimport omp_get_thread_num
-from ..simd.phases cimport Task, end_task, next_task
+from ..simd.phases cimport Task, end_task, next_task, publish
 from .dual cimport (
     BATCHES_AHEAD,
     GROUP,
@@ -42,32 +30,39 @@ from .dual cimport (
     solve_binary,
     solve_softmax,
 )
+from .parts cimport (
+    SHORT,
+    LongPart,
+    Parts,
+    Share,
+    ShortPart,
+    add_changes,
+    find_parts,
+    form_margins,
+    pack_parts,
+    prefetch_array,
+)
 
 cdef enum:
     # Asking ahead for weights costs a sixth while they are cached, and else saves as much. It pays
-    # from this many times the root of a row's length, as a long row overlaps its own misses.
-    CACHED_WEIGHTS = 180_000
-    PREFETCHED_VALUES = 256  # The processor finds the rest of a longer row by itself.
+    # from this many times the root of a part's length, as a long one overlaps its own misses.
+    CACHED_WEIGHTS = 150_000
     APART = 512  # Doubles between two tasks' memory, as a processor reads past an array.
+
+SPARE_COLUMNS = 32  # that the weights of one output have beyond X's, for each task
 
 
 cdef struct Ascent:
-    Surveyed X
     int64_t n_tasks, n_outputs
     int64_t width  # of a column's weights: the outputs, in whole lanes if there are several
     int64_t size  # of a task's slice of a batch
     int64_t n_batches
     const uint32_t* order  # by task, batch and place in the slice; n_rows stands for no row
-    const int64_t* bounds  # of the tasks' columns
-    const int64_t* cuts  # where each task's part of each row starts, if the rows are ordered
-    int64_t cuts_per_row
-    const int32_t* slots  # each column's place among the weights, if there are several outputs
     const double* offsets  # fixed parts of the margins, row by row, or NULL
     Record* records
     double* state  # each row's logits and q, for several outputs
     double* weights
     double* intercepts
-    bint distant  # whether the weights are beyond the caches
     double step
     # The capped columns, task by task.
     const int64_t* capped_bounds
@@ -77,11 +72,9 @@ cdef struct Ascent:
     # What tasks send each other, and what each keeps to itself.
     double* mail
     int64_t mail_size
-    Row* parts
+    Share* shares
     double* work
     int64_t work_size
-    char* scratch
-    int64_t scratch_bytes
 
 
 cdef inline const uint32_t* slice_of(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
@@ -123,89 +116,49 @@ cdef inline void move_capped(const Ascent* a, int64_t batch, int64_t task) noexc
         a.capped_sums[first * width + k] += sums[k]
 
 
-cdef inline void find_parts(
-    const Ascent* a, int64_t batch, int64_t task, Row* parts
-) noexcept nogil:
-    """Note where the task's part of each row lies, and ask memory where the next batch's do."""
-    cdef int64_t owner, i, row, size = a.size, stride = a.cuts_per_row
-    cdef const int64_t* cuts = a.cuts + (task if stride > 1 else 0)
+cdef vectorised look_ahead(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
+    cdef Share* share = a.shares + task
     cdef const uint32_t* order
-    cdef Surveyed X = a.X
-    for owner in range(a.n_tasks):
-        order = slice_of(a, batch, owner)
-        for i in range(size):
-            row = order[i]
-            parts[owner * size + i] = row_from(
-                &X.matrix, cuts[row * stride], cuts[row * stride + 1] - cuts[row * stride],
-                X.common[row],
-            )
-            prefetch(cuts + order[size + i] * stride)
-            prefetch(X.common + order[size + i])
-        prefetch_bytes(order + 2 * size, 4 * size)
+    cdef int64_t i
+    for i in range(a.n_tasks):
+        order = slice_of(a, batch, i)
+        find_parts(share, order, i * a.size, a.size, share.parts + batch % 3)
+        prefetch_bytes(order + 2 * a.size, 4 * a.size)
 
 
-cdef inline void prefetch_array(const void* start, int64_t size) noexcept nogil:
-    prefetch_bytes(start, size)
-    prefetch(<const char*> start + size - 1)
-
-
-cdef inline void prefetch_part(const Row* part) noexcept nogil:
-    cdef int64_t n = min(part.length, <int64_t> PREFETCHED_VALUES)
-    prefetch_array(part.columns, n * (8 if part.wide else 4))
-    if part.values:
-        prefetch_array(part.values, n * (4 if part.single else 8))
-
-
-cdef inline void add_changes(
-    const Ascent* a, const Row* last, const double* changes, const Row* parts, const Row* coming
-) noexcept nogil:
-    """The last batch's weights are in the cache, so meanwhile memory fetches for the next two."""
-    cdef int64_t i, width = a.width, size = a.size * a.n_tasks
-    cdef double* weights = a.weights
-    for i in range(size if width == 1 else 0):
-        prefetch_part(coming + i)
-        if a.distant:
-            row_prefetch(parts[i], weights)
-        row_add(last[i], changes[i], weights)
-    for i in range(size if width > 1 else 0):
-        prefetch_part(coming + i)
-        row_add_lanes(last[i], changes + i * width, weights, a.slots, width)
+cdef vectorised pack(Share* share, int64_t batch) noexcept nogil:
+    pack_parts(share, share.parts + batch % 3, False)
+    pack_parts(share, share.parts + batch % 3, True)
 
 
 cdef vectorised by_columns(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
     cdef int64_t i, k, width = a.width, size = a.size * a.n_tasks, sent = a.size * width
-    cdef Row* own = a.parts + task * (3 * size + APART)
-    cdef Row* last = own + (batch + 2) % 3 * size
-    cdef Row* parts = own + batch % 3 * size
-    cdef Row* coming = own + (batch + 1) % 3 * size
+    cdef Share* share = a.shares + task
     cdef double* changes = a.work + task * a.work_size
     cdef double* margins = changes
     cdef double* intercepts = a.intercepts
-    cdef const double* weights = a.weights
-    cdef char* scratch = a.scratch + task * a.scratch_bytes
     cdef bint has_intercept = task == a.n_tasks - 1
-    for i in range(a.n_tasks):
-        prefetch_bytes(changes_from(a, i), 8 * sent)
-    find_parts(a, batch + 1, task, coming)
     if not batch:
-        find_parts(a, 0, task, parts)
+        look_ahead(a, 0, task)
+        pack(share, 0)
+        look_ahead(a, 1, task)
     else:
         for i in range(a.n_tasks):
+            prefetch_bytes(changes_from(a, i), 8 * sent)
+        for i in range(a.n_tasks):
             memcpy(changes + i * sent, changes_from(a, i), 8 * sent)
-        add_changes(a, last, changes, parts, coming)
         if has_intercept and width == 1:
             intercepts[0] += sum_doubles(changes, size)
         for i in range(size if has_intercept and width > 1 else 0):
             for k in range(width):
                 intercepts[k] += changes[i * width + k]
+        add_changes(share, batch - 1, changes)
     move_capped(a, batch, task)
-    for i in range(size if a.cuts_per_row < a.n_tasks else 0):
-        parts[i] = row_within(parts[i], a.bounds[task], a.bounds[task + 1], &scratch)
-    for i in range(size if width == 1 else 0):
-        margins[i] = row_dot(parts[i], weights) + (intercepts[0] if has_intercept else 0)
-    for i in range(size if width > 1 else 0):
-        row_dot_lanes(parts[i], weights, a.slots, width, margins + i * width)
-        for k in range(width if has_intercept else 0):
+    form_margins(share, share.parts + batch % 3, margins)
+    for i in range(size if has_intercept and width == 1 else 0):
+        margins[i] += intercepts[0]
+    for i in range(size if has_intercept and width > 1 else 0):
+        for k in range(width):
             margins[i * width + k] += intercepts[k]
     # A store to a line that another core has read waits for that core. In one burst they overlap.
     for i in range(a.n_tasks):
@@ -303,14 +256,61 @@ cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept n
 
 
 cdef void take_part(const Ascent* a, Task* tasks, int64_t own) noexcept nogil:
+    """While its result travels, and the others catch up, a task prepares a later batch."""
     cdef int64_t phase, task, patience = 0
     for phase in range(2 * a.n_batches + 1):
         while (task := next_task(tasks, a.n_tasks, phase, own, &patience)) >= 0:
             if phase % 2:
                 by_rows(a, phase // 2, task)
+                publish(tasks + task, phase)
+                look_ahead(a, phase // 2 + 2, task)
             else:
                 by_columns(a, phase // 2, task)
+                publish(tasks + task, phase)
+                pack(a.shares + task, phase // 2 + 1)
             end_task(tasks + task, phase)
+
+
+cdef void* allot(list held, int64_t n_bytes) except NULL:
+    """Return memory that lasts as long as `held`."""
+    cdef char[::1] memory = np.empty(n_bytes + 8 * APART, np.int8)
+    held.append(memory)
+    return &memory[0]
+
+
+cdef void make_room(list held, Parts* parts, int64_t n_rows, int64_t n_values):
+    parts.longs = <LongPart*> allot(held, n_rows * sizeof(LongPart))
+    parts.factors = <double*> allot(held, 8 * n_rows)
+    for valued in range(2):
+        parts.shorts[valued] = <ShortPart*> allot(held, n_rows * sizeof(ShortPart))
+        parts.quads[valued].columns = <uint32_t*> allot(held, 4 * n_values)
+        parts.quads[valued].rows = <uint32_t*> allot(held, n_values)
+        parts.quads[valued].values = <double*> allot(held, 8 * n_values) if valued else NULL
+
+
+cdef Share* share_out(
+    list held, SparseRows X, const int64_t[::1] cuts, const int64_t[::1] bounds,
+    const int32_t[::1] slots, double[:, ::1] weights, int64_t n_rows,
+) except NULL:
+    """Give each task its columns, and room for batches of `n_rows`."""
+    cdef int64_t task, i, n_tasks = bounds.shape[0] - 1, longest = X.surveyed.longest
+    cdef Share* shares = <Share*> allot(held, n_tasks * sizeof(Share))
+    cdef bint packs = weights.shape[1] == 1 and weights.shape[0] < 2**32
+    cached = CACHED_WEIGHTS * (X.n_stored / X.shape[0] / n_tasks) ** 0.5
+    for task in range(n_tasks):
+        share = shares + task
+        share.X, share.n, share.low, share.high = X.surveyed, n_rows, bounds[task], bounds[task + 1]
+        share.stride = (cuts.shape[0] - 1) // (X.matrix.n_rows + 1)
+        share.cut = share.stride == n_tasks
+        share.cuts = &cuts[task * share.cut]
+        share.packable = packs * (X.n_stored - SHORT - OVERREAD)
+        share.weights, share.slots, share.width = &weights[0, 0], &slots[0], weights.shape[1]
+        share.spare = bounds[n_tasks] + SPARE_COLUMNS * task + SPARE_COLUMNS // 2
+        share.distant = share.width == 1 and share.high - share.low > cached
+        share.scratch = <char*> allot(held, (not share.cut) * n_rows * 16 * (longest + 1))
+        for i in range(3):
+            make_room(held, share.parts + i, n_rows, n_rows * (min(longest, SHORT) + 3) + OVERREAD)
+    return shares
 
 
 def visit(
@@ -323,22 +323,17 @@ def visit(
     cdef const double[::1] scales = capped.scales
     cdef double[:, ::1] capped_sums = capped.sums
     cdef int64_t n_tasks = order.shape[0], size = order.shape[2], width = weights.shape[1]
-    cdef int64_t cuts_per_row = (cuts.shape[0] - 1) // (X.matrix.n_rows + 1), rows = size * n_tasks
-    cdef int64_t room = (cuts_per_row < n_tasks) * rows * 16 * (X.surveyed.longest + 1) + 8 * APART
-    cdef char[:, ::1] scratch = np.empty((n_tasks, room), np.int8)
-    cdef char[::1] parts = np.empty(n_tasks * (3 * rows + APART) * sizeof(Row), np.int8)
+    cdef list held = []
+    cdef Share* shares = share_out(held, X, cuts, bounds, slots, weights, size * n_tasks)
     cdef char[::1] tasks = np.zeros(n_tasks * sizeof(Task), np.int8)
     cdef double[:, ::1] mail = np.empty((n_tasks * (n_tasks + 1), size * width + APART))
-    cdef int64_t vectors = rows + 6 * LANES + 2 * len(places)
+    cdef int64_t vectors = size * n_tasks + 6 * LANES + 2 * len(places)
     cdef double[:, ::1] work = np.empty((n_tasks, vectors * width + APART))
-    cached = CACHED_WEIGHTS * (X.n_stored / X.shape[0]) ** 0.5
-    cdef bint distant = cuts_per_row == n_tasks and weights.shape[0] > cached
     cdef Ascent a = Ascent(
-        X.surveyed, n_tasks, state.shape[2], width, size, order.shape[1] - BATCHES_AHEAD,
-        &order[0, 0, 0], &bounds[0], &cuts[0], cuts_per_row, &slots[0], NULL, &records[0],
-        &state[0, 0, 0], &weights[0, 0], &weights[weights.shape[0] - 1, 0], distant, step,
+        n_tasks, state.shape[2], width, size, order.shape[1] - BATCHES_AHEAD, &order[0, 0, 0], NULL,
+        &records[0], &state[0, 0, 0], &weights[0, 0], &weights[weights.shape[0] - 1, 0], step,
         &capped_bounds[0], &places[0], &scales[0], &capped_sums[0, 0], &mail[0, 0], mail.shape[1],
-        <Row*> &parts[0], &work[0, 0], work.shape[1], &scratch[0, 0], room,
+        shares, &work[0, 0], work.shape[1],
     )
     if offsets is not None:
         a.offsets = &offsets[0, 0]

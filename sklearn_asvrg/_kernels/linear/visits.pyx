@@ -6,7 +6,7 @@ from cython.parallel cimport prange
 from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from ..matrix.rows cimport Matrix, row_start
+from ..matrix.rows cimport CSR64, Matrix, row_start
 from ..matrix.sparse_rows cimport SparseRows
 from ..simd cimport vectorised
 from ..simd.machine cimport prefetch_bytes
@@ -31,6 +31,7 @@ cdef vectorised plan_task(
 ) noexcept nogil:
     """List the rows run by run, and then the extra visits in a random order."""
     cdef int64_t run, i, other, times, n = 0, n_extra = 0
+    cdef int64_t start_size = 8 if X.layout == CSR64 else 4
     cdef uint32_t row
     cdef uint32_t* extras = order + room
     cdef double extra, cost
@@ -38,6 +39,7 @@ cdef vectorised plan_task(
     for run in range(n_runs):
         i = runs[min(run + 2, n_runs - 1)] * run_length
         prefetch_bytes(records + i, run_length * sizeof(Record))
+        prefetch_bytes(<const char*> X.starts + i * start_size, (run_length + 16) * start_size)
         for i in range(runs[run] * run_length, min((runs[run] + 1) * run_length, X.n_rows)):
             record, cost, order[n] = records + i, fabs(records[i].cost), i
             n += (cost != 0) & (

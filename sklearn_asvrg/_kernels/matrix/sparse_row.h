@@ -166,6 +166,32 @@ static inline void row_copy(Row row, double *values, int64_t *columns) {
 #undef LOOP
 }
 
+/* Copy the row without its factor, padded to whole quads with the columns from `spare` on, and
+   write its `number` for each quad. This reads and writes up to OVERREAD entries past their ends. */
+#define OVERREAD 16
+static inline void row_copy_quads(
+    Row row, uint32_t number, uint32_t spare, uint32_t *columns, double *values, uint32_t *numbers
+) {
+    int64_t k = 0;
+    int n = OVERREAD;
+#define LOOP                                                       \
+    do {                                                           \
+        EACH_LANE columns[k + lane] = (uint32_t)j[k + lane];       \
+        for (int i = 0; i < n / 4; i++) numbers[k / 4 + i] = number; \
+    } while ((k += n) < row.length);
+    if (row.wide) { const int64_t *j = row.columns; LOOP }
+    else { const int32_t *j = row.columns; LOOP }
+#undef LOOP
+    for (int i = 0; i < 4; i++) columns[row.length + i] = spare + i;
+    if (!values) return;
+    n = OVERREAD / 2;
+#define LOOP(VALUE) \
+    for (k = 0; k < row.length; k += n) { EACH_LANE values[k + lane] = VALUE(k + lane); }
+    WITH_VALUES(row, LOOP)
+#undef LOOP
+    for (int i = 0; i < 4; i++) values[row.length + i] = 0;
+}
+
 /* Copy to `*scratch` the entries whose columns are in [low, high), and move it past them. */
 static inline Row row_within(Row row, int64_t low, int64_t high, char **scratch) {
     double *values = (double *)*scratch;

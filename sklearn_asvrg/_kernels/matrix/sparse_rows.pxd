@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from .rows cimport CSR64, Matrix, Rows, row_start
 
@@ -6,6 +6,7 @@ from .rows cimport CSR64, Matrix, Rows, row_start
 cdef extern from "sparse_row.h" nogil:
     enum:
         LANES
+        OVERREAD
 
     ctypedef struct Row:
         const void* values
@@ -25,6 +26,10 @@ cdef extern from "sparse_row.h" nogil:
         Row row, const double* scales, double* v, const int32_t* slots, int64_t width
     )
     void row_copy(Row row, double* values, int64_t* columns)
+    void row_copy_quads(
+        Row row, uint32_t number, uint32_t spare, uint32_t* columns, double* values,
+        uint32_t* numbers,
+    )
     bint row_is_ordered(Row row)
     double row_common_value(Row row)
 

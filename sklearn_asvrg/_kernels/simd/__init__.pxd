@@ -7,6 +7,7 @@ cdef extern from "simd.h" nogil:
 
     const char* INSTRUCTION_SET  # that this copy of the module was compiled for
     void prefetch(const void* address)
+    void prefetch_far(const void* address)
     double dot_doubles(const double* a, const double* b, int64_t n)
     double dot_floats(const float* a, const float* b, int64_t n)
     double sum_doubles(const double* a, int64_t n)

@@ -1,4 +1,4 @@
-/* Phases of a few microseconds each, whose tasks must all end before the next phase begins.
+/* Phases of a few microseconds each, whose tasks must all publish before the next one begins.
 
    A barrier would wait for every thread, and so for the scheduler whenever cores are short. Here a
    thread takes its own task, and then any that nobody has begun. So one thread can do them all,
@@ -27,30 +27,35 @@ __declspec(dllimport) int __stdcall SwitchToThread(void);
 #define increment_if(at, value) (_InterlockedCompareExchange64(at, value + 1, value) == value)
 #endif
 
-/* How many phases of a task have begun and ended. Others watch each on a cache line of its own. */
+/* How many phases of a task have begun, ended, and published what the others need. They watch the
+   last on a cache line of its own. */
 typedef struct {
-    int64_t begun, gap[15], ended, padding[15];
+    int64_t begun, ended, gap[14], published, padding[15];
 } Task;
 
 /* A task that is not begun after so many looks has lost its thread. After many more, a task that
-   has not ended may need this thread's core. */
+   has not published may need this thread's core. */
 #define LOOKS_TO_STEAL 2000
 #define LOOKS_TO_YIELD 50000
 
 static inline int begin_task(Task *task, int64_t phase) {
-    return load_acquire(&task->begun) == phase && increment_if(&task->begun, phase);
+    return load_acquire(&task->ended) == phase && increment_if(&task->begun, phase);
 }
 
+/* Between these two, a task may touch only what is its own. */
+static inline void publish(Task *task, int64_t phase) {
+    store_release(&task->published, phase + 1);
+}
 static inline void end_task(Task *task, int64_t phase) { store_release(&task->ended, phase + 1); }
 
-/* Return a task of this phase for the caller to do, or -1 once all have ended. `patience` starts
-   at 0, and is the caller's own. */
+/* Return a task of this phase for the caller to do, or -1 once all have published. `patience`
+   starts at 0, and is the caller's own. */
 static inline int64_t next_task(
     Task *tasks, int64_t n_tasks, int64_t phase, int64_t own, int64_t *patience
 ) {
     if (begin_task(tasks + own, phase)) return own;
     for (int64_t task = 0; task < n_tasks; task++)
-        for (int64_t looks = 0; load_acquire(&tasks[task].ended) <= phase; looks++) {
+        for (int64_t looks = 0; load_acquire(&tasks[task].published) <= phase; looks++) {
             if (looks >= *patience && looks % LOOKS_TO_STEAL == 0) {
                 const int stolen = begin_task(tasks + task, phase);
                 *patience = stolen ? 0 : LOOKS_TO_STEAL; /* Where one is missing, the next may be. */
