@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime.columns import MAX_KEPT
+from .._runtime.memory import aligned_zeros
 from .subset import ColumnSubset
 
 
@@ -87,7 +88,7 @@ class Matrix(ABC):
         shape = len(factors), len(columns) + 1, len(columns) + 1
         # Each group of rows has its own sums. Beyond one group, they must not outgrow X.
         n_groups = min(-(-self.n_threads // len(factors)), self.n_stored // math.prod(shape))
-        parts = np.zeros((max(1, n_groups), *shape))
+        parts = aligned_zeros((max(1, n_groups), *shape), self.n_threads)
         for block, own in enumerate(self._read(factors)):
             pairs = zip(own, least, strict=True)
             n_sampled = sum(

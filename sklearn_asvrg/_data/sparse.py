@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._kernels.linalg.vectors import clear
-from .._kernels.matrix import sparse, sparse_gram
+from .._kernels.matrix import sparse, sparse_counts, sparse_gram
 from .._kernels.matrix.selection import bytes_per_value, renumber, select
 from .._kernels.matrix.sparse_rows import SparseRows
-from .._runtime.memory import aligned_zeros
+from .._runtime.memory import aligned_empty, aligned_zeros
 from .._runtime.work import SPARSE_VALUE, count_chunks, heed_cancellation
 from .matrix import Matrix
 
@@ -87,8 +86,10 @@ class SparseMatrix(Matrix):
         return slots
 
     def column_counts(self) -> np.ndarray:
-        self._scatter(np.ones((1, self.n_rows)), 0, None, out := np.empty((self.n_columns + 1, 1)))
-        self.counts = out[:, 0]
+        packing, counts = self._packing(1), np.empty(self.width + 1)
+        sparse_counts.count(self.blocks, packing.groups, packing.n_groups, counts, self.n_threads)
+        counts[-1] = self.n_rows
+        self.counts = counts if self.places is None else counts[np.append(self.places, -1)]
         return self.counts
 
     def column_squares(self, factors: np.ndarray) -> np.ndarray:
@@ -182,13 +183,10 @@ class SparseMatrix(Matrix):
     ) -> None:
         heed_cancellation()
         packing, out[-1] = self._packing(len(factors)), 0
-        if packing.in_place:
-            clear(out[:, 0], self.n_threads)
         sums = packing.sums, out if packing.in_place else None
-        for rows, bounds, own in zip(self.blocks, packing.groups, self._read(factors), strict=True):
-            out[-1] += sparse.add_transposed_product(
-                rows, own, power, origin, packing.slots, bounds, *sums, self.n_threads
-            )
+        for i, own in enumerate(self._read(factors)):
+            operands = self.blocks[i], own, power, origin, packing.slots, packing.groups[i]
+            out[-1] += sparse.add_transposed_product(*operands, *sums, i == 0, self.n_threads)
         sparse.drain(packing.sums, packing.kept, out, packing.in_place, self.n_threads)
 
     def _packing(self, n_outputs: int) -> "_Packing":
@@ -223,7 +221,7 @@ class _Packing:
 
     @cached_property
     def sums(self) -> np.ndarray:
-        return aligned_zeros((self.n_groups - self.in_place, *self.shape), self.n_threads)
+        return aligned_empty((self.n_groups - self.in_place, *self.shape))
 
 
 def without_repeats(X: Any) -> Any:

@@ -32,14 +32,17 @@ def require_memory(n_bytes: float, purpose: str) -> None:
     )
 
 
-def aligned_zeros(shape: tuple[int, ...], n_threads: int) -> np.ndarray:
-    """Zeros that start a cache line, so that a random access of 8 of them fetches one line.
-
-    They are written, as a page that is read first faults twice and interrupts the other threads.
-    """
-    clear(memory := np.empty(math.prod(shape) + 8), n_threads)
+def aligned_empty(shape: tuple[int, ...]) -> np.ndarray:
+    """An array that starts a cache line, so that a random access of 8 values fetches one line."""
+    memory = np.empty(math.prod(shape) + 8)
     start = -memory.ctypes.data % 64 // 8
     return memory[start : start - 8].reshape(shape)
+
+
+def aligned_zeros(shape: tuple[int, ...], n_threads: int) -> np.ndarray:
+    """They are written, as a page that is read first faults twice and interrupts other threads."""
+    clear((zeros := aligned_empty(shape)).reshape(-1), n_threads)
+    return zeros
 
 
 def memory_limit() -> int:

@@ -6,8 +6,17 @@ from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, uint8_t
 
-from ..matrix.rows cimport Matrix, column_at, row_start
-from ..matrix.sparse_rows cimport Row, SparseRows, Surveyed, merged_row, row_at, row_scaled_norm
+from ..matrix.rows cimport row_start
+from ..matrix.sparse_rows cimport (
+    Row,
+    SparseRows,
+    Surveyed,
+    merged_row,
+    row_at,
+    row_count_below,
+    row_from,
+    row_scaled_norm,
+)
 from ..simd cimport dot_doubles, sum_doubles, vectorised
 from ..simd.exponential cimport bounded_exp, simd_log1p
 from ..simd.tasks cimport PADDING, task_start
@@ -19,17 +28,6 @@ RECORD = np.dtype(
     [("cost", "f8"), ("logit", "f8")]
     + [(name, "f4") for name in ("norm", "gap", "curvature", "extra_visits")]
 )
-
-
-cdef inline int64_t first_from(
-    const Matrix* X, int64_t start, int64_t stop, int64_t column
-) noexcept nogil:
-    """Bisect an ordered row without a branch that could be mispredicted."""
-    cdef int64_t half, n = stop - start
-    while n > 1:
-        half = n // 2
-        start, n = start + half * (column_at(X, start + half - 1) < column), n - half
-    return start + (n == 1 and column_at(X, start) < column)
 
 
 cdef struct Description:
@@ -57,7 +55,8 @@ cdef vectorised describe_rows(
         records[i] = Record(cost, CERTAIN, norm, 0, 0, 0)
         start = cuts[i * by.n_parts] = row_start(&X.matrix, i)
         for k in range(1, by.n_parts):
-            start = first_from(&X.matrix, start, row_start(&X.matrix, i + 1), by.bounds[k])
+            row = row_from(&X.matrix, start, row_start(&X.matrix, i + 1) - start, 1)
+            start += row_count_below(row, by.bounds[k])
             cuts[i * by.n_parts + k] = start
         for k in range(n if n > 1 else 0):
             state[2 * i * n + k] = -CERTAIN * (k != by.labels[i])
@@ -72,12 +71,14 @@ def describe(
 ):
     """Start each row as certain of its class, and note in `cuts` where it reaches each bound.
 
-    In its norm, column j counts scales[levels[j]] times.
+    In its norm, column j counts scales[levels[j]] times. The first of the scales is 1.
     """
     cdef Description by = Description(
-        &labels[0], &weights[0], C, &levels[0], &scales[0], intercept_scale, &bounds[0],
+        &labels[0], &weights[0], C, NULL, &scales[0], intercept_scale, &bounds[0],
         bounds.shape[0], state.shape[2],
     )
+    if scales.shape[0] > 1:
+        by.levels = &levels[0]
     cdef int64_t chunk, task, n = X.matrix.n_rows, n_parts = n_chunks * n_threads
     cdef int64_t[:, ::1] scratch = X.scratch(n_threads)
     for chunk in range(0, n_parts, n_threads):

@@ -25,6 +25,7 @@ def add_transposed_product(
     bounds: np.ndarray,
     buffers: np.ndarray,
     last: np.ndarray | None,
+    fresh: bool,
     n_threads: int,
 ) -> np.ndarray: ...
 def drain(

@@ -13,6 +13,7 @@ import numpy as np
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
 from ..simd cimport vectorised
 from .sparse_rows cimport (
@@ -117,17 +118,13 @@ def product(
 cdef inline Row powered_row(
     const Surveyed* X, int64_t i, int power, const double* origin, int64_t* scratch
 ) noexcept nogil:
-    """A row's stored values to the power 0 or 1, or their squared distances from `origin`."""
+    """A row's stored values, or their squared distances from `origin`."""
     cdef Row row = row_at(X, i)
     cdef double* values
     cdef int64_t k
     if power == 1:
         return row
-    if power == 0:
-        if not X.ordered:
-            row = merged_row(X, i, scratch)
-        row.values, row.factor = NULL, 1
-    elif X.ordered and not row.values and not origin:
+    if X.ordered and not row.values and not origin:
         row.factor *= row.factor
     else:
         row = merged_row(X, i, scratch)
@@ -182,11 +179,9 @@ cdef vectorised drain_one(
             if shape.kept:
                 for j in range(start, stop):
                     out[j] += sums[shape.kept[j]]
-                    sums[shape.kept[j]] = 0
             else:
                 for j in range(start, stop):
                     out[j] += sums[j]
-                    sums[j] = 0
 
 
 cdef vectorised drain_lanes(
@@ -204,7 +199,6 @@ cdef vectorised drain_lanes(
                 sums += (panel * shape.n_columns + j) * LANES
                 for lane in range(LANES):
                     total[lane] += sums[lane]
-                    sums[lane] = 0
             for lane in range(min(<int64_t> LANES, shape.n_outputs - panel * LANES)):
                 out[j * shape.n_outputs + panel * LANES + lane] = total[lane]
 
@@ -212,13 +206,13 @@ cdef vectorised drain_lanes(
 def add_transposed_product(
     SparseRows X, const double[:, ::1] factors, int power, const double[::1] origin,
     const int32_t[::1] slots, const int64_t[::1] bounds, double[:, :, :, ::1] buffers,
-    double[:, ::1] last, int n_threads,
+    double[:, ::1] last, bint fresh, int n_threads,
 ):
-    """Add (factors X)' to `buffers`, with X's stored values raised to the power 0, 1 or 2.
+    """Add (factors X)' to `buffers`, with X's stored values raised to the power 1 or 2.
 
     For the power 2 they are first measured from `origin`, unless that is None. `buffers` holds
-    packed sums for each group of rows in a chunk, and any `last` those of one more group.
-    Return the sums for the column of ones.
+    packed sums for each group of rows in a chunk, and any `last` those of one more group. If `fresh`,
+    they are cleared first. Return the sums for the column of ones.
     """
     cdef int64_t chunk, task, group, panel
     cdef int64_t n_groups = buffers.shape[0] + (last is not None), width = buffers.shape[3]
@@ -229,11 +223,12 @@ def add_transposed_product(
     cdef int64_t[:, ::1] scratch = X.scratch(n_groups * n_panels) if power != 1 else None
     for chunk in range(0, bounds.shape[0] - 1, n_groups):
         PyErr_CheckSignals()
-        for task in prange(
-            n_groups * n_panels, nogil=True, num_threads=n_threads, schedule="dynamic"
-        ):
+        # The schedule is static, so that a buffer stays in the cache of the core that cleared it.
+        for task in prange(n_groups * n_panels, nogil=True, num_threads=n_threads, schedule="static"):
             group, panel = task % n_groups, task // n_groups
             sums = &buffers[group, panel, 0, 0] if group < buffers.shape[0] else &last[0, 0]
+            if fresh and not chunk:
+                memset(sums, 0, 8 * buffers.shape[2] * width)
             scatter(
                 &X.surveyed, &factors[panel * width, 0], power, centre, &slots[0], width,
                 min(width, n_outputs - panel * width), bounds[chunk + group],
@@ -247,7 +242,7 @@ def drain(
     double[:, :, :, ::1] buffers, const int64_t[::1] kept, double[:, ::1] out, bint in_place,
     int n_threads,
 ):
-    """Write the groups' total to all of `out` but the intercept, and leave zeros in `buffers`.
+    """Write the groups' total to all of `out` but the intercept.
 
     If `in_place`, `out` is itself the last group's buffer.
     """

@@ -81,11 +81,22 @@ static inline void row_prefetch(Row row, const double *v) {
 #undef LOOP
 }
 
-/* The sum of the row's squares, in which column j counts scales[levels[j]] times. */
+/* Add 1 to the bytes of the row's columns. List those that wrap, and return how many did. */
+static inline int64_t row_count(Row row, uint8_t *counts, int64_t *wrapped) {
+    int64_t n = 0;
+#define LOOP for (int64_t k = 0; k < row.length; k++) if (!++counts[j[k]]) wrapped[n++] = j[k];
+    if (row.wide) { const int64_t *j = row.columns; LOOP }
+    else { const int32_t *j = row.columns; LOOP }
+#undef LOOP
+    return n;
+}
+
+/* The sum of the row's squares, in which column j counts scales[levels[j]] times, or else once. */
 static inline double row_scaled_norm(Row row, const uint8_t *levels, const double *scales) {
     double a = 0, b = 0, c = 0, d = 0;
     int64_t k = 0;
-#define TERM(VALUE, k) VALUE(k) * VALUE(k) * scales[levels[j[k]]]
+    if (!levels && !row.values) return row.factor * row.factor * (double)row.length;
+#define TERM(VALUE, k) VALUE(k) * VALUE(k) * (levels ? scales[levels[j[k]]] : 1)
 #define LOOP(VALUE)                                       \
     for (; k + 4 <= row.length; k += 4) {                 \
         a += TERM(VALUE, k), b += TERM(VALUE, k + 1);     \
@@ -206,6 +217,18 @@ static inline Row row_within(Row row, int64_t low, int64_t high, char **scratch)
 #undef LOOP
     *scratch = (char *)(columns + n);
     return (Row){row.values ? values : NULL, columns, n, row.factor, 0, 1};
+}
+
+/* A scan is quicker than bisection, whose reads of memory wait for each other. */
+static inline int64_t row_count_below(Row row, int64_t bound) {
+#define LOOP(type)                                                  \
+    const type *j = row.columns, last = (type)(bound - 1);          \
+    type n = 0;                                                     \
+    for (int64_t k = 0; k < row.length; k++) n += j[k] <= last;     \
+    return n;
+    if (row.wide) { LOOP(int64_t) }
+    else { LOOP(int32_t) }
+#undef LOOP
 }
 
 static inline int row_is_ordered(Row row) {

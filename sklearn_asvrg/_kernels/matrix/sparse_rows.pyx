@@ -10,12 +10,14 @@ from ..simd.tasks cimport task_start
 
 
 cdef vectorised survey(
-    const Matrix* X, int64_t first, int64_t last, double* common, int64_t* found
+    const Matrix* X, int64_t first, int64_t last, const double* known, double* common,
+    int64_t* found,
 ) noexcept nogil:
-    cdef int64_t i, longest = 0, disordered = 0
+    cdef int64_t i, start, longest = 0, disordered = 0
     cdef Row row
     for i in range(first, last):
-        row = row_from(X, row_start(X, i), row_start(X, i + 1) - row_start(X, i), common[i])
+        start = row_start(X, i)
+        row = row_from(X, start, row_start(X, i + 1) - start, known[i] if known else 0)
         common[i] = row_common_value(row)
         longest = max(longest, row.length)
         disordered |= not row_is_ordered(row)
@@ -30,7 +32,9 @@ cdef class SparseRows(Rows):
         super().__init__(X)
         cdef int64_t chunk, task, n = self.matrix.n_rows
         cdef int64_t n_parts = n_chunks * n_threads
-        self.common = np.zeros(n + 1) if common_values is None else common_values.copy()
+        cdef const double[::1] given = common_values
+        cdef const double* known = NULL if given is None else <double*> &given[0]
+        self.common = np.empty(n + 1)
         self.common[n] = 1  # of an empty row beyond the last
         cdef double[::1] common = self.common
         cdef int64_t[:, ::1] found = np.zeros((n_threads, 2), np.int64)
@@ -39,7 +43,7 @@ cdef class SparseRows(Rows):
             for task in prange(n_threads, nogil=True, num_threads=n_threads):
                 survey(
                     &self.matrix, task_start(n, chunk + task, n_parts),
-                    task_start(n, chunk + task + 1, n_parts), &common[0], &found[task, 0],
+                    task_start(n, chunk + task + 1, n_parts), known, &common[0], &found[task, 0],
                 )
         longest, disordered = np.max(found, axis=0)
         self.surveyed = Surveyed(self.matrix, &common[0], longest, not disordered)
