@@ -24,7 +24,7 @@ from .sparse_rows cimport (
     merged_row,
     row_add,
     row_add_lanes,
-    row_at,
+    row_in_turn,
     row_dot,
     row_dot_lanes,
 )
@@ -91,9 +91,9 @@ cdef vectorised multiply(
     cdef double sums[LANES]
     for i in range(first, last):
         if width == 1:
-            out[i] = row_dot(row_at(X, i), packed) + intercepts[0]
+            out[i] = row_dot(row_in_turn(X, i), packed) + intercepts[0]
         else:
-            row_dot_lanes(row_at(X, i), packed, slots, LANES, sums)
+            row_dot_lanes(row_in_turn(X, i), packed, slots, LANES, sums)
             for lane in range(n_lanes):
                 out[lane * X.matrix.n_rows + i] = sums[lane] + intercepts[lane]
 
@@ -119,7 +119,7 @@ cdef inline Row powered_row(
     const Surveyed* X, int64_t i, int power, const double* origin, int64_t* scratch
 ) noexcept nogil:
     """A row's stored values, or their squared distances from `origin`."""
-    cdef Row row = row_at(X, i)
+    cdef Row row = row_in_turn(X, i)
     cdef double* values
     cdef int64_t k
     if power == 1:

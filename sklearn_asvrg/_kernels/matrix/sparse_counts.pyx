@@ -12,7 +12,7 @@ from libc.string cimport memset
 
 from ..simd cimport vectorised
 from ..simd.tasks cimport PADDING, task_start
-from .sparse_rows cimport Row, SparseRows, Surveyed, merged_row, row_at, row_count
+from .sparse_rows cimport Row, SparseRows, Surveyed, merged_row, row_in_turn, row_count
 
 cdef enum:
     RUN = 1024  # sums that stay in the first-level cache while every group adds to them
@@ -25,7 +25,7 @@ cdef vectorised count_rows(
     cdef int64_t i, n = 0
     cdef Row row
     for i in range(first, last):
-        row = row_at(X, i) if X.ordered else merged_row(X, i, scratch)
+        row = row_in_turn(X, i) if X.ordered else merged_row(X, i, scratch)
         n += row_count(row, counts, carries + n)
     n_carries[0] = n
 

@@ -1,5 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
+from ..simd.machine cimport prefetch_bytes
 from .rows cimport CSR64, Matrix, Rows, row_start
 
 
@@ -64,6 +65,14 @@ cdef inline Row row_from(
 cdef inline Row row_at(const Surveyed* X, int64_t i) noexcept nogil:
     cdef int64_t start = row_start(&X.matrix, i)
     return row_from(&X.matrix, start, row_start(&X.matrix, i + 1) - start, X.common[i])
+
+
+cdef inline Row row_in_turn(const Surveyed* X, int64_t i) noexcept nogil:
+    """A row of a pass. Busy with random reads, the processor would fetch the next ones late."""
+    cdef Row row = row_at(X, i)
+    cdef int64_t size = 8 if row.wide else 4
+    prefetch_bytes(<const char*> row.columns + 512 * size, min(row.length, <int64_t> 512) * size)
+    return row
 
 
 cdef inline Row merged_row(const Surveyed* X, int64_t i, int64_t* scratch) noexcept nogil:
