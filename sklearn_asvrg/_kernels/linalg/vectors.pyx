@@ -105,19 +105,21 @@ cdef vectorised step_range(
 ) noexcept nogil:
     cdef int64_t start, a, i, n
     cdef double combined[BLOCK]
+    cdef double value
     cdef double* line
     for start from first <= start < last by BLOCK:
         n = min(<int64_t> BLOCK, last - start)
+        line = basis + slots[0] * length + start
         for i in range(n):
-            combined[i] = 0
-        for a in range(m):
+            combined[i] = step[0] * line[i]
+        for a in range(1, m):
             line = basis + slots[a] * length + start
             for i in range(n):
                 combined[i] += step[a] * line[i]
-        for i in range(n):
-            position[start + i] += combined[i]
-        for i in range(n if into >= 0 else 0):
-            basis[into * length + start + i] = combined[i]
+        line = basis + into * length + start if into >= 0 else <double*> combined
+        for i in range(n):  # Apart, the copy would become a slow string instruction.
+            line[i] = value = combined[i]
+            position[start + i] += value
 
 
 def take_step(

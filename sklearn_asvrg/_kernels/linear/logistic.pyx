@@ -9,6 +9,7 @@ import numpy as np
 from cython.parallel cimport prange
 from libc.math cimport exp, fabs, log
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
 
 from ..simd.exponential cimport bounded_exp, bounded_expm1, simd_log1p, softplus
 from ..simd cimport dot_doubles, vectorised
@@ -28,6 +29,7 @@ cdef struct State:
     double* margins
     double* probabilities
     double* residuals
+    int32_t* likeliest  # each row's class, for several outputs
 
 
 cdef struct Directions:
@@ -69,6 +71,7 @@ cdef inline double update_softmax(const State* state, int64_t first, int64_t n) 
     cdef double own[BLOCK]
     cdef double rivals[BLOCK]
     cdef double inverse[BLOCK]
+    cdef int32_t likeliest[BLOCK]
     cdef double value
     cdef double* z
     cdef double* p
@@ -77,13 +80,18 @@ cdef inline double update_softmax(const State* state, int64_t first, int64_t n) 
     cdef int32_t k
     for i in range(n):
         top[i] = own[i] = state.margins[labels[i] * state.n_rows + first + i]
-        rivals[i] = 0
+        rivals[i], likeliest[i] = 0, labels[i]
     for k in range(state.n_outputs):
         z = state.margins + k * state.n_rows + first
+        prefetch_bytes(z + state.n_rows, 8 * n)
         for i in range(n):
+            likeliest[i] = k if z[i] > top[i] else likeliest[i]
             top[i] = max(top[i], z[i])
+    memcpy(state.likeliest + first, likeliest, 4 * n)
     for k in range(state.n_outputs):
         z, p = state.margins + k * state.n_rows + first, state.probabilities + k * state.n_rows
+        prefetch_bytes(p + state.n_rows + first, 8 * n)
+        prefetch_bytes(state.residuals + k * state.n_rows + first, 8 * n)
         for i in range(n):
             p[first + i] = value = bounded_exp(z[i] - top[i])
             rivals[i] += 0 if labels[i] == k else value
@@ -114,47 +122,80 @@ cdef vectorised update_rows(
     loss[0] = total
 
 
-cdef inline void add_curvature(
-    const State* state, Directions directions, int64_t first, int64_t n, double* out, double* work
+cdef inline void curvature_binary(
+    const State* state, Directions directions, int64_t first, int64_t n, double* out
 ) noexcept nogil:
-    cdef int64_t a, b, k, i, m = directions.count
-    cdef double* means = work + m * BLOCK  # softmax is blind to what all outputs share
+    cdef int64_t a, b, i, m = directions.count
     cdef double curvatures[BLOCK]
     cdef double weighted[BLOCK]
+    cdef const double* p = state.probabilities + first
+    cdef const double* u
+    for i in range(n):
+        curvatures[i] = state.weights[first + i] * p[i] * (1 - p[i])
+    for a in range(m):
+        u = along(state, directions, a, 0, first)
+        for i in range(n):
+            weighted[i] = curvatures[i] * u[i]
+        for b in range(a + 1):
+            out[a * m + b] += dot_doubles(weighted, along(state, directions, b, 0, first), n)
+        out[m * m + a] += dot_doubles(u, state.residuals + first, n)
+
+
+cdef inline void curvature_softmax(
+    const State* state, Directions directions, int64_t first, int64_t n, double* out, double* work
+) noexcept nogil:
+    """Covariances under p, in one pass: E[v v'] - E[v] E[v'].
+
+    v is a direction's margins less that of the likeliest class, so that little cancels.
+    """
+    cdef int64_t a, b, k, i, m = directions.count, stride = state.n_rows
+    cdef double* origins = work + m * BLOCK
+    cdef double* means = origins + m * BLOCK
+    cdef double weighted[BLOCK]
+    cdef const double* weights = state.weights + first
     cdef const double* p
     cdef const double* u
-    cdef double unless_binary = state.n_outputs > 1
-    for i in range(m * BLOCK):
-        means[i] = 0
-    for k in range(state.n_outputs if state.n_outputs > 1 else 0):
-        p = state.probabilities + k * state.n_rows + first
-        prefetch_bytes(p + state.n_rows, 8 * n)
-        for a in range(m):
-            u = along(state, directions, a, k, first)
-            prefetch_bytes(u + state.n_rows, 8 * n)
-            for i in range(n):
-                means[a * BLOCK + i] += p[i] * u[i]
-    for k in range(state.n_outputs):
-        p = state.probabilities + k * state.n_rows + first
+    for a in range(m):
+        u = along(state, directions, a, 0, first)
         for i in range(n):
-            curvatures[i] = state.weights[first + i] * p[i] * (1 - (1 - unless_binary) * p[i])
+            origins[a * BLOCK + i] = u[state.likeliest[first + i] * stride + i]
+            means[a * BLOCK + i] = 0
+    for k in range(state.n_outputs):
+        p = state.probabilities + k * stride + first
+        prefetch_bytes(p + stride, 8 * n)
         for a in range(m):
             u = along(state, directions, a, k, first)
+            prefetch_bytes(u + stride, 8 * n)
             for i in range(n):
-                work[a * BLOCK + i] = u[i] - means[a * BLOCK + i]
-                weighted[i] = curvatures[i] * work[a * BLOCK + i]
+                work[a * BLOCK + i] = u[i] - origins[a * BLOCK + i]
+            for i in range(n):
+                means[a * BLOCK + i] += p[i] * work[a * BLOCK + i]
+                weighted[i] = weights[i] * p[i] * work[a * BLOCK + i]
             for b in range(a + 1):
                 out[a * m + b] += dot_doubles(weighted, work + b * BLOCK, n)
-            out[m * m + a] += dot_doubles(u, state.residuals + k * state.n_rows + first, n)
+    for a in range(m):
+        u = along(state, directions, a, 0, first)
+        for i in range(n):
+            weighted[i] = weights[i] * means[a * BLOCK + i]
+        for b in range(a + 1):
+            out[a * m + b] -= dot_doubles(weighted, means + b * BLOCK, n)
+        for i in range(n):  # The slope is E[u] less the margin of the row's own class.
+            weighted[i] = origins[a * BLOCK + i] - u[state.labels[first + i] * stride + i]
+            weighted[i] += means[a * BLOCK + i]
+        out[m * m + a] += dot_doubles(weighted, weights, n)
 
 
 cdef vectorised curvature_rows(
     const State* state, Directions directions, int64_t first, int64_t last, double* work
 ) noexcept nogil:
-    cdef int64_t start
-    cdef double* out = work + 2 * directions.count * BLOCK
+    cdef int64_t start, n
+    cdef double* out = work + 3 * directions.count * BLOCK
     for start from first <= start < last by BLOCK:
-        add_curvature(state, directions, start, min(<int64_t> BLOCK, last - start), out, work)
+        n = min(<int64_t> BLOCK, last - start)
+        if state.n_outputs == 1:
+            curvature_binary(state, directions, start, n, out)
+        else:
+            curvature_softmax(state, directions, start, n, out, work)
 
 
 cdef double shifted_loss(
@@ -193,6 +234,7 @@ cdef inline double block_change(
             own[i] = shifts[labels[i] * BLOCK + i]
     for k in range(state.n_outputs):
         p = state.probabilities + k * state.n_rows + first
+        prefetch_bytes(p + (state.n_rows if state.n_outputs > 1 else n), 8 * n)
         for i in range(n):
             shift = shifts[k * BLOCK + i] - own[i]
             changes[i] += p[i] * bounded_expm1(shift)
@@ -317,11 +359,14 @@ cdef class LogisticLoss:
     cdef State state
     cdef int n_threads
     cdef double[::1] parts
+    cdef int32_t[::1] likeliest
     cdef readonly object labels, weights, margins, probabilities, residuals
 
     def __init__(self, labels, weights, int64_t n_outputs, int n_threads):
         self.labels, self.weights, self.n_threads = labels, weights, n_threads
         self.parts = np.empty(n_threads)
+        self.likeliest = np.empty(len(labels) * (n_outputs > 1) + 1, np.int32)
+        self.state.likeliest = &self.likeliest[0]
         caches = np.empty((3, n_outputs, len(labels)))
         self.margins, self.probabilities, self.residuals = caches
         cdef const int32_t[::1] label_view = labels
@@ -376,7 +421,7 @@ cdef class LogisticLoss:
     def curvature(self, direction_margins, slots):
         """Return the Hessian's lower triangle within some directions, above a row of slopes."""
         cdef Directions directions = self.directions(direction_margins, slots)
-        cdef int64_t task, m = directions.count, offset = 2 * m * BLOCK
+        cdef int64_t task, m = directions.count, offset = 3 * m * BLOCK
         result = np.zeros((self.n_threads, offset + (m + 1) * m))
         cdef double[:, ::1] work = result
         for task in prange(self.n_threads, nogil=True, num_threads=self.n_threads):

@@ -1,8 +1,8 @@
 """Passes over a C- or Fortran-ordered matrix with a column of ones appended.
 
 Weights are (n_columns + 1, n_outputs), the last row being the intercept, and whatever belongs to
-rows is (n_outputs, n_rows). For several outputs BLAS gets a tile of rows at a time, and must be
-serial. It computes in the type of `work`: float32 is twice as fast, and rough.
+rows is (n_outputs, n_rows). Several outputs take a tile of rows at a time, and BLAS must be serial.
+They compute in the type of `work`: float32 is twice as fast, and rough.
 A pass goes one chunk of rows at a time, and answers Ctrl-C between chunks.
 """
 
@@ -14,21 +14,11 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
-from ..linalg.blas cimport dgemm, dsyrk, sgemm, ssyrk
+from ..linalg.blas cimport dgemm, dsyrk, ssyrk
 from ..simd.machine cimport prefetch_bytes
 from ..simd cimport sum_doubles, vectorised
 from ..simd.tasks cimport sampled_weight, task_start
-
-
-cdef extern from "lines.h" nogil:
-    ctypedef struct Lines:
-        const void* values
-        int64_t count, length, stride
-        int single
-
-    void dot_lines(Lines lines, const double* vector, const double* origin, double* out)
-    void add_lines(Lines lines, const double* vector, const double* origin, double* out)
-
+from .lines cimport Lines, add_lines, add_lines_by_columns, dot_lines, dot_lines_with_columns
 
 cdef enum:
     TILE_VALUES = 1 << 15  # stays in a core's second-level cache
@@ -111,6 +101,12 @@ cdef inline Tile load(
     return tile
 
 
+cdef inline Lines lines_of(Tile tile) noexcept nogil:
+    if tile.by_rows:
+        return Lines(tile.values, tile.n_rows, tile.n_columns, tile.stride, True)
+    return Lines(tile.values, tile.n_columns, tile.n_rows, tile.stride, True)
+
+
 cdef vectorised multiply_vector(
     const floating[:, :] X, int64_t first, int64_t n_rows, bint transposed, const double* vector,
     const double* origin, double* out,
@@ -129,7 +125,7 @@ cdef vectorised multiply(
     const floating[:, :] X, int64_t first, int64_t n_rows, const real* weights,
     const double* intercepts, int n_outputs, double* out, real* work,
 ) noexcept nogil:
-    cdef real one = 1, zero = 0
+    cdef double one = 1
     cdef int stride = X.shape[0]
     cdef int64_t k, i
     cdef real* products = work + n_rows * X.shape[1]
@@ -147,13 +143,15 @@ cdef vectorised multiply(
             <real*> tile.values, &tile.stride, <real*> weights, &n_outputs, &one, out, &stride,
         )
     else:
-        sgemm(
-            "T" if tile.by_rows else "N", "T", &tile.n_rows, &n_outputs, &tile.n_columns, &one,
-            <real*> tile.values, &tile.stride, <real*> weights, &n_outputs, &zero, products,
-            &tile.n_rows,
-        )
+        if tile.by_rows:
+            dot_lines_with_columns(lines_of(tile), weights, n_outputs, products)
+        else:
+            add_lines_by_columns(lines_of(tile), weights, n_outputs, products)
         for k in range(n_outputs):
-            for i in range(n_rows):
+            prefetch_bytes(out + (k + 1) * stride, 8 * n_rows)
+            for i in range(n_rows if tile.by_rows else 0):
+                out[k * stride + i] = products[i * n_outputs + k] + intercepts[k]
+            for i in range(0 if tile.by_rows else n_rows):
                 out[k * stride + i] = products[k * n_rows + i] + intercepts[k]
 
 
@@ -183,13 +181,17 @@ cdef vectorised multiply_transposed(
     const double* factors, int n_outputs, double* sums, real* work,
 ) noexcept nogil:
     """Add to `sums`, which is (n_outputs, n_columns + 1)."""
-    cdef real one = 1, zero = 0
+    cdef double one = 1
     cdef int height = X.shape[0], stride = X.shape[1] + 1
-    cdef int64_t k, j, d = X.shape[1]
+    cdef int64_t k, i, j, d = X.shape[1]
     cdef real* rounded = work + n_rows * d
     cdef real* products = rounded + n_rows * n_outputs
     for k in range(n_outputs):
+        if k + 1 < n_outputs:
+            prefetch_bytes(factors + (k + 1) * height, 8 * n_rows)
         sums[k * stride + d] += sum_doubles(factors + k * height, n_rows)
+        for i in range(n_rows if real is float else 0):
+            rounded[i * n_outputs + k] = <real> factors[k * height + i]
     if n_outputs == 1:
         multiply_vector(X, first, n_rows, True, factors, origin, sums)
         return
@@ -199,16 +201,16 @@ cdef vectorised multiply_transposed(
             "N" if tile.by_rows else "T", "N", &tile.n_columns, &n_outputs, &tile.n_rows, &one,
             <real*> tile.values, &tile.stride, <double*> factors, &height, &one, sums, &stride,
         )
-    else:
-        convert(factors, height, n_outputs, n_rows, True, NULL, rounded)
-        sgemm(
-            "N" if tile.by_rows else "T", "N", &tile.n_columns, &n_outputs, &tile.n_rows, &one,
-            <real*> tile.values, &tile.stride, rounded, &tile.n_rows, &zero, products,
-            &tile.n_columns,
-        )
+    elif tile.by_rows:
+        add_lines_by_columns(lines_of(tile), rounded, n_outputs, products)
         for k in range(n_outputs):
             for j in range(d):
                 sums[k * stride + j] += products[k * d + j]
+    else:
+        dot_lines_with_columns(lines_of(tile), rounded, n_outputs, products)
+        for k in range(n_outputs):
+            for j in range(d):
+                sums[k * stride + j] += products[j * n_outputs + k]
 
 
 def add_transposed_product(
