@@ -2,16 +2,18 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import joblib
 import scipy.linalg.cython_blas  # noqa: F401  (loads the BLAS that the controller has to find)
 from threadpoolctl import LibController, ThreadpoolController
 
 from .._kernels.simd import openmp, team_limit
+from .rivals import Rivals
 
 # Waking a thread costs about as much as this many multiplications.
 MIN_WORK_PER_THREAD = 50_000
@@ -21,6 +23,7 @@ PROCESS_WIDE_SETTERS = ["MKL_Set_Num_Threads"] + [
     for suffix in ("", "64_", "_64")
 ]
 CPUS = Path("/sys/devices/system/cpu")
+Step = TypeVar("Step")
 
 
 @cache
@@ -51,7 +54,7 @@ def thread_count(n_jobs: int | None, work: float) -> int:
         return 1
     n_jobs = jobs_within(n_jobs, usable_cores())
     n_threads = int(max(1, min(n_jobs, openmp.thread_limit(), work / MIN_WORK_PER_THREAD)))
-    serial_blas.ask_for(n_threads)
+    serial_blas.ask_for(n_threads, work)
     return n_threads
 
 
@@ -98,6 +101,8 @@ class _RunningFits:
         self.lock, self.restore = threading.Lock(), ExitStack()
         self.holders: list[int] = []  # a thread for each fit
         self.demands: dict[int, int] = {}  # the largest team that each has asked for
+        self.work: dict[int, float] = {}  # and its longest kernel
+        self.idle: dict[int, int] = {}  # and the processors that other threads leave it, or 0
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
@@ -115,28 +120,59 @@ class _RunningFits:
             with local, self.lock:
                 with suppress(ValueError):  # Ctrl-C came while it waited for the lock.
                     self.holders.remove(holder)
+                if not self.holders:
+                    self.restore.close()
                 self._update()
 
-    def ask_for(self, n_threads: int) -> None:
+    def ask_for(self, n_threads: int, work: float) -> None:
         """Note that the calling thread's fit wants a team of this size."""
         holder = threading.get_ident()
-        if holder in self.holders and n_threads > self.demands.get(holder, 0):
+        if holder in self.holders:
             with self.lock:
-                self.demands[holder] = n_threads
+                self.demands[holder] = max(n_threads, self.demands.get(holder, 0))
+                self.work[holder] = max(work, self.work.get(holder, 0))
                 self._update()
+
+    def on_idle_cores(self, steps: Iterable[Step]) -> Iterator[Step]:
+        """Take a lone fit's steps on the processors that other threads leave, while those run.
+
+        That pays if the smaller team costs its longest kernel less than a time slice.
+        """
+        holder, time_slice = threading.get_ident(), 200 * MIN_WORK_PER_THREAD
+        team, work = self.demands.get(holder, 1), self.work.get(holder, 0)
+        rivals = Rivals(team) if team > 1 and len(self.demands) == 1 else None
+        try:
+            if rivals and (idle := rivals.limit()) and work / idle - work / team < time_slice:
+                self._keep_to(idle)
+            for step in steps:
+                yield step
+                if rivals and self.idle.get(holder):
+                    rivals.look_again()
+                    self._keep_to(rivals.limit())
+        finally:
+            if self.idle.get(holder):
+                self._keep_to(0)
+
+    def _keep_to(self, idle: int) -> None:
+        with self.lock:
+            self.idle[threading.get_ident()] = idle
+            self._update()
 
     def forget_other_threads(self) -> None:
         """They do not exist in a forked child, so they will release neither lock nor limit."""
         self.lock = threading.Lock()
         self.holders = [holder for holder in self.holders if holder == threading.get_ident()]
+        if not self.holders:
+            self.restore.close()
         self._update()
 
     def _update(self) -> None:
-        if not self.holders:
-            self.restore.close()
-        self.demands = {fit: n for fit, n in self.demands.items() if fit in self.holders}
+        for record in self.demands, self.work, self.idle:
+            for fit in record.keys() - self.holders:
+                del record[fit]
         demands = list(self.demands.values())
-        team_limit.value = fair_limit(demands, physical_cores()) if demands else 0
+        lone = max(self.idle.values(), default=0)
+        team_limit.value = fair_limit(demands, physical_cores()) if len(demands) > 1 else lone
 
 
 serial_blas = _RunningFits()

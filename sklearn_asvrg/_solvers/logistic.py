@@ -16,7 +16,7 @@ from .._model.penalties import L2, ElasticNet
 from .._objectives.protocols import LinearLoss
 from .._runtime.columns import Columns
 from .._runtime.memory import aligned_zeros
-from .._runtime.threads import thread_count
+from .._runtime.threads import serial_blas, thread_count
 from .._runtime.work import DENSE_VALUE
 from .commdir.directions import PlainGradient, kept_directions
 from .commdir.hessian.blocks import Hessian
@@ -64,7 +64,8 @@ class LogisticSolver:
     ) -> Solution:
         """Iterate until the gap is within `tol`, rounding allows no more, or `observe` says so."""
         gap, n_iter = Gap(tol), 0
-        for last in islice(resumed(partial(self.iterations, C, gap), start), max_iter):
+        steps = islice(resumed(partial(self.iterations, C, gap), start), max_iter)
+        for last in serial_blas.on_idle_cores(steps):
             n_iter += 1
             if stopped := observe(last):
                 break

@@ -127,12 +127,12 @@ def another_fit(n_jobs):
 def test_a_fit_gives_up_cores_while_another_runs(monkeypatch):
     monkeypatch.setattr(threads, "physical_cores", lambda: 4)
     with serial_blas():
-        assert openmp.granted_threads(thread_count(4, np.inf)) == 4
+        assert len(openmp.team_members(thread_count(4, np.inf))) == 4
         for n_jobs, left in [(4, 2), (1, 3)]:
             with another_fit(n_jobs):
                 assert thread_count(4, np.inf) == 4
-                assert openmp.granted_threads(4) == left
-        assert openmp.granted_threads(4) == 4
+                assert len(openmp.team_members(4)) == left
+        assert len(openmp.team_members(4)) == 4
 
 
 @pytest.mark.parametrize("kind", [kind for kind in ESTIMATORS if "MLP" in kind.__name__])

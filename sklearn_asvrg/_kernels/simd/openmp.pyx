@@ -1,5 +1,7 @@
 """What the OpenMP runtime and the processor offer."""
 
+from array import array
+
 from cython.parallel cimport parallel
 
 from . cimport INSTRUCTION_SET
@@ -9,6 +11,9 @@ from .machine cimport flush_denormals, restore_denormals
 cdef extern from "processor.h":
     const char* SET_NAMES[]
     int widest_set()
+
+cdef extern from "pythread.h" nogil:
+    unsigned long PyThread_get_thread_native_id()
 
 cdef int limit = MAX_THREADS
 cdef bint released = False
@@ -29,12 +34,12 @@ def thread_limit():
     return min(omp_get_thread_limit(), limit)
 
 
-def granted_threads(int n_threads):
-    """Return how many threads a kernel that asks for so many would get now."""
-    cdef char[::1] came = bytearray(n_threads)
+def team_members(int n_threads):
+    """Return the system's numbers of the threads that a kernel would get now."""
+    cdef unsigned long[::1] members = array("L", [0]) * n_threads
     with nogil, parallel(num_threads=n_threads):
-        came[omp_get_thread_num()] = 1
-    return sum(came)
+        members[omp_get_thread_num()] = PyThread_get_thread_native_id()
+    return set(members) - {0}
 
 
 def release_threads():
