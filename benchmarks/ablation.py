@@ -44,6 +44,7 @@ HEURISTICS = {
     "drift check": ({"_solvers.commdir.solver.MAX_DRIFT": np.inf}, "newton"),
     "sampled blocks": ({PRECONDITIONER + "PASSES_PER_SAMPLE": np.inf}, "newton"),
     "renewal": ({PRECONDITIONER + "RENEWAL": np.inf}, "newton"),
+    "compression": ({"linear_model._problem.compressed": lambda *_: None}, "newton-dummies"),
     "importance sampling": ({DUAL + "EXTRA_WORK": 0}, "dual dual-weak"),
     "shrinking": ({DUAL + "LEAST_CURVATURE": 0}, "dual dual-weak"),
     "runs of rows": ({DUAL + "RUN": 1}, "dual"),
@@ -159,6 +160,9 @@ def data(kind):
         price = np.random.default_rng(0).lognormal(3 + y)[:, np.newaxis]
         repeated = sp.vstack([X, X[:30]], "csr"), np.r_[y, 1 - y[:30]]
         return [repeated, (sp.hstack([X, price], "csr"), y), *others]
+    if kind == "dummies":
+        shapes = (40_000, 120, 10, 2), (20_000, 400, 30, 4), (5000, 3000, 40, 2)
+        return [teacher(words(*shape).toarray(), k) for *shape, k in shapes]
     if kind == "outliers":
         return [teacher(correlated(3000, 30, tails), k) for tails, k in [(1, 3), (2, 0), (2, 2)]]
     return [teacher(words(8000, 5000, 20), 2), teacher(words(5000, 2000, 60), 5)]
@@ -218,6 +222,7 @@ WORKLOADS = {
     "kfac-outliers": (commdir(hidden_layer_sizes=100), "outliers"),
     "gauss-newton": (commdir(**LONG_RACE, directions="gauss-newton"), "tables"),
     "newton": (fit(ours.LogisticRegressionCommDir), "tables dense outliers"),
+    "newton-dummies": (fit(ours.LogisticRegressionCommDir), "dummies"),
     "dual": (fit(ours.LogisticRegressionCommDir), "logs"),
     "dual-weak": (fit(ours.LogisticRegressionCommDir, C=100), "logs"),
     "dual-stiff": (fit(ours.LogisticRegressionCommDir, C=1e4), "logs"),

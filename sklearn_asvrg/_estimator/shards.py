@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
@@ -32,6 +32,12 @@ class Shard:
     weights: np.ndarray
     number: int
     n_jobs: int | None
+    compressed: Any = field(default=None, kw_only=True)  # a CSR copy of a dense X
+
+    @property
+    def operands(self) -> list[Any]:
+        """The blocks that a linear objective multiplies."""
+        return self.blocks if self.compressed is None else [self.compressed]
 
     @property
     def X(self) -> Any:

@@ -77,6 +77,7 @@ kernels = {
   'linear/probabilities': both,
   'linear/visits': [],
   'matrix/checks': ['avx2'],
+  'matrix/compression': ['avx2'],
   'matrix/dense': ['avx2'],
   'matrix/rescaling': [],
   'matrix/rows': [],

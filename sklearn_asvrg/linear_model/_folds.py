@@ -12,6 +12,7 @@ from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
@@ -80,9 +81,9 @@ class Folds:
         On sparse rows in one process the folds divide the threads, which then never wait.
         """
         n_threads = 1
-        if isinstance(self.splits, Local) and self.shards.sparse:
+        if isinstance(self.splits, Local) and sp.issparse(self.splits.value.shard.operands[0]):
             shard, folds = self.splits.value
-            n_threads = thread_count(shard.n_jobs, shard.X.nnz)
+            n_threads = thread_count(shard.n_jobs, shard.operands[0].nnz)
         if (at_once := min(n_threads, self.count)) == 1:
             for fold in range(self.count):
                 walk(self, fold)
@@ -155,7 +156,7 @@ def _class_totals(split: _Split, fold: int, n_classes: int) -> np.ndarray:
 
 
 def _build_fold(split: _Split, fold: int, present: np.ndarray) -> _Fold:
-    shard, weights, X = split.shard, _training_weights(split, fold), split.shard.blocks[0]
+    shard, weights, X = split.shard, _training_weights(split, fold), split.shard.operands[0]
     held_out = split.folds[fold][1] if split.folds else np.empty(0, int)
     loss_bytes = 8 * ARRAYS_OF_ROWS * count_outputs(present)
     if not isinstance(X, np.ndarray) or X.itemsize * X.shape[1] > loss_bytes:

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from .._data.compression import compressed
 from .._data.labels import numbers_among
 from .._engines.columns import same_columns
 from .._engines.interface import Sharded
+from .._engines.local import Local
 from .._estimator.labels import Labelled, agree_on_classes
 from .._estimator.shards import Shard, Shards, open_shards
 from .._objectives.linear import LogisticObjective
@@ -57,8 +59,17 @@ def count_outputs(present: np.ndarray) -> int:
 @contextmanager
 def pose_problem(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[Problem]:
     with open_shards(estimator, X, y, sample_weight, reset=not estimator._continues()) as shards:
-        labelled = agree_on_classes(shards.rows, estimator.class_weight)
+        labelled = without_zeros(agree_on_classes(shards.rows, estimator.class_weight))
         yield whole_problem(shards, labelled, bool(estimator.l1_ratio))
+
+
+def without_zeros(labelled: Labelled) -> Labelled:
+    """In one process, give a dense X its compressed copy, if that pays."""
+    if not isinstance(labelled.rows, Local) or not isinstance(labelled.rows.value.X, np.ndarray):
+        return labelled
+    shard = labelled.rows.value
+    copy = compressed(shard.X, count_outputs(labelled.totals > 0), shard.n_jobs)
+    return labelled._replace(rows=Local(replace(shard, compressed=copy)))
 
 
 def whole_problem(shards: Shards, labelled: Labelled, l1: bool = False) -> Problem:
@@ -94,4 +105,4 @@ def build_objective(
     labels, weights = shard.y, shard.weights if weights is None else weights
     if not present.all():
         labels = numbers_among(present)[labels]
-    return LogisticObjective(shard.blocks, labels, weights, count_outputs(present), shard.n_jobs)
+    return LogisticObjective(shard.operands, labels, weights, count_outputs(present), shard.n_jobs)

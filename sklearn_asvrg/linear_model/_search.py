@@ -24,7 +24,7 @@ from .._runtime.memory import require_memory
 from ._classifier import C_RULE, model_attributes
 from ._commdir import COMMDIR_RULES, L1_RULE, CommDirClassifier
 from ._folds import Folds, split
-from ._problem import whole_problem
+from ._problem import whole_problem, without_zeros
 from ._scoring import score_fold
 
 # `LogisticRegressionCV` searches so many powers of ten on each side of 1.
@@ -219,7 +219,8 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
         if is_dask(X) and (groups is not None or np.iterable(self.cv)):
             raise ValueError("On Dask each worker splits its own rows: no groups, no lists as cv.")
         with open_shards(self, X, y, sample_weight, reset=not self._continues()) as shards:
-            _, classes, totals = labelled = agree_on_classes(shards.rows, self.class_weight)
+            labelled = without_zeros(agree_on_classes(shards.rows, self.class_weight))
+            _, classes, totals = labelled
             start = reporter.communicator.first(self._warm_point(classes, totals > 0))
             self.classes_ = classes
             present = self._walk_folds(split(shards, labelled, self.cv, groups), reporter)

@@ -4,6 +4,7 @@ Set SKLEARN_ASVRG_CASES for more of the random problems than the quick set.
 """
 
 import os
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_asvrg import LogisticRegressionASVRG, LogisticRegressionCommDirCV
 from sklearn_asvrg import LogisticRegressionCommDir as Model
+from sklearn_asvrg._solvers import stopping
 
 N_CASES = int(os.environ.get("SKLEARN_ASVRG_CASES", 0))
 both = pytest.mark.parametrize("kind", [Model, LogisticRegressionASVRG])
@@ -150,3 +152,12 @@ def test_a_saturated_sentinel_among_many_classes_keeps_products_in_float64(conta
     problem = draw(5701)
     assert abs(problem.X).max() == 1e9
     assert_solved(Model(**problem.parameters), container(problem.X.toarray()), problem.y)
+
+
+@pytest.mark.parametrize("tol", [1e-1, 1e-2, 1e-3])
+def test_a_loose_tol_wastes_no_proof(tol):
+    """Each attempt on raw columns takes a whole Hessian, so one from afar would outlast the fit."""
+    X, y = table(5000, 12, 4)
+    with patch.object(stopping, "certify", wraps=stopping.certify) as certify:
+        Model(tol=tol).fit(np.exp(2 * X) * np.logspace(0, 4, 12), y)
+    assert certify.call_count == 1

@@ -24,6 +24,7 @@ from .sparse_rows cimport (
     merged_row,
     row_add,
     row_add_lanes,
+    row_add_squares,
     row_in_turn,
     row_dot,
     row_dot_lanes,
@@ -146,11 +147,17 @@ cdef vectorised scatter(
     cdef double scales[LANES]
     cdef double running[LANES]
     cdef double total = 0
+    cdef Row row
     if width == 1:
         for i in range(first, last):
-            if factors[i]:
-                total += factors[i]
-                row_add(powered_row(X, i, power, origin, scratch), factors[i], sums)
+            if not factors[i]:
+                continue
+            total += factors[i]
+            if power == 1:
+                row_add(row_in_turn(X, i), factors[i], sums)
+            else:
+                row = row_in_turn(X, i) if X.ordered else merged_row(X, i, scratch)
+                row_add_squares(row, factors[i], origin, sums)
         totals[0] += total
         return
     for lane in range(LANES):

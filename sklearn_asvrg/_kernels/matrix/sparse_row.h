@@ -67,6 +67,17 @@ static inline void row_add(Row row, double scale, double *v) {
 #undef LOOP
 }
 
+/* v += scale * (row - origin)^2 in the row's columns, of which none repeats. No origin is 0. */
+static inline void row_add_squares(Row row, double scale, const double *origin, double *v) {
+#define LOOP(VALUE)                                                               \
+    for (int64_t k = 0; k < row.length; k++) {                                    \
+        const double value = row.factor * VALUE(k) - (origin ? origin[j[k]] : 0); \
+        v[j[k]] += value * value * scale;                                         \
+    }
+    WITH_TYPES(row, LOOP)
+#undef LOOP
+}
+
 /* Ask memory for the entries of v that the row will need. */
 static inline void row_prefetch(Row row, const double *v) {
     int64_t k = 0;

@@ -40,8 +40,14 @@ class Budget:
     @property
     def arriving(self) -> bool:
         """Whether the next step's reduction should be within `tol`."""
+        return self.expects_under(self.tol)
+
+    def expects_under(self, fraction: float) -> bool:
+        """Whether the next step's reduction should be within this fraction of f."""
         before, last = [0.0, 0.0, *self.reductions][-2:]
-        return bool(self.reductions) and last * min(1, last / (before or last)) <= 1
+        return (
+            bool(self.reductions) and last * min(1, last / (before or last)) <= fraction / self.tol
+        )
 
     def left(self) -> float:
         """Return how many iterations the fit would still take at its present rate."""
