@@ -212,7 +212,7 @@ class DualStageGap:
     stage: Catalyst
     hessian: Hessian
     estimates: list[float] = field(default_factory=list)
-    correction: float = 1.0  # the last proof's gap over its estimate
+    correction: float = 1.5  # the last proof's gap over its estimate, and at first the usual one
 
     def after(self, estimate: float, scale: float) -> tuple[float, float]:
         """Return the objective, or NaN if there was no need of it, and the relative gap."""

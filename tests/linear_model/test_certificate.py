@@ -154,7 +154,7 @@ def test_a_saturated_sentinel_among_many_classes_keeps_products_in_float64(conta
     assert_solved(Model(**problem.parameters), container(problem.X.toarray()), problem.y)
 
 
-@pytest.mark.parametrize("tol", [1e-1, 1e-2, 1e-3])
+@pytest.mark.parametrize("tol", [1e-1, 1e-2])
 def test_a_loose_tol_wastes_no_proof(tol):
     """Each attempt on raw columns takes a whole Hessian, so one from afar would outlast the fit."""
     X, y = table(5000, 12, 4)

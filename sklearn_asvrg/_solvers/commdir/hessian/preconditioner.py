@@ -94,7 +94,8 @@ class Preconditioner:
         )
 
     def _refresh(self, gradient: np.ndarray) -> None:
-        hessian, costs, previous = self.hessian, self.costs, self.factor
+        hessian, costs = self.hessian, self.costs
+        previous = self.factor if isinstance(self.factor, PartialCholesky) else None
         self.born, self.stalls = self.budget.spent, self.budget.stalls
         self.moments, self.factor, self.coupled = hessian.moments(), None, None
         if hessian.n_outputs > 1:
@@ -139,7 +140,7 @@ class Preconditioner:
         return bool(peak**2 * moments.totals.sum() < min(OUTLYING * usual, limit))
 
     def _approximate(
-        self, gradient: np.ndarray, previous: Factor | None, allowance: float
+        self, gradient: np.ndarray, previous: PartialCholesky | None, allowance: float
     ) -> float:
         """Take as many columns as `allowance` pays for, and return what they cost."""
         costs = self.costs
@@ -154,7 +155,7 @@ class Preconditioner:
         rank = int(np.count_nonzero(costs.partial(sizes) <= allowance))
         if rank > self.hessian.n_outputs and 8 * costs.per_row >= costs.n_columns:
             # Pivots help correlated columns alone, and those make a fit slow.
-            if self.budget.slow or self.stalls or isinstance(previous, PartialCholesky):
+            if self.budget.slow or self.stalls or previous:
                 self._factor_partly(rank, gradient, previous)
                 return costs.partial(rank)
             allowance = costs.iteration if costs.n_outputs == 1 else allowance
@@ -183,12 +184,14 @@ class Preconditioner:
         # Raw columns outside the block would otherwise leave all the others unscaled.
         return min(ridge + 2 * (ridge * squares) ** 0.5, 10 * ridge / DAMPING)
 
-    def _factor_partly(self, rank: int, gradient: np.ndarray, previous: Factor | None) -> None:
+    def _factor_partly(
+        self, rank: int, gradient: np.ndarray, previous: PartialCholesky | None
+    ) -> None:
         """Pivots are drawn by what earlier ones leave unexplained, as in randomly pivoted Cholesky
         (Chen, Epperly, Tropp and Webber), and by where the gradient lingers."""
         hessian, moments, columns = self.hessian, self.moments, self.columns
         unexplained, kept = moments.variances[:-1].sum(axis=1), np.empty(0, np.int64)
-        if isinstance(previous, PartialCholesky):
+        if previous:
             unexplained, kept = previous.unexplained, previous.pivots
         terms = unexplained, np.square(gradient[:-1]).sum(axis=1)
         weights = np.add(*(term / (columns.sum(term.sum()) or 1) for term in terms))
