@@ -45,6 +45,7 @@ HEURISTICS = {
     "sampled blocks": ({PRECONDITIONER + "PASSES_PER_SAMPLE": np.inf}, "newton"),
     "renewal": ({PRECONDITIONER + "RENEWAL": np.inf}, "newton"),
     "compression": ({"linear_model._problem.compressed": lambda *_: None}, "newton-dummies"),
+    "span of the rows": ({"_solvers.logistic.row_space": lambda *_: None}, "newton-wide"),
     "importance sampling": ({DUAL + "EXTRA_WORK": 0}, "dual dual-weak"),
     "shrinking": ({DUAL + "LEAST_CURVATURE": 0}, "dual dual-weak"),
     "runs of rows": ({DUAL + "RUN": 1}, "dual"),
@@ -163,6 +164,8 @@ def data(kind):
     if kind == "dummies":
         shapes = (40_000, 120, 10, 2), (20_000, 400, 30, 4), (5000, 3000, 40, 2)
         return [teacher(words(*shape).toarray(), k) for *shape, k in shapes]
+    if kind == "wide":
+        return [teacher(correlated(*shape), k) for *shape, k in [(150, 3000, 2), (700, 2500, 4)]]
     if kind == "outliers":
         return [teacher(correlated(3000, 30, tails), k) for tails, k in [(1, 3), (2, 0), (2, 2)]]
     return [teacher(words(8000, 5000, 20), 2), teacher(words(5000, 2000, 60), 5)]
@@ -223,6 +226,7 @@ WORKLOADS = {
     "gauss-newton": (commdir(**LONG_RACE, directions="gauss-newton"), "tables"),
     "newton": (fit(ours.LogisticRegressionCommDir), "tables dense outliers"),
     "newton-dummies": (fit(ours.LogisticRegressionCommDir), "dummies"),
+    "newton-wide": (fit(ours.LogisticRegressionCommDir), "wide"),
     "dual": (fit(ours.LogisticRegressionCommDir), "logs"),
     "dual-weak": (fit(ours.LogisticRegressionCommDir, C=100), "logs"),
     "dual-stiff": (fit(ours.LogisticRegressionCommDir, C=1e4), "logs"),

@@ -54,6 +54,7 @@ class LogisticObjective(LinearLoss):
         self.matrix: Any = self.whole
         self.single: DenseMatrix | None = None
         self.subset: tuple[Any, Any] = NO_SUBSET
+        self.row_space: Any = None  # kept for the next C
         self.loss = LogisticLoss(labels, weights, n_outputs, self.n_threads)
         self.n_outputs, self.offsets = n_outputs, offsets
         self.directions = np.empty((0, n_outputs, len(labels)))

@@ -1,11 +1,11 @@
-"""Logistic regression by L-CommDir: from a start, through the dual stage if that pays.
+"""Logistic regression by L-CommDir: from a start, through a first stage if one pays.
 
 The solvers minimise loss + ||W||^2 / (2 C), which is defined for an infinite C too. Points are flat
 (n_features + 1, n_outputs) arrays. Within a fit each process has its `Columns.part` of them.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -14,6 +14,7 @@ import numpy as np
 
 from .._model.penalties import L2, ElasticNet
 from .._objectives.protocols import LinearLoss
+from .._objectives.row_space import RowSpace, row_space
 from .._runtime.columns import Columns
 from .._runtime.memory import aligned_zeros
 from .._runtime.threads import serial_blas, thread_count
@@ -78,7 +79,11 @@ class LogisticSolver:
         """Report each iteration, and raise the gap's bound. The last objective is a fresh one."""
         point, warm = self._start(C, start if start is None else self.columns.part(start))
         hessian = self._hessian(C, point)
-        if self.directions == "auto" and (stage := quicker_dual(hessian, point, warm)):
+        automatic = self.directions == "auto"
+        if automatic and hessian.ridge and (rows := row_space(self.objective, warm)):
+            found = yield from self._in_row_space(rows, C, gap.tol, point if warm else None)
+            (point, warm), hessian.passes = self._start(C, found), hessian.passes + 3
+        if automatic and (stage := quicker_dual(hessian, point, warm)):
             stopping = DualStageGap(gap, stage, hessian)
             for estimates in stage.epochs():
                 value, estimate = stopping.after(*estimates)
@@ -133,6 +138,20 @@ class LogisticSolver:
         point[-1] = intercepts
         self.objective.move_to_intercepts(intercepts)
         return point.ravel(), False
+
+    def _in_row_space(
+        self, rows: RowSpace, C: float, tol: float, start: np.ndarray | None
+    ) -> Generator[Progress, None, np.ndarray]:
+        def lifted(progress: Progress) -> np.ndarray:
+            return rows.lift(progress.point().reshape(-1, self.n_outputs)).ravel()
+
+        columns = Columns(rows.objective.column_counts())
+        solver = replace(self, objective=rows.objective, columns=columns)
+        if start is not None:
+            start = rows.project(start.reshape(-1, self.n_outputs)).ravel()
+        for last in solver.iterations(C, Gap(tol), start):
+            yield replace(last, stage="rows", passes=1, point=partial(lifted, last))
+        return lifted(last)
 
     def _primal(self, stopping: LogisticStopping, directions: Directions) -> Iterator[Progress]:
         space, gap, newton = stopping.space, stopping.gap, stopping.newton

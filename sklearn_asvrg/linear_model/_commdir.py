@@ -93,7 +93,7 @@ class LogisticRegressionCommDir(CommDirClassifier):
         The relative gap ``(f - f*) / f`` of the objective at which to stop. At a finite C a
         duality gap proves it.
     max_iter : int, default=5000
-        The most iterations, the epochs of a dual first stage included.
+        The most iterations, those of a first stage included.
     directions : {"auto", "bfgs", "step", "grad"}, default="auto"
         What spans each Newton step. "auto" is preconditioned, and the fastest by far. The others
         are as published: past steps and gradient differences, past steps, or past gradients.
@@ -129,7 +129,7 @@ class LogisticRegressionCommDir(CommDirClassifier):
     n_iter_ : ndarray of shape (1,)
         The iterations taken. A start that is already optimal counts as one.
     history_ : dict of ndarray of shape (n_iter,)
-        For each iteration its "stage" ("dual", "commdir" or "proximal"), "objective",
+        For each iteration its "stage" ("dual", "rows", "commdir" or "proximal"), "objective",
         "gradient_norm", an estimate of the relative "gap", and the "passes" over X and "seconds" so
         far. NaN stands for what the fit had no need to compute.
     n_features_in_ : int

@@ -1,8 +1,10 @@
 """Matrix products for the threads of other kernels. BLAS must be held to one thread."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 
-from .blas cimport dgemm, dgemv, sgemm, sgemv
+from ..simd.tasks cimport task_start
+from .blas cimport dgemm, dgemv, dsyrk, sgemm, sgemv, ssyrk
 
 import numpy as np
 
@@ -104,3 +106,31 @@ def matmul(const floating[:, ::1] A, const floating[:, ::1] B, bint transpose_le
             False, &C[row, 0], n, NULL,
         )
     return answer
+
+
+cdef void add_row_products(
+    const floating[:, :] X, int64_t first, int64_t last, floating* sums
+) noexcept nogil:
+    cdef bint by_rows = X.strides[1] == sizeof(floating)
+    cdef int n = X.shape[0], depth = last - first, stride = X.shape[1] if by_rows else n
+    cdef floating one = 1
+    cdef floating* start = <floating*> &X[0, first]
+    if floating is float:
+        ssyrk("U", "T" if by_rows else "N", &n, &depth, &one, start, &stride, &one, sums, &n)
+    else:
+        dsyrk("U", "T" if by_rows else "N", &n, &depth, &one, start, &stride, &one, sums, &n)
+
+
+def row_products(const floating[:, :] X, int64_t n_chunks, int n_threads):
+    """Return the lower triangle of X X'. X is C- or Fortran-ordered, with a column for each task."""
+    cdef int64_t chunk, task, d = X.shape[1], n_parts = n_chunks * n_threads
+    parts = np.full((n_threads, X.shape[0], X.shape[0]), 0, "f4" if floating is float else "f8")
+    cdef floating[:, :, ::1] sums = parts
+    for chunk in range(0, n_parts, n_threads):
+        PyErr_CheckSignals()
+        for task in prange(n_threads, nogil=True, num_threads=n_threads):
+            add_row_products(
+                X, task_start(d, chunk + task, n_parts), task_start(d, chunk + task + 1, n_parts),
+                &sums[task, 0, 0],
+            )
+    return parts.sum(axis=0, dtype=float)
