@@ -6,6 +6,8 @@ of v (Hastie and Tibshirani, Biostatistics 2004). X X' has half of X's digits, s
 here is only a start.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
@@ -17,19 +19,26 @@ from .protocols import LinearLoss
 
 
 class RowSpace:
-    """`objective` is that of L. Points are (n_columns + 1, n_outputs)."""
+    """Points are (n_columns + 1, n_outputs). `rounding` is that of X X'."""
 
-    def __init__(self, whole: LogisticObjective, columns: np.ndarray, pivots: np.ndarray) -> None:
-        rank, loss = columns.shape[1], whole.loss
-        self.triangle, self.pivots = columns[:rank], pivots[:rank]
-        self.matrix, self.margins = whole.matrix, loss.margins
-        self.objective = LogisticObjective(
-            [columns[pivots.argsort()]], loss.labels, loss.weights, whole.n_outputs, whole.n_threads
-        )
+    def __init__(self, whole: LogisticObjective, rounding: float) -> None:
+        self.matrix, self.loss, self.rounding = whole.matrix, whole.loss, rounding
+
+    @cached_property
+    def objective(self) -> LogisticObjective:
+        """That of L."""
+        [X], loss = self.matrix.blocks, self.loss
+        n_threads = min(self.matrix.n_threads, X.shape[1] // len(X))  # Their sums fit within X.
+        products = row_products(X, count_chunks(len(X) * X.size / 2, n_threads), n_threads)
+        factor, pivots, rank, _ = lapack.dpstrf(products, 100 * self.rounding, lower=True)
+        columns = np.tril(factor[:, :rank])
+        self.triangle, self.pivots = columns[:rank], pivots[:rank] - 1
+        shape = len(loss.margins), self.matrix.n_threads
+        return LogisticObjective([columns[pivots.argsort()]], loss.labels, loss.weights, *shape)
 
     def project(self, point: np.ndarray) -> np.ndarray:
         """Return Q'w for the point at which X's objective stands."""
-        along = self.margins[:, self.pivots].T - point[-1]
+        along = self.loss.margins[:, self.pivots].T - point[-1]
         return np.vstack([solve_triangular(self.triangle, along, lower=True), point[-1]])
 
     def lift(self, point: np.ndarray) -> np.ndarray:
@@ -42,29 +51,16 @@ class RowSpace:
         return weights
 
 
-def row_space(objective: LinearLoss, warm: bool) -> RowSpace | None:
+def row_space(objective: LinearLoss, ridge: float, warm: bool) -> RowSpace | None:
     """Return it where it pays. X X' costs up to thirty passes, which a warm fit may not need."""
     if not (isinstance(objective, LogisticObjective) and isinstance(objective.matrix, DenseMatrix)):
         return None
     X, *others = objective.matrix.blocks
     wide = not others and 1 < len(X) <= min(MAX_BLOCK, X.shape[1] / 4) and X.size >= BLOCK_VALUES
-    if not wide or warm or objective.row_space:
-        return objective.row_space
-    if _factor(X[:: 1 + len(X) // 8].copy(), 1) and (factor := _factor(X, objective.n_threads)):
-        objective.row_space = RowSpace(objective, *factor)
-    return objective.row_space
-
-
-def _factor(X: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return L with its rows in the pivots' order, and that order.
-
-    A pivot with under three digits is left out, as its noise could part equal rows. If that is
-    most of them, raw columns have drowned the others, and the start would be worse than none.
-    """
-    n_threads = min(n_threads, X.shape[1] // len(X))  # Their sums are smaller than X.
-    products = row_products(X, count_chunks(len(X) * X.size / 2, n_threads), n_threads)
-    if not np.isfinite(products).all():
-        return None
-    least = 1e3 * np.finfo(X.dtype).eps * products.diagonal().max()
-    factor, pivots, rank, _ = lapack.dpstrf(products, least, lower=True)
-    return (np.tril(factor[:, :rank]), pivots - 1) if 2 * rank > len(X) else None
+    if wide and not (warm or objective.row_space):
+        lengths = DenseMatrix([X.T], objective.n_threads).column_squares(np.ones(X.shape[1]))[:-1]
+        if np.finfo(X.dtype).tiny ** 0.5 < lengths.max() < np.finfo(X.dtype).max / 2:
+            objective.row_space = RowSpace(objective, np.finfo(X.dtype).eps * lengths.max())
+    # Rounding above the ridge, as with raw columns, would pass for signal and part equal rows.
+    space = objective.row_space
+    return space if space and space.rounding * objective.loss.weights.max() < ridge else None

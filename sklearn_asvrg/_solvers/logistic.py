@@ -80,7 +80,7 @@ class LogisticSolver:
         point, warm = self._start(C, start if start is None else self.columns.part(start))
         hessian = self._hessian(C, point)
         automatic = self.directions == "auto"
-        if automatic and hessian.ridge and (rows := row_space(self.objective, warm)):
+        if automatic and hessian.ridge and (rows := row_space(self.objective, 1 / C, warm)):
             found = yield from self._in_row_space(rows, C, gap.tol, point if warm else None)
             (point, warm), hessian.passes = self._start(C, found), hessian.passes + 3
         if automatic and (stage := quicker_dual(hessian, point, warm)):

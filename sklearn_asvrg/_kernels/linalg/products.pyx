@@ -122,7 +122,7 @@ cdef void add_row_products(
 
 
 def row_products(const floating[:, :] X, int64_t n_chunks, int n_threads):
-    """Return the lower triangle of X X'. X is C- or Fortran-ordered, with a column for each task."""
+    """Return the lower triangle of X X'. X is C- or Fortran-ordered, with a column per task."""
     cdef int64_t chunk, task, d = X.shape[1], n_parts = n_chunks * n_threads
     parts = np.full((n_threads, X.shape[0], X.shape[0]), 0, "f4" if floating is float else "f8")
     cdef floating[:, :, ::1] sums = parts

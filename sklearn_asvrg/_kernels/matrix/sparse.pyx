@@ -218,8 +218,8 @@ def add_transposed_product(
     """Add (factors X)' to `buffers`, with X's stored values raised to the power 1 or 2.
 
     For the power 2 they are first measured from `origin`, unless that is None. `buffers` holds
-    packed sums for each group of rows in a chunk, and any `last` those of one more group. If `fresh`,
-    they are cleared first. Return the sums for the column of ones.
+    packed sums for each group of rows in a chunk, and any `last` those of one more group. If
+    `fresh`, they are cleared first. Return the sums for the column of ones.
     """
     cdef int64_t chunk, task, group, panel
     cdef int64_t n_groups = buffers.shape[0] + (last is not None), width = buffers.shape[3]
@@ -231,7 +231,9 @@ def add_transposed_product(
     for chunk in range(0, bounds.shape[0] - 1, n_groups):
         PyErr_CheckSignals()
         # The schedule is static, so that a buffer stays in the cache of the core that cleared it.
-        for task in prange(n_groups * n_panels, nogil=True, num_threads=n_threads, schedule="static"):
+        for task in prange(
+            n_groups * n_panels, nogil=True, num_threads=n_threads, schedule="static"
+        ):
             group, panel = task % n_groups, task // n_groups
             sums = &buffers[group, panel, 0, 0] if group < buffers.shape[0] else &last[0, 0]
             if fresh and not chunk:
