@@ -167,6 +167,8 @@ def _newton_step(A, ones, costs, p, gradient):
 
     def times(v):
         z = B @ (v := v.reshape(size, n_outputs))
+        if n_outputs > 1:  # From the likeliest class, so that the mean does not cancel.
+            z -= np.take_along_axis(z, p.argmax(axis=1, keepdims=True), axis=1)
         z = (
             curvatures * z
             if n_outputs == 1

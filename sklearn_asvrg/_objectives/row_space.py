@@ -57,7 +57,7 @@ def row_space(objective: LinearLoss, ridge: float, warm: bool) -> RowSpace | Non
         return None
     X, *others = objective.matrix.blocks
     wide = not others and 1 < len(X) <= min(MAX_BLOCK, X.shape[1] / 4) and X.size >= BLOCK_VALUES
-    if wide and not (warm or objective.row_space):
+    if wide and objective.offsets is None and not (warm or objective.row_space):
         lengths = DenseMatrix([X.T], objective.n_threads).column_squares(np.ones(X.shape[1]))[:-1]
         if np.finfo(X.dtype).tiny ** 0.5 < lengths.max() < np.finfo(X.dtype).max / 2:
             objective.row_space = RowSpace(objective, np.finfo(X.dtype).eps * lengths.max())

@@ -1,4 +1,4 @@
-"""What L-CommDir and its first stage report."""
+"""What L-CommDir and its first stages report."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

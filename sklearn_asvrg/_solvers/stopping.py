@@ -109,7 +109,7 @@ class DualityGap(LogisticStopping):
             small = iterate.gradient_norm**2 <= 2 * self.budget.ridge * self.gap.tol * iterate.value
             if small and self.columns.all(not np.any(self.suspects)):
                 self._attempt(iterate, np.empty(0, np.int64), measure=False)
-            elif small or self.budget.expects_under(min(self.gap.tol, 1e-4)):
+            elif small or self.budget.expected * max(self.gap.tol / 1e-4, 1) <= 1:
                 # From any further out, Newton's step takes some q past 0 or 1 and proves nothing.
                 columns = self._columns_to_solve(iterate)
                 if small or len(columns):

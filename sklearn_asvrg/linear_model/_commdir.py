@@ -191,7 +191,8 @@ class LogisticRegressionCommDir(CommDirClassifier):
         Parameters
         ----------
         X : {array-like, sparse matrix, Dask array or frame} of shape (n_samples, n_features)
-            The rows. The floats of a contiguous array or a CSR matrix are not copied.
+            The rows. The floats of a contiguous array or a CSR matrix are not copied, but for the
+            nonzeros of an array that has few.
         y : array-like of shape (n_samples,)
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None

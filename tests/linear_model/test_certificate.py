@@ -98,7 +98,7 @@ def test_collinear_tables_get_four_digits(n_rows, n_classes):
 @pytest.mark.parametrize("make", [table, clicks])
 def test_the_gap_is_tight(make):
     X, y = make()
-    model = Model(tol=1e-3, directions="bfgs" if make is table else "auto").fit(X, y)
+    model = Model(tol=1e-5, directions="bfgs" if make is table else "auto").fit(X, y)
     reached = objective(X, y, 1, model.coef_, model.intercept_)
     true = 1 - objective(X, y, 1, *optimum(X, y)) / reached
     assert true <= model.dual_gap_ <= 30 * true

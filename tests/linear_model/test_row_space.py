@@ -64,6 +64,14 @@ def test_it_is_skipped_where_a_raw_column_drowns_the_others():
     assert set(Model().fit(X, y).history_["stage"]) == {"commdir"}
 
 
+def test_it_is_skipped_for_a_chunk_that_follows_others():
+    """Its margins have a fixed part, which the smaller problem would lack."""
+    (X, y), model = table(240, 2700), Model()
+    for rows in slice(120), slice(120, None):
+        model.partial_fit(X[rows], y[rows], classes=[0, 1])
+    assert "rows" not in model.history_["stage"]
+
+
 def test_the_search_follows_the_same_path_as_without_it(monkeypatch):
     (X, y), options = table(70, 4000), {"Cs": [1e-3, 1e-2, 1], "cv": 2, "tol": 1e-12}
     paths = LogisticRegressionCommDirCV(**options).fit(X, y).coefs_paths_

@@ -40,14 +40,13 @@ class Budget:
     @property
     def arriving(self) -> bool:
         """Whether the next step's reduction should be within `tol`."""
-        return self.expects_under(self.tol)
+        return self.expected <= 1
 
-    def expects_under(self, fraction: float) -> bool:
-        """Whether the next step's reduction should be within this fraction of f."""
+    @property
+    def expected(self) -> float:
+        """The next step's reduction, over what `tol` allows."""
         before, last = [0.0, 0.0, *self.reductions][-2:]
-        return (
-            bool(self.reductions) and last * min(1, last / (before or last)) <= fraction / self.tol
-        )
+        return last * min(1, last / (before or last)) if self.reductions else np.inf
 
     def left(self) -> float:
         """Return how many iterations the fit would still take at its present rate."""
