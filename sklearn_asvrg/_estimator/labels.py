@@ -136,6 +136,10 @@ def _encode(shard: Shard) -> _Encoded:
 def _class_sums(encoded: _Encoded) -> tuple[np.ndarray, np.ndarray]:
     """Return the shard's classes, and a row each of their weights and their counts."""
     shard, classes, labels = encoded
+    if len(classes) == 2:  # With so few bins, each of `bincount`'s additions waits for the last.
+        members = labels == 0, labels == 1
+        sums = [np.einsum("i,i", shard.weights, own) for own in members]
+        return classes, np.array([sums, list(map(np.count_nonzero, members))])
     labels = labels.astype(np.intp)  # as each count would
     return classes, np.array([np.bincount(labels, w, len(classes)) for w in (shard.weights, None)])
 

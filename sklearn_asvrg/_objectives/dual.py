@@ -226,24 +226,30 @@ class Dual:
         work = SPARSE_VALUE * -(-self.n_outputs // WIDTH) * (self.matrix.n_stored + 10 * n_rows)
         n_calls = min(count_chunks(work, self.n_threads), n_runs)
         if n_calls == 1:
-            yield self.rng.permutation(n_runs)
+            yield np.arange(n_runs)
             return
         n_segments = min(n_calls * RUN, n_runs)
         ends = np.arange(n_segments + 1) * n_runs // n_segments
+        starts = self.X.indptr[np.minimum(ends * RUN, n_rows)]
+        valued = ~np.logical_and.reduceat(self.rows.common[:-1:RUN], ends[:-1], dtype=bool)
         for segments in np.array_split(self.rng.permutation(n_segments), n_calls):
-            for segment in segments:
-                self._read_ahead(ends[segment] * RUN, min(ends[segment + 1] * RUN, n_rows))
-            yield self.rng.permutation(np.hstack([np.arange(*ends[s : s + 2]) for s in segments]))
-
-    def _read_ahead(self, first: int, last: int) -> None:
-        """Touch a mapped file's pages in their order, before the visits do in a random one."""
-        pages = slice(self.X.indptr[first], self.X.indptr[last], 2**13)
-        self.X.indices[pages].sum()
-        if not self.rows.common[first:last:RUN].all():
-            self.X.data[pages].sum()
+            _read_ahead(self.X.indices, starts, segments)
+            _read_ahead(self.X.data, starts, segments[valued[segments]])
+            yield _ranges(ends[segments], ends[segments + 1])
 
     def _add_up(self) -> None:
         self.totals = Totals(*dual.totals(self.records, self.state, self.stripe, self.n_threads))
+
+
+def _ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """Return the ranges end to end."""
+    ends = np.cumsum(stops - starts, dtype=np.int64)
+    return np.arange(ends[-1:].sum()) + np.repeat(stops - ends, stops - starts)
+
+
+def _read_ahead(array: np.ndarray, starts: np.ndarray, segments: np.ndarray) -> None:
+    """Touch a mapped file's pages in their order, before the visits do in a random one."""
+    array[_ranges(starts[segments] >> 13, starts[segments + 1] >> 13) << 13].sum()
 
 
 def _quantise(scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

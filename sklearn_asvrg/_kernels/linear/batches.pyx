@@ -271,6 +271,31 @@ cdef void take_part(const Ascent* a, Task* tasks, int64_t own) noexcept nogil:
             end_task(tasks + task, phase)
 
 
+cdef inline void* carve(size_t* at, int64_t n_bytes) noexcept:
+    """Return `at`, and move it on by whole cache lines, an odd number so that sets differ."""
+    cdef size_t start = at[0]
+    at[0] += 64 * ((n_bytes // 64 + 1) | 1)
+    return <void*> start
+
+
+cdef size_t make_room(Share* share, size_t at) noexcept:
+    """Place the task's arrays from an address on, and return where they end."""
+    cdef int64_t i, valued, n = share.n, longest = share.X.longest
+    cdef int64_t n_values = n * (min(longest, <int64_t> SHORT) + 3) + OVERREAD
+    cdef Parts* parts
+    for i in range(3):
+        parts = share.parts + i
+        parts.longs = <LongPart*> carve(&at, n * sizeof(LongPart))
+        parts.factors = <double*> carve(&at, 8 * n)
+        for valued in range(2):
+            parts.shorts[valued] = <ShortPart*> carve(&at, n * sizeof(ShortPart))
+            parts.quads[valued].columns = <uint32_t*> carve(&at, 4 * n_values)
+            parts.quads[valued].rows = <uint32_t*> carve(&at, n_values)
+            parts.quads[valued].values = <double*> carve(&at, 8 * n_values) if valued else NULL
+    share.scratch = <char*> carve(&at, (not share.cut) * n * 16 * (longest + 1))
+    return at
+
+
 cdef void* allot(list held, int64_t n_bytes) except NULL:
     """Return memory that lasts as long as `held`."""
     cdef char[::1] memory = np.empty(n_bytes + 8 * APART, np.int8)
@@ -278,22 +303,12 @@ cdef void* allot(list held, int64_t n_bytes) except NULL:
     return &memory[0]
 
 
-cdef void make_room(list held, Parts* parts, int64_t n_rows, int64_t n_values):
-    parts.longs = <LongPart*> allot(held, n_rows * sizeof(LongPart))
-    parts.factors = <double*> allot(held, 8 * n_rows)
-    for valued in range(2):
-        parts.shorts[valued] = <ShortPart*> allot(held, n_rows * sizeof(ShortPart))
-        parts.quads[valued].columns = <uint32_t*> allot(held, 4 * n_values)
-        parts.quads[valued].rows = <uint32_t*> allot(held, n_values)
-        parts.quads[valued].values = <double*> allot(held, 8 * n_values) if valued else NULL
-
-
 cdef Share* share_out(
     list held, SparseRows X, const int64_t[::1] cuts, const int64_t[::1] bounds,
     const int32_t[::1] slots, double[:, ::1] weights, int64_t n_rows,
 ) except NULL:
     """Give each task its columns, and room for batches of `n_rows`."""
-    cdef int64_t task, i, n_tasks = bounds.shape[0] - 1, longest = X.surveyed.longest
+    cdef int64_t task, n_tasks = bounds.shape[0] - 1
     cdef Share* shares = <Share*> allot(held, n_tasks * sizeof(Share))
     cdef bint packs = weights.shape[1] == 1 and weights.shape[0] < 2**32
     cached = CACHED_WEIGHTS * (X.n_stored / X.shape[0] / n_tasks) ** 0.5
@@ -307,9 +322,7 @@ cdef Share* share_out(
         share.weights, share.slots, share.width = &weights[0, 0], &slots[0], weights.shape[1]
         share.spare = bounds[n_tasks] + SPARE_COLUMNS * task + SPARE_COLUMNS // 2
         share.distant = share.width == 1 and share.high - share.low > cached
-        share.scratch = <char*> allot(held, (not share.cut) * n_rows * 16 * (longest + 1))
-        for i in range(3):
-            make_room(held, share.parts + i, n_rows, n_rows * (min(longest, SHORT) + 3) + OVERREAD)
+        make_room(share, <size_t> allot(held, make_room(share, 0)))
     return shares
 
 

@@ -25,14 +25,33 @@ cdef struct Sampling:
     int64_t epoch
 
 
+cdef inline void shuffle_in(uint32_t* items, int64_t n, uint32_t item, uint64_t seed) noexcept nogil:
+    """Add an item to n that are in a random order: Fisher and Yates's shuffle, inside out."""
+    cdef int64_t place = (scramble(seed + n) >> 32) * (n + 1) >> 32
+    items[n] = item
+    items[n], items[place] = items[place], item
+
+
+cdef int64_t deal(
+    const int64_t[::1] runs, uint32_t per_stripe, uint32_t task, uint32_t n_tasks, uint64_t seed,
+    uint32_t* own,
+) noexcept nogil:
+    """List the runs of a task's stripes in a random order, and return their number."""
+    cdef int64_t i, n = 0
+    for i in range(runs.shape[0]):
+        if <uint32_t> runs[i] // per_stripe % n_tasks == task:
+            shuffle_in(own, n, runs[i], seed)
+            n += 1
+    return n
+
+
 cdef vectorised plan_task(
-    Matrix X, Record* records, const int64_t* runs, int64_t n_runs, int64_t run_length,
+    Matrix X, Record* records, const uint32_t* runs, int64_t n_runs, int64_t run_length,
     Sampling by, uint64_t seed, uint32_t* order, int64_t room, int64_t* count,
 ) noexcept nogil:
     """List the rows run by run, and then the extra visits in a random order."""
     cdef int64_t run, i, other, times, n = 0, n_extra = 0
     cdef int64_t start_size = 8 if X.layout == CSR64 else 4
-    cdef uint32_t row
     cdef uint32_t* extras = order + room
     cdef double extra, cost
     cdef Record* record
@@ -56,39 +75,41 @@ cdef vectorised plan_task(
                 for other in range(n_extra + 2, n_extra + times):
                     extras[other] = i
             n_extra += times
-    for i in range(n_extra):  # Fisher and Yates's shuffle, inside out
-        other = (scramble(seed + i) >> 32) * (i + 1) >> 32
-        row, order[n + i] = extras[i], order[n + other]
-        order[n + other] = row
+    for i in range(n_extra):
+        shuffle_in(order + n, i, extras[i], seed)
     count[0] = n + n_extra
 
 
 def plan(
-    SparseRows X, Record[::1] records, runs, int64_t run_length, int64_t stripe,
+    SparseRows X, Record[::1] records, const int64_t[::1] runs, int64_t run_length, int64_t stripe,
     double least_curvature, double visits_per_gap, double row_overhead, int64_t epoch,
     int64_t size, int n_tasks,
 ):
     """Return the visits to some runs of rows: for each task and batch, a slice of `size` rows.
 
-    Tasks take stripes of rows in turn. A run's rows go to successive batches. So they find its part
-    of X in the cache, and neighbours, which tend to be alike, are not solved at once.
+    Tasks take stripes of rows in turn, and shuffle their runs. A run's rows go to successive
+    batches. So they find its part of X in the cache, and neighbours, which tend to be alike, are
+    not solved at once.
 
     A row gets about visits_per_gap * gap / (length + row_overhead) extra visits, up to as many in
     all as there are rows. A row below `least_curvature` is mostly left out.
     """
-    owners = (runs // (stripe // run_length) % n_tasks).astype(np.uint16)
-    cdef const int64_t[::1] by_owner = runs[owners.argsort(kind="stable")]
-    cdef const int64_t[::1] n_runs = np.bincount(owners, minlength=n_tasks)
-    cdef const int64_t[::1] ends = np.cumsum(n_runs)
-    cdef int64_t task, i, at, room = max(n_runs) * run_length
     cdef Sampling by = Sampling(least_curvature, visits_per_gap, row_overhead, epoch)
     cdef uint64_t seed = scramble((epoch << 32) + runs[0])
+    cdef uint32_t[:, ::1] dealt = np.empty((n_tasks, runs.shape[0]), np.uint32)
+    cdef int64_t[::1] n_runs = np.empty(n_tasks, np.int64)
+    cdef int64_t task, i, at
+    for task in prange(n_tasks, nogil=True, num_threads=n_tasks):
+        n_runs[task] = deal(
+            runs, stripe // run_length, task, n_tasks, ~seed + (task << 32), &dealt[task, 0]
+        )
+    cdef int64_t room = max(n_runs) * run_length
     cdef uint32_t[:, ::1] own = np.empty((n_tasks, 2 * room + size + 2), np.uint32)
     cdef int64_t[::1] counts = np.empty(n_tasks, np.int64)
     for task in prange(n_tasks, nogil=True, num_threads=n_tasks):
         plan_task(
-            X.matrix, &records[0], &by_owner[0] + ends[task] - n_runs[task], n_runs[task],
-            run_length, by, seed + (task << 32), &own[task, 0], room, &counts[task],
+            X.matrix, &records[0], &dealt[task, 0], n_runs[task], run_length, by,
+            seed + (task << 32), &own[task, 0], room, &counts[task],
         )
     cdef int64_t batch, n_batches = (max(counts) + size - 1) // size
     result = np.empty((n_tasks, n_batches + BATCHES_AHEAD, size), np.uint32)

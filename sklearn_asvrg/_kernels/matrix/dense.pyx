@@ -257,6 +257,7 @@ cdef vectorised add_pairs(
     cdef int n, stride = size if by_rows(X) else GRAM_ROWS
     cdef int64_t a, b, row_bytes = min(X.shape[1] * sizeof(floating), <size_t> PREFETCHED_BYTES)
     cdef const floating* line
+    cdef double centre
     cdef char* transposed = "N" if by_rows(X) else "T"
     while first < last:
         n = 0
@@ -277,9 +278,15 @@ cdef vectorised add_pairs(
                 tile[a * stride + size - 1] = roots[a]
         else:
             for b in range(size - 1):
-                line = &X[0, columns[b]]
+                line, centre = &X[0, columns[b]], origin[b]
+                if n and rows[n - 1] - rows[0] < n:  # Consecutive rows need no gather.
+                    line += rows[0]
+                    prefetch_bytes(line + n, n * sizeof(floating))
+                    for a in range(n):
+                        tile[b * stride + a] = roots[a] * (line[a] - centre)
+                    continue
                 for a in range(n):
-                    tile[b * stride + a] = roots[a] * (line[rows[a]] - origin[b])
+                    tile[b * stride + a] = roots[a] * (line[rows[a]] - centre)
             for a in range(n):
                 tile[(size - 1) * stride + a] = roots[a]
         if real is double:
