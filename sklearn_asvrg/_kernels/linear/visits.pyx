@@ -25,7 +25,9 @@ cdef struct Sampling:
     int64_t epoch
 
 
-cdef inline void shuffle_in(uint32_t* items, int64_t n, uint32_t item, uint64_t seed) noexcept nogil:
+cdef inline void shuffle_in(
+    uint32_t* items, int64_t n, uint32_t item, uint64_t seed
+) noexcept nogil:
     """Add an item to n that are in a random order: Fisher and Yates's shuffle, inside out."""
     cdef int64_t place = (scramble(seed + n) >> 32) * (n + 1) >> 32
     items[n] = item
