@@ -13,6 +13,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from .._data.dense import DenseMatrix
 from .._kernels.linalg.products import row_products
+from .._runtime.threads import thread_count
 from .._runtime.work import BLOCK_VALUES, MAX_BLOCK, count_chunks
 from .linear import LogisticObjective
 from .protocols import LinearLoss
@@ -28,8 +29,9 @@ class RowSpace:
     def objective(self) -> LogisticObjective:
         """That of L."""
         [X], loss = self.matrix.blocks, self.loss
-        n_threads = min(self.matrix.n_threads, X.shape[1] // len(X))  # Their sums fit within X.
-        products = row_products(X, count_chunks(len(X) * X.size / 2, n_threads), n_threads)
+        work, most = len(X) * X.size / 2, X.shape[1] // len(X)  # The threads' sums fit within X.
+        n_threads = thread_count(min(self.matrix.n_threads, most), work)
+        products = row_products(X, count_chunks(work, n_threads), n_threads)
         factor, pivots, rank, _ = lapack.dpstrf(products, 100 * self.rounding, lower=True)
         columns = np.tril(factor[:, :rank])
         self.triangle, self.pivots = columns[:rank], pivots[:rank] - 1

@@ -9,6 +9,7 @@ import os
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 
 from .._kernels.simd import openmp
 
@@ -21,12 +22,12 @@ class Rivals:
 
     def __init__(self, team_size: int) -> None:
         self.threads: set[int] = set()
+        caller = threading.get_native_id()
         with suppress(OSError):
-            others = sorted(set(map(int, os.listdir(THREADS))) - {threading.get_native_id()})
+            others = sorted(set(map(int, os.listdir(THREADS))) - {caller})
             self.every, self.n_processors = 1 + len(others) // 16, len(os.sched_getaffinity(0))
             self.threads = running(others[:: self.every])
-        if self.threads:
-            self.threads -= openmp.team_members(team_size)  # When idle, they spin too.
+        self.threads = {each for each in self.threads if not _in_team(each, caller, team_size)}
 
     def look_again(self) -> None:
         self.threads = running(self.threads)
@@ -34,6 +35,12 @@ class Rivals:
     def limit(self) -> int:
         """Return how many processors they leave, or 0 for all."""
         return max(self.n_processors - self.every * len(self.threads), 1) if self.threads else 0
+
+
+@lru_cache
+def _in_team(thread: int, caller: int, team_size: int) -> bool:
+    """A team's idle threads spin too. To ask which they are wakes them, so answers are kept."""
+    return thread in openmp.team_members(team_size)
 
 
 def running(threads: Iterable[int]) -> set[int]:

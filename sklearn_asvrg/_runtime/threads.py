@@ -2,11 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 import joblib
 import scipy.linalg.cython_blas  # noqa: F401  (loads the BLAS that the controller has to find)
@@ -23,7 +22,6 @@ PROCESS_WIDE_SETTERS = ["MKL_Set_Num_Threads"] + [
     for suffix in ("", "64_", "_64")
 ]
 CPUS = Path("/sys/devices/system/cpu")
-Step = TypeVar("Step")
 
 
 @cache
@@ -101,8 +99,9 @@ class _RunningFits:
         self.lock, self.restore = threading.Lock(), ExitStack()
         self.holders: list[int] = []  # a thread for each fit
         self.demands: dict[int, int] = {}  # the largest team that each has asked for
-        self.work: dict[int, float] = {}  # and its longest kernel
-        self.idle: dict[int, int] = {}  # and the processors that other threads leave it, or 0
+        self.courteous: set[int] = set()  # those that give way to other threads when alone
+        self.rivals: Rivals | None = None  # those threads
+        self.work = 0.0  # of the longest kernel
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
@@ -126,37 +125,24 @@ class _RunningFits:
 
     def ask_for(self, n_threads: int, work: float) -> None:
         """Note that the calling thread's fit wants a team of this size."""
-        holder = threading.get_ident()
-        if holder in self.holders:
+        if (holder := threading.get_ident()) in self.holders:
             with self.lock:
                 self.demands[holder] = max(n_threads, self.demands.get(holder, 0))
-                self.work[holder] = max(work, self.work.get(holder, 0))
+                self.work = max(work, self.work)
+                if n_threads > 1 and not self.rivals and self.courteous == set(self.holders):
+                    self.rivals = Rivals(n_threads)
                 self._update()
 
-    def on_idle_cores(self, steps: Iterable[Step]) -> Iterator[Step]:
-        """Take a lone fit's steps on the processors that other threads leave, while those run.
-
-        That pays if the smaller team costs its longest kernel less than a time slice.
-        """
-        holder, time_slice = threading.get_ident(), 200 * MIN_WORK_PER_THREAD
-        team, work = self.demands.get(holder, 1), self.work.get(holder, 0)
-        rivals = Rivals(team) if team > 1 and len(self.demands) == 1 else None
-        try:
-            if rivals and (idle := rivals.limit()) and work / idle - work / team < time_slice:
-                self._keep_to(idle)
-            for step in steps:
-                yield step
-                if rivals and self.idle.get(holder):
-                    rivals.look_again()
-                    self._keep_to(rivals.limit())
-        finally:
-            if self.idle.get(holder):
-                self._keep_to(0)
-
-    def _keep_to(self, idle: int) -> None:
+    def give_way(self) -> None:
+        """Keep this thread's fit to the processors that others leave. It must `look_again`."""
         with self.lock:
-            self.idle[threading.get_ident()] = idle
-            self._update()
+            self.courteous.add(threading.get_ident())
+
+    def look_again(self) -> None:
+        with self.lock:
+            if self.rivals and self.rivals.threads:
+                self.rivals.look_again()
+                self._update()
 
     def forget_other_threads(self) -> None:
         """They do not exist in a forked child, so they will release neither lock nor limit."""
@@ -167,12 +153,18 @@ class _RunningFits:
         self._update()
 
     def _update(self) -> None:
-        for record in self.demands, self.work, self.idle:
-            for fit in record.keys() - self.holders:
-                del record[fit]
+        self.demands = {fit: n for fit, n in self.demands.items() if fit in self.holders}
+        self.courteous &= set(self.holders)
         demands = list(self.demands.values())
-        lone = max(self.idle.values(), default=0)
-        team_limit.value = fair_limit(demands, physical_cores()) if len(demands) > 1 else lone
+        if not self.courteous:
+            self.rivals = None
+        if not self.holders:
+            self.work = 0
+        limit = fair_limit(demands, physical_cores()) if len(demands) > 1 else 0
+        if self.rivals and len(demands) == 1 and (idle := self.rivals.limit()):
+            # A smaller team pays if it costs the longest kernel less than a time slice.
+            limit = idle * (self.work / idle - self.work / demands[0] < 200 * MIN_WORK_PER_THREAD)
+        team_limit.value = limit
 
 
 serial_blas = _RunningFits()

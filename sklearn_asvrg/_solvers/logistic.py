@@ -65,8 +65,8 @@ class LogisticSolver:
     ) -> Solution:
         """Iterate until the gap is within `tol`, rounding allows no more, or `observe` says so."""
         gap, n_iter = Gap(tol), 0
-        steps = islice(resumed(partial(self.iterations, C, gap), start), max_iter)
-        for last in serial_blas.on_idle_cores(steps):
+        for last in islice(resumed(partial(self.iterations, C, gap), start), max_iter):
+            serial_blas.look_again()
             n_iter += 1
             if stopped := observe(last):
                 break

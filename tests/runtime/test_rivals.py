@@ -22,6 +22,7 @@ pytestmark = pytest.mark.skipif(
 def set_states(tmp_path, monkeypatch):
     """Stand in for the system's list of threads, on four processors."""
     monkeypatch.setattr(rivals, "THREADS", tmp_path)
+    rivals._in_team.cache_clear()
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(4))
 
     def write(states):
@@ -42,11 +43,14 @@ def test_the_caller_is_running_and_an_ended_thread_is_not():
 @pytest.mark.parametrize(("work", "limits"), [(1e6, [1, 1, 3, 0, 0]), (1e9, [0] * 5)])
 def test_short_kernels_give_way_for_as_long_as_others_run(set_states, work, limits):
     seen = []
+    set_states(dict.fromkeys([*OTHERS, *openmp.team_members(4)], "R"))
     with serial_blas():
-        set_states(dict.fromkeys([*OTHERS, *openmp.team_members(thread_count(4, work))], "R"))
-        for states in serial_blas.on_idle_cores(["RRR", "SRS", "SSS", "RRR", "RRR"]):
+        serial_blas.give_way()
+        thread_count(4, work)
+        for states in "RRR", "SRS", "SSS", "RRR", "RRR":
             seen.append(team_limit.value)
             set_states(dict(zip(OTHERS, states, strict=True)))
+            serial_blas.look_again()
     assert seen == limits
 
 
