@@ -16,10 +16,10 @@ from sklearn_asvrg._solvers.commdir.directions import kept_directions
 from sklearn_asvrg._solvers.sdca.route import quicker_dual
 
 
-def formula(n, d, k, route):
-    """The most bytes for n rows, d columns and k outputs."""
+def formula(n, d, s, k, route):
+    """The most bytes for n rows, d columns, s stored values and k outputs."""
     padded = 1 if k == 1 else 8 * -(-k // 8)
-    blocks = min((k * (d + 1)) ** 2, k * 1025**2, 2**24)
+    blocks = min((k * (d + 1)) ** 2, k * 1025**2 if route == "dual" else max(2**24, s // 2))
     either = 8 * (THREADS + 1) * (d * padded + blocks) + 2**20
     if route == "dual":
         return n * (128 + 64 * k + 8 * THREADS) + 48 * d * k + either
@@ -56,5 +56,5 @@ def main():
                 key = {"layout": layout, "classes": n_classes, "route": route}
                 # On wide, sparse rows "auto" starts with the directions of "bfgs".
                 widest = "bfgs" if (layout, route) == ("sparse", "auto") else route
-                bound = formula(*X.shape, k, widest)
+                bound = formula(*X.shape, X.size, k, widest)
                 results.add(key, shape=list(X.shape), peak=peak(X, y, route), formula=bound)
