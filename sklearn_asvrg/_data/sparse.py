@@ -170,7 +170,7 @@ class SparseMatrix(Matrix):
     def product(self, weights: np.ndarray, out: np.ndarray) -> None:
         packing, packed = self._packing(len(out)), weights[np.newaxis, :-1]
         if not packing.in_place:
-            sparse.pack(weights, packing.kept, packed := packing.weights, self.n_threads)
+            sparse.pack(weights, packing.places, packed := packing.weights, self.n_threads)
         n_groups = self.n_threads
         for rows, bounds, margins in zip(self.blocks, packing.fine, self._write(out), strict=True):
             for first in range(0, len(bounds) - 1, n_groups):
@@ -187,7 +187,7 @@ class SparseMatrix(Matrix):
         for i, own in enumerate(self._read(factors)):
             operands = self.blocks[i], own, power, origin, packing.slots, packing.groups[i]
             out[-1] += sparse.add_transposed_product(*operands, *sums, i == 0, self.n_threads)
-        sparse.drain(packing.sums, packing.kept, out, packing.in_place, self.n_threads)
+        sparse.drain(packing.sums, packing.places, out, packing.in_place, self.n_threads)
 
     def _packing(self, n_outputs: int) -> "_Packing":
         if n_outputs not in self._packings:
@@ -200,10 +200,10 @@ class _Packing:
 
     def __init__(self, matrix: SparseMatrix, n_outputs: int) -> None:
         shape, n_threads = (1, matrix.width, 1), matrix.n_threads
-        self.kept, self.slots = matrix.places, np.zeros(1, np.int32)
+        self.places, self.slots = matrix.places, np.zeros(1, np.int32)
         if n_outputs > 1:
             shape = -(-n_outputs // sparse.WIDTH), matrix.n_columns, sparse.WIDTH
-            self.kept, self.slots = None, matrix.slots
+            self.places, self.slots = None, matrix.slots
         # Each group of rows sums into its own buffer. Beyond two, they must not outgrow X.
         n_groups = int(min(n_threads, max(2, matrix.n_stored // math.prod(shape))))
         # With one output and all the columns, weights are packed as they are, and so are the sums.

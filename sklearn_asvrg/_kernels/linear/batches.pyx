@@ -32,13 +32,11 @@ from .dual cimport (
 )
 from .parts cimport (
     SHORT,
-    LongPart,
-    Parts,
     Share,
-    ShortPart,
     add_changes,
     find_parts,
     form_margins,
+    make_room,
     pack_parts,
     prefetch_array,
 )
@@ -269,31 +267,6 @@ cdef void take_part(const Ascent* a, Task* tasks, int64_t own) noexcept nogil:
                 publish(tasks + task, phase)
                 pack(a.shares + task, phase // 2 + 1)
             end_task(tasks + task, phase)
-
-
-cdef inline void* carve(size_t* at, int64_t n_bytes) noexcept:
-    """Return `at`, and move it on by whole cache lines, an odd number so that sets differ."""
-    cdef size_t start = at[0]
-    at[0] += 64 * ((n_bytes // 64 + 1) | 1)
-    return <void*> start
-
-
-cdef size_t make_room(Share* share, size_t at) noexcept:
-    """Place the task's arrays from an address on, and return where they end."""
-    cdef int64_t i, valued, n = share.n, longest = share.X.longest
-    cdef int64_t n_values = n * (min(longest, <int64_t> SHORT) + 3) + OVERREAD
-    cdef Parts* parts
-    for i in range(3):
-        parts = share.parts + i
-        parts.longs = <LongPart*> carve(&at, n * sizeof(LongPart))
-        parts.factors = <double*> carve(&at, 8 * n)
-        for valued in range(2):
-            parts.shorts[valued] = <ShortPart*> carve(&at, n * sizeof(ShortPart))
-            parts.quads[valued].columns = <uint32_t*> carve(&at, 4 * n_values)
-            parts.quads[valued].rows = <uint32_t*> carve(&at, n_values)
-            parts.quads[valued].values = <double*> carve(&at, 8 * n_values) if valued else NULL
-    share.scratch = <char*> carve(&at, (not share.cut) * n * 16 * (longest + 1))
-    return at
 
 
 cdef void* allot(list held, int64_t n_bytes) except NULL:
