@@ -150,8 +150,8 @@ class Dual:
         capped, outputs = self.capped, slice(self.n_outputs)
         self.weights[capped.places, outputs], capped.sums[:] = start, 0
         self.n_epochs += 1
-        # At first the rows' gaps and curvatures say nothing, so two epochs visit each row once.
-        n_rows, settled = self.matrix.n_rows, self.n_epochs > 2
+        # At first the rows' gaps and curvatures say nothing, so one epoch visits each row once.
+        n_rows, settled = self.matrix.n_rows, self.n_epochs > 1
         length = self.matrix.n_stored / n_rows + 1
         sampling = (
             settled * LEAST_CURVATURE * self.totals.curvature / n_rows,
