@@ -14,7 +14,7 @@ from scipy.linalg import lapack, solve_triangular
 from .._data.dense import DenseMatrix
 from .._kernels.linalg.products import row_products
 from .._runtime.threads import thread_count
-from .._runtime.work import BLOCK_VALUES, MAX_BLOCK, count_chunks
+from .._runtime.work import MAX_BLOCK, count_chunks
 from .linear import LogisticObjective
 from .protocols import LinearLoss
 
@@ -58,7 +58,8 @@ def row_space(objective: LinearLoss, ridge: float, warm: bool) -> RowSpace | Non
     if not (isinstance(objective, LogisticObjective) and isinstance(objective.matrix, DenseMatrix)):
         return None
     X, *others = objective.matrix.blocks
-    wide = not others and 1 < len(X) <= min(MAX_BLOCK, X.shape[1] / 4) and X.size >= BLOCK_VALUES
+    # With fewer values, a second problem's overhead is about what it saves.
+    wide = not others and 1 < len(X) <= min(MAX_BLOCK, X.shape[1] / 3) and X.size >= 2**15
     if wide and objective.offsets is None and not (warm or objective.row_space):
         lengths = DenseMatrix([X.T], objective.n_threads).column_squares(np.ones(X.shape[1]))[:-1]
         if np.finfo(X.dtype).tiny ** 0.5 < lengths.max() < np.finfo(X.dtype).max / 2:
