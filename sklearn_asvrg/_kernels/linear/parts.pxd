@@ -12,6 +12,7 @@ from ..matrix.sparse_rows cimport (
     Surveyed,
     row_add,
     row_add_lanes,
+    row_copy_quads,
     row_dot,
     row_dot_lanes,
     row_from,
@@ -20,7 +21,7 @@ from ..matrix.sparse_rows cimport (
 )
 from ..simd cimport prefetch
 from ..simd.machine cimport prefetch_bytes
-from .quads cimport Quads, append_row, quads_add, quads_dot, quads_prefetch
+from .quads cimport Quads, quads_add, quads_dot, quads_prefetch
 
 cdef enum:
     SHORT = 128  # values. Quads save a third of the time at 17, and nothing at 180.
@@ -148,18 +149,21 @@ cdef inline void pack_parts(const Share* share, Parts* parts, bint valued) noexc
     cdef Surveyed X = share.X
     cdef Quads quads = parts.quads[valued]
     cdef const ShortPart* shorts = parts.shorts[valued]
-    cdef int64_t i, n = parts.n_short[valued], spare = share.spare
+    cdef int64_t i, q = 0, n = parts.n_short[valued], spare = share.spare
+    cdef bint cut = share.cut
     cdef char* scratch
     cdef Row row
-    quads.n, quads.values = 0, quads.values if valued else NULL
-    for i in range(n if share.cut else 0):
+    for i in range(n):
         row = row_from(&X.matrix, shorts[i].start, shorts[i].length, not valued)
-        append_row(&quads, row, shorts[i].place, spare)
-    for i in range(0 if share.cut else n):
-        row = row_from(&X.matrix, shorts[i].start, shorts[i].length, not valued)
-        scratch = <char*> room
-        append_row(&quads, row_within(row, share.low, share.high, &scratch), shorts[i].place, spare)
-    parts.quads[valued].n = quads.n
+        if not cut:
+            scratch = <char*> room
+            row = row_within(row, share.low, share.high, &scratch)
+        row_copy_quads(
+            row, shorts[i].place, spare, quads.columns + 4 * q,
+            quads.values + 4 * q if valued else NULL, quads.rows + q,
+        )
+        q += (row.length + 3) >> 2
+    parts.quads[valued].n = q
 
 
 cdef inline void add_changes(const Share* share, int64_t batch, double* changes) noexcept nogil:

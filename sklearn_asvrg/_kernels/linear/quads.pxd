@@ -5,7 +5,6 @@
 
 from libc.stdint cimport int64_t, uint32_t
 
-from ..matrix.sparse_rows cimport Row, row_copy_quads
 from ..simd cimport prefetch_far
 
 
@@ -14,14 +13,6 @@ cdef struct Quads:
     double* values  # or NULL for ones
     uint32_t* rows  # of each quad
     int64_t n
-
-
-cdef inline void append_row(Quads* quads, Row row, uint32_t number, uint32_t spare) noexcept nogil:
-    """Its factor is left out. Its padding is in the four columns from `spare` on."""
-    cdef int64_t at = 4 * quads.n
-    cdef double* values = quads.values + at if quads.values else NULL
-    row_copy_quads(row, number, spare, quads.columns + at, values, quads.rows + quads.n)
-    quads.n += (row.length + 3) >> 2
 
 
 cdef inline void quads_dot(Quads quads, const double* v, double* out) noexcept nogil:

@@ -191,24 +191,29 @@ static inline void row_copy(Row row, double *values, int64_t *columns) {
 /* Copy the row without its factor, padded to whole quads with the columns from `spare` on, and
    write its `number` for each quad. This reads and writes up to OVERREAD entries past their ends. */
 #define OVERREAD 16
-static inline void row_copy_quads(
+static ALWAYS_INLINE void row_copy_quads(
     Row row, uint32_t number, uint32_t spare, uint32_t *columns, double *values, uint32_t *numbers
 ) {
     int64_t k = 0;
-    int n = OVERREAD;
-#define LOOP                                                       \
-    do {                                                           \
-        EACH_LANE columns[k + lane] = (uint32_t)j[k + lane];       \
-        for (int i = 0; i < n / 4; i++) numbers[k / 4 + i] = number; \
-    } while ((k += n) < row.length);
+    /* Each goes through a local array, which no compiler takes to overlap the others. */
+#define LOOP                                                                \
+    do {                                                                    \
+        uint32_t some[OVERREAD];                                            \
+        for (int i = 0; i < OVERREAD; i++) some[i] = (uint32_t)j[k + i];    \
+        memcpy(columns + k, some, sizeof some);                             \
+        for (int i = 0; i < OVERREAD / 4; i++) numbers[k / 4 + i] = number; \
+    } while ((k += OVERREAD) < row.length);
     if (row.wide) { const int64_t *j = row.columns; LOOP }
     else { const int32_t *j = row.columns; LOOP }
 #undef LOOP
     for (int i = 0; i < 4; i++) columns[row.length + i] = spare + i;
     if (!values) return;
-    n = OVERREAD / 2;
-#define LOOP(VALUE) \
-    for (k = 0; k < row.length; k += n) { EACH_LANE values[k + lane] = VALUE(k + lane); }
+#define LOOP(VALUE)                                                    \
+    for (k = 0; k < row.length; k += OVERREAD / 2) {                   \
+        double some[OVERREAD / 2];                                     \
+        for (int i = 0; i < OVERREAD / 2; i++) some[i] = VALUE(k + i); \
+        memcpy(values + k, some, sizeof some);                         \
+    }
     WITH_VALUES(row, LOOP)
 #undef LOOP
     for (int i = 0; i < 4; i++) values[row.length + i] = 0;
