@@ -160,7 +160,7 @@ class _RunningFits:
             self.rivals = None
         if not self.holders:
             self.work = 0
-        limit = fair_limit(demands, physical_cores()) if len(demands) > 1 else 0
+        limit = fair_limit(demands, physical_cores()) if demands else 0
         if self.rivals and len(demands) == 1 and (idle := self.rivals.limit()):
             # A smaller team pays if it costs the longest kernel less than a time slice.
             limit = idle * (self.work / idle - self.work / demands[0] < 200 * MIN_WORK_PER_THREAD)

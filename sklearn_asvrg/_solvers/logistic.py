@@ -79,8 +79,8 @@ class LogisticSolver:
         """Report each iteration, and raise the gap's bound. The last objective is a fresh one."""
         point, warm = self._start(C, start if start is None else self.columns.part(start))
         hessian = self._hessian(C, point)
-        automatic = self.directions == "auto"
-        if automatic and hessian.ridge and (rows := row_space(self.objective, 1 / C, warm)):
+        automatic, ridge = self.directions == "auto", hessian.ridge
+        if automatic and ridge and (rows := row_space(self.objective, ridge, warm)):
             found = yield from self._in_row_space(rows, C, gap.tol, point if warm else None)
             (point, warm), hessian.passes = self._start(C, found), hessian.passes + 3
         if automatic and (stage := quicker_dual(hessian, point, warm)):

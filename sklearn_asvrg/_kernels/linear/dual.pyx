@@ -11,8 +11,7 @@ from ..matrix.sparse_rows cimport (
     Row,
     SparseRows,
     Surveyed,
-    merged_row,
-    row_in_turn,
+    distinct_row,
     row_count_below,
     row_from,
     row_scaled_norm,
@@ -49,7 +48,7 @@ cdef vectorised describe_rows(
     cdef double norm, cost
     cdef Row row
     for i in range(first, last):
-        row = row_in_turn(X, i) if X.ordered else merged_row(X, i, scratch)
+        row = distinct_row(X, i, scratch)
         norm = row_scaled_norm(row, by.levels, by.scales) + by.intercept_scale
         cost = by.C * by.weights[i] * (2 * by.labels[i] - 1 if n == 1 else 1)
         records[i] = Record(cost, CERTAIN, norm, 0, 0, 0)

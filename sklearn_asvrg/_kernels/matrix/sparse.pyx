@@ -21,6 +21,7 @@ from .sparse_rows cimport (
     Row,
     SparseRows,
     Surveyed,
+    distinct_row,
     merged_row,
     row_add,
     row_add_lanes,
@@ -147,7 +148,6 @@ cdef vectorised scatter(
     cdef double scales[LANES]
     cdef double running[LANES]
     cdef double total = 0
-    cdef Row row
     if width == 1:
         for i in range(first, last):
             if not factors[i]:
@@ -156,8 +156,7 @@ cdef vectorised scatter(
             if power == 1:
                 row_add(row_in_turn(X, i), factors[i], sums)
             else:
-                row = row_in_turn(X, i) if X.ordered else merged_row(X, i, scratch)
-                row_add_squares(row, factors[i], origin, sums)
+                row_add_squares(distinct_row(X, i, scratch), factors[i], origin, sums)
         totals[0] += total
         return
     for lane in range(LANES):

@@ -12,7 +12,7 @@ from libc.string cimport memset
 
 from ..simd cimport vectorised
 from ..simd.tasks cimport PADDING, task_start
-from .sparse_rows cimport Row, SparseRows, Surveyed, merged_row, row_in_turn, row_count
+from .sparse_rows cimport SparseRows, Surveyed, distinct_row, row_count
 
 cdef enum:
     RUN = 1024  # sums that stay in the first-level cache while every group adds to them
@@ -23,10 +23,8 @@ cdef vectorised count_rows(
     int64_t* n_carries, int64_t* scratch,
 ) noexcept nogil:
     cdef int64_t i, n = 0
-    cdef Row row
     for i in range(first, last):
-        row = row_in_turn(X, i) if X.ordered else merged_row(X, i, scratch)
-        n += row_count(row, counts, carries + n)
+        n += row_count(distinct_row(X, i, scratch), counts, carries + n)
     n_carries[0] = n
 
 

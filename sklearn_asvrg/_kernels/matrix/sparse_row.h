@@ -67,7 +67,7 @@ static inline void row_add(Row row, double scale, double *v) {
 #undef LOOP
 }
 
-/* v += scale * (row - origin)^2 in the row's columns, of which none repeats. No origin is 0. */
+/* v += scale * (row - origin)^2 in the row's columns, of which none repeats. NULL stands for 0. */
 static inline void row_add_squares(Row row, double scale, const double *origin, double *v) {
 #define LOOP(VALUE)                                                               \
     for (int64_t k = 0; k < row.length; k++) {                                    \

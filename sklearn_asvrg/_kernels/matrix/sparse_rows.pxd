@@ -96,3 +96,8 @@ cdef inline Row merged_row(const Surveyed* X, int64_t i, int64_t* scratch) noexc
     row.values, row.columns, row.length = values, columns, length
     row.factor, row.single, row.wide = 1, False, True
     return row
+
+
+cdef inline Row distinct_row(const Surveyed* X, int64_t i, int64_t* scratch) noexcept nogil:
+    """A row of a pass in which no column repeats. It is copied only if one might."""
+    return row_in_turn(X, i) if X.ordered else merged_row(X, i, scratch)
