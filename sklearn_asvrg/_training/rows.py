@@ -8,7 +8,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._data.holdout import Split, split
-from .._data.replay import Reservoir
 from .._data.sampling import draw
 from .._engines.interface import Result
 from .._estimator.shards import Shard, Shards, new_seed
@@ -97,9 +96,9 @@ def target_moments(shards: Shards) -> TargetMoments:
     return reduce(lambda first, second: first.pooled(*second), moments)
 
 
-def with_replay(shards: Shards, reservoir: Reservoir, numeric: bool, seed: int) -> Shards:
-    """Add earlier rows to a sorted stream's chunk. Each MPI rank keeps a sample of its own."""
-    return replace(shards, rows=shards.rows.map(_replay, reservoir, numeric, seed))
+def has_weight(shards: Shards) -> bool:
+    """Tell whether any row's weight is above 0."""
+    return any(n_rows for n_rows, _ in shards.rows.gather(_count))
 
 
 # The rest runs on each worker.
@@ -111,12 +110,6 @@ def _target_moments(shard: Shard) -> TargetMoments | None:
     y, fractions = np.c_[shard.y][shard.weights > 0], shard.weights[shard.weights > 0] / total
     mean = (fractions @ y).clip(y.min(axis=0), y.max(axis=0))  # exact for a constant y
     return TargetMoments(total, mean, fractions @ (y - mean) ** 2)
-
-
-def _replay(shard: Shard, reservoir: Reservoir, numeric: bool, seed: int) -> Shard:
-    rng = np.random.default_rng(seed + shard.number)
-    X, y, weights = reservoir.replay(shard.X, shard.y, shard.weights, numeric, rng)
-    return replace(shard, blocks=[X], y=y, weights=weights)
 
 
 def _encode(shard: Shard, output: Output) -> TargetShard:

@@ -17,7 +17,7 @@ from .._estimator.inputs import is_tensor
 from .._estimator.structure import MalformedMatrix
 
 # What only our estimators leave behind.
-OWN_STATE = "history_", "dual_gap_", "_seen", "_reservoir", "_stream"
+OWN_STATE = "history_", "dual_gap_", "_seen", "_stream"
 
 
 class _ParametersAccepted(Exception):
@@ -56,9 +56,7 @@ class DropIn(Versioned):
 
     def __getstate__(self) -> dict[str, Any]:
         """scikit-learn marks and checks the pickles of its own modules only."""
-        state = super().__getstate__() | {"_sklearn_version": sklearn.__version__}
-        state.pop("_reservoir", None)  # the user's rows
-        return state
+        return super().__getstate__() | {"_sklearn_version": sklearn.__version__}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if (written := state.pop("_sklearn_version")) != sklearn.__version__:

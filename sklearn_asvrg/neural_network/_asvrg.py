@@ -1,28 +1,20 @@
 """Fitting a network by ASVRG: what the classifier and the regressor share."""
 
 from collections.abc import Callable
-from copy import copy
 from typing import Any, Self
 
-from .._data.replay import Reservoir
 from .._estimator.asvrg import ASVRGMixin
 from .._estimator.inputs import refuse_dask
 from .._estimator.reporting import Reporter
-from .._estimator.shards import Shards, new_seed
+from .._estimator.shards import Shards
 from .._model.outputs import Output
 from .._training.fit import Fit
 from .._training.methods import ASVRGMethod
-from .._training.rows import TargetRows, with_replay
+from .._training.rows import TargetRows, has_weight
 from ._training import TrainedNetwork
 
 
 class NetworkASVRG(ASVRGMixin, TrainedNetwork):
-    _reservoir: Reservoir
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds none of the user's rows."""
-        return {name: v for name, v in super().__getstate__().items() if name != "_reservoir"}
-
     def _method(self, chunk: bool = False) -> ASVRGMethod:
         return ASVRGMethod(self, self._inner_loop, chunk)
 
@@ -41,12 +33,11 @@ class NetworkASVRG(ASVRGMixin, TrainedNetwork):
         self._seen = dict(getattr(self, "_seen", {})) if warm else {}
         rng = self._generator(warm)
         with self._open(X, y, sample_weight, reset=not warm) as shards:
-            output, method = find_output(shards, warm), self._method(chunk=True)
-            if not method.published:
-                self._reservoir = copy(getattr(self, "_reservoir", Reservoir()))
-                shards = with_replay(shards, self._reservoir, output.numeric, new_seed(rng))
-            rows, previous = TargetRows(shards, output), self._previous(warm)
-            fit = Fit(self, method, rows, None, previous, self._seen, rng, chunk=True)
+            if warm and not has_weight(shards):
+                reporter.finish()
+                return self
+            rows, method = TargetRows(shards, find_output(shards, warm)), self._method(chunk=True)
+            fit = Fit(self, method, rows, None, self._previous(warm), self._seen, rng, chunk=True)
             return self._train(fit, warm, reporter, warn=False)
 
     def _open(self, X: Any, *args: Any, **options: Any) -> Any:

@@ -160,8 +160,8 @@ class MLPRegressorASVRG(NetworkRegressor, NetworkASVRG):
     ) -> Self:
         """Train on one pass over these rows, without variance reduction.
 
-        If the stream turns out to be sorted by y, a sample of its earlier rows is replayed. That
-        sample stays in memory, and is left out of pickles.
+        The network follows the latest chunks, so shuffle a stream that is sorted by y. After the
+        first call, a chunk whose weights are all 0 changes nothing.
 
         Parameters
         ----------

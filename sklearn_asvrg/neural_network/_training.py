@@ -64,7 +64,6 @@ class TrainedNetwork(Network, ABC):
             X_val = y_val = sample_weight_val = None
         seen = getattr(self, "_seen", {}) if warm else {}
         self._seen = {name: value for name, value in seen.items() if name not in ROW_STATISTICS}
-        self.__dict__.pop("_reservoir", None)
         rng = self._generator(warm)
         X, X_val = in_one_graph((X, y, sample_weight), (X_val, y_val, sample_weight_val))
         with self._open(X, y, sample_weight, reset=not warm) as shards:

@@ -1,11 +1,10 @@
-"""Outliers, odd weights and sorted streams, with and without given layer sizes."""
+"""Outliers, odd weights and drifting streams, with and without given layer sizes."""
 
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse as sp
 from every_estimator import fit, peak_bytes
 from sklearn.datasets import load_digits, make_friedman1
 from sklearn.exceptions import ConvergenceWarning
@@ -105,41 +104,40 @@ def test_a_stream_whose_first_targets_are_constant():
     assert model.score(X[5500:], y[5500:]) > 0.8
 
 
-@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
-def test_a_stream_that_is_sorted_by_class(container):
-    X, y = load_digits(return_X_y=True)
-    model = MLPClassifierASVRG(random_state=0)
-    for chunk in np.split(np.argsort(y[:1200]), 24):
-        model.partial_fit(container(X[chunk]), y[chunk], classes=range(10))
-    assert model.score(X[1200:], y[1200:]) > 0.88
-
-
 def test_a_long_run_of_one_class_leaves_the_units_alive():
     X, y = wave(8000)
     y, model = y > 0.8, MLPClassifierASVRG(random_state=0)
     for chunk in np.split(np.flatnonzero(~y)[:5000], 25):
         model.partial_fit(X[chunk], y[chunk], classes=[False, True])
     assert np.linalg.norm(model.coefs_[0]) > 1
-    for chunk in np.split(np.flatnonzero(y)[:1600], 8):
+    for chunk in np.split(np.arange(3000), 15):
         model.partial_fit(X[chunk], y[chunk])
     assert model.score(X, y) > 0.85
 
 
-def test_a_stream_that_is_sorted_by_target_leaves_no_rows_in_a_pickle():
-    (X, y), model = wave(6000), regressor()
-    for chunk in np.split(np.argsort(y[:5000]), 25):
-        model.partial_fit(X[chunk], y[chunk])
-    assert model.score(X[5000:], y[5000:]) > 0.9
-    stored = pickle.dumps(model)
-    assert not any(row.tobytes() in stored for row in X)
+def test_a_stream_follows_a_shift_and_goes_on_alike_from_a_pickle():
+    (X, y), live, stored = wave(12_000), regressor(), regressor()
+    y[6000:] += 3
+    for chunk in np.split(np.arange(11_000), 55):
+        live.partial_fit(X[chunk], y[chunk])
+        stored = pickle.loads(pickle.dumps(stored.partial_fit(X[chunk], y[chunk])))
+    assert live.score(X[11_000:], y[11_000:]) > 0.85
+    assert live.predict(X).tolist() == stored.predict(X).tolist()
 
 
-def test_a_shuffled_stream_goes_on_alike_from_a_pickle():
-    (X, y), model = wave(1000), regressor()
-    model.partial_fit(X[:500], y[:500])
-    twin = pickle.loads(pickle.dumps(model))
-    first, second = (each.partial_fit(X[500:], y[500:]).predict(X) for each in (model, twin))
-    assert first.tolist() == second.tolist()
+@pytest.mark.parametrize("kind", [MLPClassifierASVRG, MLPRegressorASVRG])
+def test_a_later_chunk_without_weight_changes_nothing(kind):
+    X, y = wave(200)
+    y, model = (y > 0).astype(int), kind(random_state=0)
+    classes = {"classes": [0, 1]} if kind is MLPClassifierASVRG else {}
+    with pytest.raises(ValueError, match="all zero"):
+        model.partial_fit(X, y, np.zeros(200), **classes)
+    twin = pickle.loads(pickle.dumps(model.partial_fit(X, y, **classes)))
+    model.partial_fit(5 * X, 1 - y, np.zeros(200))
+    assert (model.t_, model.loss_curve_) == (twin.t_, twin.loss_curve_)
+    for each in model, twin:
+        each.partial_fit(X, y)
+    assert model.coefs_[0].tolist() == twin.coefs_[0].tolist()
 
 
 def test_warm_steps_of_commdir_keep_up_with_one_long_fit():
