@@ -17,7 +17,7 @@ from .._estimator.inputs import is_tensor
 from .._estimator.structure import MalformedMatrix
 
 # What only our estimators leave behind.
-OWN_STATE = "history_", "dual_gap_", "_seen", "_stream"
+OWN_STATE = "history_", "dual_gap_", "_seen", "_stream", "_encodes"
 
 
 class _ParametersAccepted(Exception):
@@ -128,6 +128,7 @@ class DropIn(Versioned):
     def _lend(self, estimator: Any) -> Any:
         """Give `estimator` the model so far, and the callbacks."""
         vars(estimator).update(_state(self))
+        estimator._encodes = False  # The parent takes neither categories nor missing numbers.
         return estimator
 
     def _adopt(self, fitted: Any) -> None:
