@@ -1,6 +1,5 @@
 """Standardised inputs without a standardised copy of X: the statistics, and the way back."""
 
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +21,9 @@ RARITY_POWER, RARE = 0.35, 2e-4
 # A linear model's scales keep the penalty's curvature below this, so that it limits no step.
 # Otherwise it takes 16% more epochs.
 MAX_PENALTY_CURVATURE = 3e-3
+# A float64 column may have been computed in float32. Differences under float32's last bits are
+# taken for its rounding only below this size, as timestamps and serial numbers differ by 1 or more.
+MAX_FLOAT32_ROUNDING = 0.1
 FLOAT32_RANGE = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
@@ -84,9 +86,10 @@ class Moments:
 
     def without_rounding(self, dtype: np.dtype) -> "Moments":
         """Count a column as constant if its values differ only in their last three bits."""
+        own, single = (8 * np.finfo(t).eps.item() * abs(self.origins) for t in (dtype, np.float32))
+        last_bits = np.maximum(own, np.minimum(single, MAX_FLOAT32_ROUNDING))
         with np.errstate(over="ignore"):
-            last_bits = self.density * (8 * np.finfo(dtype).eps.item() * self.origins) ** 2
-        rounding = self.square < last_bits
+            rounding = self.square < self.density * last_bits**2
         density, mean, square = (
             np.where(rounding, 0, m) for m in (self.density, self.mean, self.square)
         )
@@ -177,11 +180,6 @@ class Standardisation:
     def total_variance(self) -> float:
         """About that of all the inputs together."""
         return float(self.frequent_density.sum() + self.rare_squares.sum())
-
-    def uncut(self) -> "Standardisation":
-        uncut = copy(self)
-        uncut.limit = np.inf
-        return uncut
 
     def features(self, X: Rows) -> Features:
         slots = np.full(self.n_features, -1, np.int32)

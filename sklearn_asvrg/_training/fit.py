@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -72,8 +72,11 @@ class Fit:
         folds = automatic and not (given or settings.warm_start)
         self.architecture = self._architecture(previous, guarded, folds)
 
-        # A plain network would carry each warm fit's scale into the next.
-        calibrates = automatic and not (previous and isinstance(self.architecture, Plain))
+        # Scaled outputs would undo a given alpha, and a plain network would carry each warm fit's
+        # scale into the next.
+        self.alpha_is_given = settings.alpha != "auto"
+        carries_scale = previous and isinstance(self.architecture, Plain)
+        calibrates = automatic and not (self.alpha_is_given or carries_scale)
         self.validation = None
         if given or (guarded and self._hold_out(automatic)):
             self.validation = Validation((given or rows).validation(rows), rows.output, calibrates)
@@ -103,28 +106,36 @@ class Fit:
             score = repeated(partial(validation.measure, kept, factors))[1]
         parts = self._trained([candidate.members for candidate in kept], factors)
         attributes = self._attributes(parts)
-        network = attributes["coefs_"], attributes["intercepts_"]
-        self.seen["architecture"] = self.architecture.state(parts, network)
+        self.network = attributes["coefs_"], attributes["intercepts_"]
+        self.seen["architecture"] = self.architecture.state(parts, self.network)
         self.seen["ensembles"] = [ensemble.state() for ensemble in self.ensembles]
+        attributes["loss_"] = self.rows.output.unit * self._final_objective()
         return attributes | {"validation_scores_": scores, "best_validation_score_": score}
 
-    def worse_than_constant(self, objective: float) -> bool:
-        """Tell whether the kept network is, on all the training rows. `objective` is the last.
+    def worse_than_constant(self) -> bool:
+        """Tell whether the final network is, on all the training rows.
 
         Training cuts outlying inputs and a plain network's prediction does not, which a
         regression's loss shows.
         """
-        model, limit = self.reported.model, self.rows.constant.loss * (1 + self.settings.tol)
-        plain = isinstance(self.architecture, Plain)
-        if objective <= limit and not (plain and model.output.numeric):
+        limit = self.rows.constant.loss * (1 + self.settings.tol)
+        if self.reported.objective <= limit and not self.rows.output.numeric:
             return False
-        inputs, whole = model.inputs.uncut() if plain else model.inputs, self.rows.whole()
+        return not self._final_loss <= limit + np.finfo(np.float32).eps
 
-        def loss() -> float:
-            whole.bind(inputs, model.layout)
-            return whole.loss(self.reported.kept.members[-1])
+    @cached_property
+    def _final_loss(self) -> float:
+        return repeated(partial(self.rows.loss_of, self.network, self.settings.activation))
 
-        return not repeated(loss) <= limit + np.finfo(np.float32).eps
+    def _final_objective(self) -> float:
+        """Validation rows choose an earlier step, and a blend and a scale that no step has seen."""
+        if not self.validation:
+            return self.reported.objective
+        if not self.alpha_is_given:
+            return self._final_loss
+        kept = self.reported.kept.members
+        returned = kept[-1:] if isinstance(self.architecture, Plain) else kept
+        return self._final_loss + self.reported.penalty(returned)
 
     def _architecture(self, previous: Model | None, guarded: bool, folds: bool) -> Architecture:
         if not isinstance(self.settings.hidden_layer_sizes, str):
@@ -207,13 +218,15 @@ class Fit:
             parameters = model.start(member, rng, rows.constant if method.standardises else None)
             start = Start(member, parameters, states[member - n_members], seed, rng)
             members.append(method.member(rows, model, start))
-        penalties = [self._penalty(model, linear=number > 0) for _ in members]
+        penalties = [self._penalty(model) for _ in members]
         plateau = Plateau(method.tol, settings.n_iter_no_change, rows.constant.loss)
-        return Ensemble(model, members, penalties, plateau, self.validation, Standing(*standing))
+        penalty_counts = self.alpha_is_given and settings.early_stopping == "auto"
+        watching = self.validation, Standing(*standing), penalty_counts
+        return Ensemble(model, members, penalties, plateau, *watching)
 
-    def _penalty(self, model: Parametrisation, linear: bool) -> RowPenalties:
+    def _penalty(self, model: Parametrisation) -> RowPenalties:
         rows = self.rows
-        if self.settings.alpha != "auto" and not linear:
+        if self.alpha_is_given:
             return fixed(model.penalties(self.method.strength(rows), standardised=False))
         if self.validation and self.method.standardises:
             n_rows = rows.effective_rows * rows.n_training / rows.n_rows

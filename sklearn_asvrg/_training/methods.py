@@ -97,4 +97,5 @@ class CommDirMethod:
         problem = objective, model.inputs, model.layout, np.empty(0), rows.n_training
         options = self.settings.directions, int(self.settings.memory), rows.n_jobs
         solver = NetworkSolver(*problem, *options)
-        return CommDirMember(solver, start.parameters, self.settings.warm_start, *start.state)
+        unit, continued = model.output.unit, self.settings.warm_start
+        return CommDirMember(solver, start.parameters, unit, continued, *start.state)

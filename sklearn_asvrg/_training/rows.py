@@ -11,10 +11,13 @@ from .._data.holdout import Split, split
 from .._data.sampling import draw
 from .._engines.interface import Result
 from .._estimator.shards import Shard, Shards, new_seed
+from .._model.activations import raw_outputs
 from .._model.outputs import Constant, Output
+from .._model.parametrisation import Model
 from .._objectives.network.loss import NetworkObjective
 from .._objectives.network.validation import ValidationObjective
 from .._objectives.protocols import NetworkLoss, ValidationLoss
+from .._runtime.work import row_blocks
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,10 @@ class TargetRows:
         if n_held := sum(rows.gather(_count_held)):
             self.rows, self.n_training = rows, self.n_rows - n_held
         return n_held > 0
+
+    def loss_of(self, network: Model, activation: str) -> float:
+        """Return the mean loss of a network as the user gets it, in the solver's units."""
+        return sum(self.rows.gather(_network_loss, self.output, self.weight, network, activation))
 
     def whole(self) -> NetworkLoss:
         return self.rows.map(_build_whole, self.weight).summed(NetworkLoss)
@@ -133,6 +140,21 @@ def _mean(shard: Shard, output: Output, total: float) -> np.ndarray:
 
 def _loss(shard: Shard, output: Output, total: float, outputs: np.ndarray) -> float:
     return output.constant_loss(outputs, shard.y, shard.weights / total)
+
+
+@np.errstate(all="ignore")  # An outlier's loss may overflow.
+def _network_loss(
+    shard: Shard, output: Output, total: float, network: Model, activation: str
+) -> float:
+    coefs, intercepts = map(list, network)
+    coefs[-1], intercepts[-1] = output.from_model(coefs[-1], intercepts[-1])
+    loss = 0.0
+    for rows in row_blocks(len(shard.y), output.n_outputs):
+        weights = shard.weights[rows] / total
+        raw = raw_outputs(shard.X[rows], coefs, intercepts, activation, shard.n_jobs)
+        losses = output.loss.value(raw, shard.y[rows])
+        loss += float(weights[weights > 0] @ losses[weights > 0])
+    return loss
 
 
 def _hold_out(

@@ -125,24 +125,23 @@ class TrainedNetwork(Network, ABC):
                 self.n_iter_, self.t_ = self.n_iter_ + 1, self.t_ + step.n_rows
                 if stopped := reporter.step(step.entry, fit.latest_attributes):
                     break
-        if not np.isfinite(step.objective):
+        if not np.isfinite(fit.reported.objective):
             raise ValueError("The loss overflows: X or y has values that are too large to fit.")
         self.__dict__.update(fit.final_attributes())
-        if warn and not stopped and (problem := self._problem(fit, step.objective)):
+        if warn and not stopped and (problem := self._problem(fit)):
             warnings.warn(f"{type(self).__name__} {problem}", ConvergenceWarning, stacklevel=5)
-        self.loss_ = self.loss_curve_[-1]
         self.best_loss_ = None if fit.validation else min(self.loss_curve_)
         self.history_ = reporter.finish()
         return self
 
-    def _problem(self, fit: Fit, objective: float) -> str | None:
+    def _problem(self, fit: Fit) -> str | None:
         if not fit.reported.finished:
             return (
                 f"did not converge in max_iter={self.max_iter} {fit.method.steps}: the last "
                 f"changed the loss by {abs(fit.reported.plateau.gain):.2g} of it, and "
                 f"tol={self.tol}."
             )
-        if fit.worse_than_constant(objective):
+        if fit.worse_than_constant():
             return (
                 "fits its training rows worse than a constant would. If X has outliers, clip them "
                 'or use hidden_layer_sizes="auto", which bounds the inputs.'

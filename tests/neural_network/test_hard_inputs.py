@@ -52,11 +52,21 @@ def test_poisson_on_skewed_columns(hidden, seed):
 
 
 @both_sizes
-def test_a_column_that_is_constant_but_for_rounding(hidden):
+@pytest.mark.parametrize("value", [0.3, -4321.1])
+@pytest.mark.parametrize("computed_in", [np.float32, np.float64])
+def test_a_column_that_is_constant_but_for_rounding(hidden, value, computed_in):
     X, y = wave(600)
-    column = np.where(X[:, 4] > 0, 0.3, 0.1 + 0.2)
+    rounded = computed_in(value)
+    column = np.where(X[:, 4] > 0, rounded, np.nextafter(rounded, 0)).astype(np.float64)
     model = regressor(hidden).fit(np.c_[X, column], y)
-    assert model.predict(np.c_[X, column + 0.1]) == pytest.approx(model.predict(np.c_[X, column]))
+    expected = model.predict(np.c_[X, column])
+    assert model.predict(np.c_[X, column + 0.1]) == pytest.approx(expected, abs=1e-5)
+
+
+def test_dates_that_float32_could_not_tell_apart_are_no_rounding():
+    days = np.arange(300) % 7
+    dates = 20240101.0 + days[:, None]
+    assert regressor(20).fit(dates, days).score(dates, days) > 0.99
 
 
 @pytest.mark.parametrize("early_stopping", ["auto", False])

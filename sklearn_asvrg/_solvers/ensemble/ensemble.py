@@ -17,7 +17,11 @@ Map = Callable[..., Iterator[Any]]
 
 
 class Ensemble:
-    """`kept` is the members' parameters that the validation rows chose, or else their `latest`."""
+    """`kept` is the members' parameters that the validation rows chose, or else their `latest`.
+
+    If `penalty_counts`, the penalty is the user's, and is added to the validation loss. Otherwise
+    the choice would fall on an early step, which that penalty has had no time to shrink.
+    """
 
     def __init__(
         self,
@@ -27,13 +31,14 @@ class Ensemble:
         plateau: Plateau,
         validation: Validation | None,
         standing: Standing,
+        penalty_counts: bool,
     ) -> None:
         self.model, self.members, self.penalties = model, members, penalties
-        self.plateau, self.validation = plateau, validation
+        self.plateau, self.validation, self.penalty_counts = plateau, validation, penalty_counts
         self.kept = self.latest = self._candidate()
         self.kept_standing = self.standing = standing
         self.scores: list[float] = []
-        self.least_loss, self.finished = np.inf, False
+        self.objective, self.least_loss, self.finished = np.nan, np.inf, False
 
     def steps(self, run_all: Map) -> Iterator[Step]:
         """Yield the members' mean step, until the plateau."""
@@ -52,13 +57,19 @@ class Ensemble:
         """Return what a later fit goes on from: the standing, and each solver's own."""
         return tuple(self.kept_standing), [member.state() for member in self.members]
 
+    def penalty(self, members: list[np.ndarray]) -> float:
+        """Return the mean penalty of these members' parameters, under a penalty that is fixed."""
+        penalties = self.penalties[0](members[0], self.standing)
+        return sum(self.model.layout.penalty(each, penalties) for each in members) / len(members)
+
     def _step(self, run_all: Map) -> Step | None:
         if self.validation and self.model.previous and not self.scores:
             # Or a loop of warm fits would go on where one long fit had stopped.
-            self.least_loss = self.validation.judge(self.kept)[0]
+            self.least_loss = self._criterion(self.kept, self.validation.judge(self.kept)[0])
         if not (steps := list(filter(None, run_all(self._advance, self.members, self.penalties)))):
             return None
         step, self.latest = Step.mean(steps), self._candidate()
+        self.objective = step.objective
         if self.validation:
             self._validate(self.validation, step)
         else:
@@ -73,11 +84,15 @@ class Ensemble:
         loss, score = validation.judge(self.latest)
         unexplained = loss / self.plateau.baseline if loss < self.plateau.baseline else 1.0
         self.standing = Standing(self.standing.n_steps + 1, unexplained)
-        if loss <= self.least_loss:
-            self.kept, self.kept_standing, self.least_loss = self.latest, self.standing, loss
-        self.plateau.record_validation(loss, step.decrease)
+        if (criterion := self._criterion(self.latest, loss)) <= self.least_loss:
+            self.kept, self.kept_standing, self.least_loss = self.latest, self.standing, criterion
+        self.plateau.record_validation(criterion, step.decrease)
         self.scores.append(score)
         step.entry["validation_loss"] = self.model.output.unit * loss
+
+    def _criterion(self, candidate: Candidate, loss: float) -> float:
+        """Return what a candidate of this validation loss is chosen by."""
+        return loss + self.penalty(candidate.members) if self.penalty_counts else loss
 
     def _candidate(self) -> Candidate:
         parameters = [member.parameters for member in self.members]

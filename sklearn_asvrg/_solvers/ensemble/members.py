@@ -68,9 +68,14 @@ class CommDirMember:
     """`last_step` is an earlier fit's, and this one's goes on to the next if it is `continued`."""
 
     def __init__(
-        self, solver: NetworkSolver, start: np.ndarray, continued: bool, last_step: Any = None
+        self,
+        solver: NetworkSolver,
+        start: np.ndarray,
+        unit: float,
+        continued: bool,
+        last_step: Any = None,
     ) -> None:
-        self.solver, self.parameters, self.continued = solver, start, continued
+        self.solver, self.parameters, self.unit, self.continued = solver, start, unit, continued
         self.last_step = last_step if np.shape(last_step) == start.shape else None
         self.objective, self.passes = np.inf, 0
         self.restart()
@@ -95,8 +100,8 @@ class CommDirMember:
         decrease, self.objective = self.objective - progress.objective, progress.objective
         self.passes = self.earlier_passes + progress.passes
         entry = {
-            "objective": progress.objective,
-            "gradient_norm": progress.gradient_norm,
+            "objective": self.unit * progress.objective,
+            "gradient_norm": self.unit * progress.gradient_norm,
             "passes": self.passes,
         }
         return Step(progress.objective, max(decrease, 0), solver.n_rows, entry)
