@@ -1,7 +1,8 @@
 """Seeded logistic problems with raw columns, and a reference in extended precision."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
 import scipy.sparse as sp
@@ -90,6 +91,36 @@ def draw(seed, widest=1300):
         f", C={C:.1g}" + ", sparse" * sparse + ", no intercept" * (not parameters["fit_intercept"])
     )
     return Problem(sp.csr_array(X) if sparse else X, y, weights, parameters, name)
+
+
+def draw_unidentified(seed):
+    """A problem without a penalty, with a constant, a duplicate or a separating column added."""
+    problem, rng = draw(seed, widest=40), np.random.default_rng([seed, 1])
+    X = problem.X.toarray() if sp.issparse(problem.X) else problem.X
+    added = {
+        "constant": np.ones(len(X)),
+        "duplicate": X[:, rng.integers(X.shape[1])],
+        "separating": (problem.y == 0) * (np.arange(len(X)) < len(X) / 4),
+    }
+    kinds = [kind for kind in added if rng.random() < 0.5]
+    X = np.column_stack([X, *(added[kind] * 2.0 ** rng.integers(-30, 30) for kind in kinds)])
+    return replace(
+        problem,
+        X=sp.csr_array(X) if sp.issparse(problem.X) else X,
+        parameters=problem.parameters | {"C": np.inf},
+        name=f"{problem.name}, {kinds}",
+    )
+
+
+def unpenalised_shortfall(problem, model):
+    """Return the fall of the mean loss that `shortfall` finds, under a ridge of next to nothing."""
+    X = problem.X.toarray() if sp.issparse(problem.X) else problem.X
+    units = 2.0 ** np.rint(np.log2(X.std(axis=0) + 1e-6 * abs(X).max(axis=0) + 1e-30))
+    weak = SimpleNamespace(**vars(model) | {"C": 1e20, "coef_": model.coef_ * units})
+    margins = X.astype(np.longdouble) @ model.coef_.T + model.intercept_
+    losses = losses_and_probabilities(margins, problem.y[:, None] == model.classes_)[0]
+    mean_loss = np.average(losses[:, 0], weights=problem.weights)
+    return float(mean_loss * shortfall(replace(problem, X=X / units), weak))
 
 
 def warns(model, *arguments):

@@ -44,22 +44,45 @@ class L2:
     columns: Columns
     n_threads: int = 1
     fit_intercept: bool = True  # if not, they are no variables, and the gradient has no such part
+    factors: np.ndarray | None = None  # of each column's ridge, with shape (n_columns, 1)
+
+    @property
+    def ridges(self) -> np.ndarray | float:
+        return self.ridge if self.factors is None else self.ridge * self.factors
+
+    def ridges_of(self, columns: np.ndarray) -> np.ndarray:
+        if self.factors is None:
+            return np.full(len(columns), self.ridge)
+        return self.ridge * self.columns.take(self.factors[:, 0], columns)
+
+    def _weighted(self, vector: np.ndarray) -> np.ndarray:
+        """Return the weights of a flat vector, each times its column's factor."""
+        weights = vector[: -self.n_free]
+        if self.factors is None:
+            return weights
+        return (self.factors * weights.reshape(-1, self.n_free)).ravel()
 
     def value(self, point: np.ndarray) -> float:
-        squares = squared_norm(point[: -self.n_free], self.n_threads)
+        if self.factors is None:
+            squares = squared_norm(point[: -self.n_free], self.n_threads)
+        else:
+            squares = float(self._weighted(point) @ point[: -self.n_free])
         return self.ridge / 2 * self.columns.sum(squares)
 
     def add_gradient(self, point: np.ndarray, gradient: np.ndarray) -> float:
         if not self.fit_intercept:
             gradient[-self.n_free :] = 0
-        own, weights = self.columns.counted(gradient), point[: -self.n_free]
+        own, weights = self.columns.counted(gradient), self._weighted(point)
         return self.columns.sum(add_scaled(own, weights, self.ridge, self.n_threads)) ** 0.5
 
     def products(
         self, basis: np.ndarray, slots: np.ndarray, point: np.ndarray, gradient: np.ndarray
     ) -> Products:
-        vectors = self.columns.counted(gradient), point[: -self.n_free]
-        slopes, *overlaps = self.columns.sum(inner_products(basis, slots, *vectors, self.n_threads))
+        vectors = self.columns.counted(gradient), self._weighted(point)
+        own = inner_products(basis, slots, *vectors, self.n_threads)
+        if self.factors is not None:
+            own[2] = basis[slots, : -self.n_free] @ self._weighted(basis[slots[0]])
+        slopes, *overlaps = self.columns.sum(own)
         return Products(slopes, self.ridge * overlaps[0], self.ridge * overlaps[1])
 
     @staticmethod
@@ -75,7 +98,12 @@ class L2:
 
         Those become ridge w + v, less the `noise` that is allowed in each of their rows.
         """
-        own = ridge_residuals(products, weights, self.ridge, noise, self.n_threads)
+        if self.factors is None:
+            own = ridge_residuals(products, weights, self.ridge, noise, self.n_threads)
+        else:
+            along = float(np.vdot(products, weights))
+            ridge_residuals(products, self.factors * weights, self.ridge, noise, self.n_threads)
+            own = along, (products**2 / self.factors).sum()
         along, total = self.columns.sum(own)
         return FenchelGap(total / (2 * self.ridge), along)
 

@@ -14,14 +14,12 @@ from .._kernels.linear.logistic import LogisticLoss
 from .._runtime.memory import require_memory
 from .._runtime.threads import thread_count
 from .._runtime.work import LOSS_WORK
-from .protocols import Curvature, DualPoint, Gradient, LinearLoss, MovedRows
+from .protocols import Curvature, DualPoint, Gradient, LinearLoss
 
 # No route keeps fewer float64 values than this for each output and row.
 ARRAYS_OF_ROWS = 6
 # Enough for BLAS to reach its rate, and few enough for their values to take little memory.
 PIVOTS_PER_PASS = 32
-# A smaller probability matters only in a row that is over 1e15 times as large as the others.
-NEGLIGIBLE = np.finfo(float).eps ** 2
 NO_SUBSET = None, None
 
 
@@ -189,16 +187,8 @@ class LogisticObjective(LinearLoss):
         margins = self.loss.margins if self.offsets is None else self.loss.margins - self.offsets.T
         return DualPoint(divergence, float(np.vdot(residuals, margins)), sums)
 
-    def rows_lighter_than(self, weight: float) -> float:
-        return float(np.count_nonzero((self.loss.weights > 0) & (self.loss.weights <= weight)))
-
-    def moved_rows(self, slot: int, far: float, near: float) -> MovedRows:
-        loss, shifts = self.loss, self.directions[slot]
-        if self.n_outputs == 1:
-            gains = shifts * (2 * loss.labels - 1)
-        else:
-            gains = shifts[loss.labels, np.arange(len(loss.labels))] - shifts
-        counted = loss.weights > 0
-        # A row that is already certain of its class is not helped.
-        helped = (gains > far) & (loss.probabilities > NEGLIGIBLE) & counted
-        return MovedRows(float(helped.sum()), float(((gains < -near) & counted).sum()))
+    def receding_curvature(self, before: np.ndarray, after: np.ndarray, factor: float) -> float:
+        self.move_to(before)
+        earlier = self.loss.second_derivatives()
+        self.move_to(after)
+        return float(earlier.sum(where=factor * self.loss.second_derivatives() < earlier))

@@ -31,11 +31,6 @@ class DualPoint(NamedTuple):
     products: ByColumn  # X'u
 
 
-class MovedRows(NamedTuple):
-    helped: float
-    harmed: float
-
-
 class Candidate(NamedTuple):
     """The parameters of an ensemble's members, and what reads the rows for them."""
 
@@ -145,10 +140,9 @@ class LinearLoss(SubspaceLoss, Protocol):
         If `refine`, the step adds to the last call's.
         """
 
-    def rows_lighter_than(self, weight: float) -> float: ...
-
-    def moved_rows(self, slot: int, far: float, near: float) -> MovedRows:
-        """Count the rows that a direction helps by over `far`, and that it harms by over `near`."""
+    def receding_curvature(self, before: ByColumn, after: ByColumn, factor: float) -> float:
+        """Move to `after`. Return the sum, at `before`, of the rows' curvatures that have fallen
+        by over `factor` on the way."""
 
 
 class NetworkLoss(Protocol):

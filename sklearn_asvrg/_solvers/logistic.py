@@ -1,6 +1,6 @@
 """Logistic regression by L-CommDir: from a start, through a first stage if one pays.
 
-The solvers minimise loss + ||W||^2 / (2 C), which is defined for an infinite C too. Points are flat
+The solvers minimise loss + ||W||^2 / (2 C), and take an infinite C as a limit. Points are flat
 (n_features + 1, n_outputs) arrays. Within a fit each process has its `Columns.part` of them.
 """
 
@@ -28,7 +28,8 @@ from .commdir.subspace import Subspace
 from .progress import Progress
 from .recovery import repeated, resumed
 from .sdca.route import quicker_dual
-from .stopping import DualityGap, DualStageGap, EstimatedGap, Gap, LogisticStopping
+from .stopping import DualityGap, DualStageGap, Gap
+from .vanishing_ridge import vanishing_ridge
 
 
 @dataclass
@@ -53,18 +54,19 @@ class LogisticSolver:
     directions: str
     memory: int | None
     n_jobs: int | None
+    dtype: np.dtype  # X's
 
     @np.errstate(all="ignore")  # What is not finite is refused by name.
     def solve(
         self,
         C: float,
         start: np.ndarray | None,
-        tol: float,
+        gap: Gap,
         max_iter: int,
         observe: Callable[[Progress], bool] = lambda progress: False,
     ) -> Solution:
         """Iterate until the gap is within `tol`, rounding allows no more, or `observe` says so."""
-        gap, n_iter = Gap(tol), 0
+        n_iter = 0
         for last in islice(resumed(partial(self.iterations, C, gap), start), max_iter):
             serial_blas.look_again()
             n_iter += 1
@@ -77,12 +79,22 @@ class LogisticSolver:
 
     def iterations(self, C: float, gap: Gap, start: np.ndarray | None) -> Iterator[Progress]:
         """Report each iteration, and raise the gap's bound. The last objective is a fresh one."""
-        point, warm = self._start(C, start if start is None else self.columns.part(start))
-        hessian = self._hessian(C, point)
+        start = start if start is None else self.columns.part(start)
+        if np.isinf(C):
+            return vanishing_ridge(self, gap, start)
+        return self.penalised(self.ridge(C), gap, start)
+
+    def penalised(self, penalty: L2, gap: Gap, start: np.ndarray | None) -> Iterator[Progress]:
+        point, warm = self.start(penalty, start)
+        hessian = self.hessian(penalty)
         automatic, ridge = self.directions == "auto", hessian.ridge
-        if automatic and ridge and (rows := row_space(self.objective, ridge, warm)):
-            found = yield from self._in_row_space(rows, C, gap.tol, point if warm else None)
-            (point, warm), hessian.passes = self._start(C, found), hessian.passes + 3
+        if (
+            automatic
+            and penalty.factors is None
+            and (rows := row_space(self.objective, ridge, warm))
+        ):
+            found = yield from self._in_row_space(rows, 1 / ridge, gap, point if warm else None)
+            (point, warm), hessian.passes = self.start(penalty, found), hessian.passes + 3
         if automatic and (stage := quicker_dual(hessian, point, warm)):
             stopping = DualStageGap(gap, stage, hessian)
             for estimates in stage.epochs():
@@ -101,37 +113,44 @@ class LogisticSolver:
                 if stopping.stalled:
                     break
             del stage, stopping  # Their memory is better spent on the directions.
-            point, warm = self._start(C, point)
+            point, warm = self.start(penalty, point)
         yield from self._primal(*self._prepare(hessian, gap, point, warm))
 
     def objective_at(self, C: float, point: np.ndarray) -> float:
         point = self.columns.part(point)
         loss = repeated(partial(self.objective.move_to, point))
-        return loss + self._penalty(C, point).value(point)
+        return loss + self._penalty(C).value(point)
 
-    def _penalty(self, C: float, point: np.ndarray) -> L2 | ElasticNet:
-        return self._ridge(C, point)
+    @property
+    def blind_loss(self) -> float:
+        """That of the best model that ignores X."""
+        logits = np.log(self.class_totals) * self.fit_intercept
+        return self.class_totals @ (np.logaddexp.reduce(logits) - logits)
 
-    def _ridge(self, C: float, point: np.ndarray) -> L2:
-        n_threads = thread_count(self.n_jobs, DENSE_VALUE * len(point))
+    def _penalty(self, C: float) -> L2 | ElasticNet:
+        return self.ridge(C)
+
+    def ridge(self, C: float) -> L2:
+        size = len(self.columns.counts) * self.n_outputs
+        n_threads = thread_count(self.n_jobs, DENSE_VALUE * size)
         return L2(1 / C, self.n_outputs, self.columns, n_threads, self.fit_intercept)
 
-    def _hessian(self, C: float, point: np.ndarray) -> Hessian:
-        counts, penalty = self.columns.counts, self._ridge(C, point)
-        n_threads = thread_count(self.n_jobs, len(point) * min(len(counts), counts[-1]))
+    def hessian(self, penalty: L2) -> Hessian:
+        counts = self.columns.counts
+        work = len(counts) * self.n_outputs * min(len(counts), counts[-1])
+        n_threads = thread_count(self.n_jobs, work)
         return Hessian(self.objective, self.n_outputs, penalty, self.fit_intercept, n_threads)
 
-    def _start(self, C: float, start: np.ndarray | None) -> tuple[np.ndarray, bool]:
+    def start(self, penalty: L2 | ElasticNet, start: np.ndarray | None) -> tuple[np.ndarray, bool]:
         """Move the workers to the better of `start` and the model that ignores X."""
         logits = np.log(self.class_totals) * self.fit_intercept
         intercepts = np.diff(logits) if self.n_outputs == 1 else logits - logits.mean()
         if start is not None:
             point = start.reshape(-1, self.n_outputs).astype(float)
             point[-1] *= self.fit_intercept
-            (penalty := self._penalty(C, start)).centre(point)
+            penalty.centre(point)
             loss = self.objective.move_to(point.ravel())
-            blind_loss = self.class_totals @ (np.logaddexp.reduce(logits) - logits)
-            if loss + penalty.value(point.ravel()) < blind_loss:
+            if loss + penalty.value(point.ravel()) < self.blind_loss:
                 return point.ravel(), True
         shape = len(self.columns.counts), self.n_outputs
         point = aligned_zeros(shape, thread_count(self.n_jobs, math.prod(shape)))
@@ -140,7 +159,7 @@ class LogisticSolver:
         return point.ravel(), False
 
     def _in_row_space(
-        self, rows: RowSpace, C: float, tol: float, start: np.ndarray | None
+        self, rows: RowSpace, C: float, gap: Gap, start: np.ndarray | None
     ) -> Generator[Progress, None, np.ndarray]:
         def lifted(progress: Progress) -> np.ndarray:
             return rows.lift(progress.point().reshape(-1, self.n_outputs)).ravel()
@@ -149,13 +168,13 @@ class LogisticSolver:
         solver = replace(self, objective=rows.objective, columns=columns)
         if start is not None:
             start = rows.project(start.reshape(-1, self.n_outputs)).ravel()
-        for last in solver.iterations(C, Gap(tol), start):
+        for last in solver.iterations(C, Gap(gap.tol, gap.unit), start):
             yield replace(last, stage="rows", passes=1, point=partial(lifted, last))
         return lifted(last)
 
-    def _primal(self, stopping: LogisticStopping, directions: Directions) -> Iterator[Progress]:
+    def _primal(self, stopping: DualityGap, directions: Directions) -> Iterator[Progress]:
         space, gap, newton = stopping.space, stopping.gap, stopping.newton
-        stretches = directions is newton and newton.warm and newton.hessian.ridge
+        stretches = directions is newton and newton.warm
         for iterate in restarted(self.objective, space, directions):
             if stretches and not space.gradients:
                 # After a change of C, much of the way lies along the point itself.
@@ -167,7 +186,7 @@ class LogisticSolver:
                 space.depth = space.n_gradients // 2
             if stopping.converged(iterate):
                 value = fresh_value(self.objective, space)
-                if gap.is_met(value) or gap.unbounded:
+                if gap.is_met(value):
                     break
             if iterate.stepped:
                 yield self._progress(stopping, iterate)
@@ -176,25 +195,28 @@ class LogisticSolver:
         last = self._progress(stopping, iterate)
         yield replace(last, objective=value, gap=gap.at(value), passes=last.passes + 1)
 
-    def _progress(self, stopping: LogisticStopping, iterate: Iterate) -> Progress:
-        estimate = min(stopping.gap.at(iterate.value), iterate.reduction / (iterate.value or 1))
+    def _progress(self, stopping: DualityGap, iterate: Iterate) -> Progress:
+        estimate = min(
+            stopping.gap.at(iterate.value),
+            iterate.reduction / (stopping.gap.unit or iterate.value or 1),
+        )
         passes = 2 * stopping.budget.spent + 1 + stopping.newton.hessian.passes
         point = partial(self.columns.whole, stopping.space.point)
         return Progress("commdir", iterate.value, iterate.gradient_norm, estimate, passes, point)
 
     def _conclude(self, C: float, gap: Gap, point: np.ndarray) -> float:
         """Return the objective where a fit was cut short, and make one attempt at a bound there."""
-        if not gap.is_met(value := self.objective_at(C, point)):
+        if not gap.is_met(value := self.objective_at(C, point)) and np.isfinite(C):
             point = self.columns.part(point)
-            stopping, directions = self._prepare(self._hessian(C, point), gap, point, True)
+            stopping, directions = self._prepare(self.hessian(self.ridge(C)), gap, point, True)
             stopping.conclude(next(commdir(self.objective, stopping.space, directions)))
         return value
 
     def _prepare(
         self, hessian: Hessian, gap: Gap, point: np.ndarray, warm: bool
-    ) -> tuple[LogisticStopping, Directions]:
+    ) -> tuple[DualityGap, Directions]:
         row_weight = self.class_totals.sum() / hessian.n_rows
-        newton = Preconditioner(hessian, Budget(gap.tol, hessian.ridge), row_weight, warm)
+        newton = Preconditioner(hessian, Budget(gap.tol, hessian.ridge, gap.unit), row_weight, warm)
         automatic = self.directions == "auto"
         kind, memory = "bfgs" if automatic and newton.deferred else self.directions, self.memory
         if (
@@ -206,6 +228,4 @@ class LogisticSolver:
         kept = kept_directions(kind, memory)
         space = Subspace(point, hessian.penalty, *kept)
         directions = newton if automatic else PlainGradient()
-        if not hessian.ridge:
-            return EstimatedGap(gap, space, newton, self.class_totals.min()), directions
         return DualityGap(gap, space, newton, settles=automatic), directions

@@ -1,7 +1,6 @@
 """Every rule for ending a fit."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,11 +19,6 @@ from .sdca.solver import TREND, Catalyst
 # Coefficients have settled once Newton's step changes none by more than this many `tol` of itself,
 # or of this many standard errors if that is more.
 SETTLED, LEAST_Z = 20, 0.01
-# A step that gains nothing but moves some margins this far the right way, and none a tenth as far
-# the wrong way, can be repeated for ever.
-RECEDING_STEP = 0.2
-# As good as nothing: as a fraction of the loss, or of the lightest class's weight.
-VANISHING = 1e-6
 # The stochastic methods need some tens of epochs, unless no number will do. L-CommDir takes over
 # from ASVRG after this many, and from the dual stage once its gap has not halved in as many.
 PATIENCE = 50
@@ -36,14 +30,19 @@ BASELINE_FRACTION = 0.1
 
 @dataclass
 class Gap:
-    """The relative gap (f - f*) / f, given the best lower bound on f* so far."""
+    """The gap f - f*, by the best lower bound on f* so far. It is in `unit`, or relative to f."""
 
     tol: float
+    unit: float | None = None
     bound: float = 0.0
     unbounded: bool = False  # some rows, or all, can be made ever surer of their class
 
     def at(self, value: float) -> float:
-        return max(value - self.bound, 0) / value if value else 0.0
+        return max(value - self.bound, 0) / (self.unit or value) if value else 0.0
+
+    def allowed(self, value: float) -> float:
+        """Return the f - f* that `tol` allows."""
+        return self.tol * (self.unit or value)
 
     def is_met(self, value: float) -> bool:
         return self.at(value) <= self.tol
@@ -53,12 +52,15 @@ class Gap:
 
 
 @dataclass
-class LogisticStopping(ABC):
+class DualityGap:
     """Watches L-CommDir's iterates. `newton` need not be what gives the solver its directions."""
 
     gap: Gap
     space: Subspace
     newton: Preconditioner
+    settles: bool  # whether a fit that takes Newton's steps goes on until its coefficients settle
+    next_attempt: float = 0
+    suspects: np.ndarray | float = 0.0  # each column's squared residual in the last failed attempt
 
     @property
     def budget(self) -> Budget:
@@ -75,30 +77,17 @@ class LogisticStopping(ABC):
             return self.gap.is_met(iterate.value)
         return self._has_arrived(iterate)
 
-    @abstractmethod
-    def conclude(self, iterate: Iterate) -> None:
-        """Set the best bound that can be had here, as the fit may be ending."""
-
-    @abstractmethod
-    def _has_arrived(self, iterate: Iterate) -> bool: ...
-
     def _newton_step(self, iterate: Iterate) -> np.ndarray:
         self.newton.propose(iterate, step := np.empty_like(iterate.gradient))
         return step
 
     def _is_small(self, step: np.ndarray, fraction: float, least_z: float) -> bool:
-        errors = (self.newton.moments.variances.ravel() + self.budget.ridge + 1e-300) ** -0.5
+        diagonal = self.newton.moments.variances.copy()
+        diagonal[:-1] += self.newton.hessian.penalty.ridges
+        diagonal[-1] += self.budget.ridge
+        errors = diagonal.ravel() ** -0.5
         sizes = np.maximum(abs(self.space.point), least_z * errors)
         return self.columns.all((abs(step) <= fraction * sizes).all())
-
-
-@dataclass
-class DualityGap(LogisticStopping):
-    """With a penalty, a fit ends only on a proof."""
-
-    settles: bool  # whether a fit that takes Newton's steps goes on until its coefficients settle
-    next_attempt: float = 0
-    suspects: np.ndarray | float = 0.0  # each column's squared residual in the last failed attempt
 
     def conclude(self, iterate: Iterate) -> None:
         if not self.gap.is_met(iterate.value):
@@ -106,7 +95,7 @@ class DualityGap(LogisticStopping):
 
     def _has_arrived(self, iterate: Iterate) -> bool:
         if not self.gap.is_met(iterate.value) and self.budget.spent >= self.next_attempt:
-            small = iterate.gradient_norm**2 <= 2 * self.budget.ridge * self.gap.tol * iterate.value
+            small = self._by_gradient(iterate) <= self.gap.allowed(iterate.value)
             if small and self.columns.all(not np.any(self.suspects)):
                 self._attempt(iterate, np.empty(0, np.int64), measure=False)
             elif small or self.budget.expected * max(self.gap.tol / 1e-4, 1) <= 1:
@@ -120,6 +109,14 @@ class DualityGap(LogisticStopping):
             return self._is_small(self._newton_step(iterate), SETTLED * self.gap.tol, LEAST_Z)
         return True
 
+    def _by_gradient(self, iterate: Iterate) -> float:
+        """Return the gap that the gradient's norm would prove."""
+        penalty = self.newton.hessian.penalty
+        if penalty.factors is None:
+            return iterate.gradient_norm**2 / (2 * penalty.ridge)
+        gradient = iterate.gradient.reshape(-1, self.newton.hessian.n_outputs)[:-1]
+        return self.columns.sum((gradient**2 / penalty.ridges).sum()) / 2
+
     def _columns_to_solve(self, iterate: Iterate) -> np.ndarray:
         """Return all columns, or else those whose gradient is in the way, if affordable."""
         costs, available = self.newton.costs, self.budget.available()
@@ -127,8 +124,11 @@ class DualityGap(LogisticStopping):
             return self.newton.hessian.every_column
         gradient = iterate.gradient.reshape(-1, costs.n_outputs)[:-1]
         squares = np.einsum("jk,jk->j", gradient, gradient)
-        target = 2 * self.budget.ridge * self.gap.tol * iterate.value
-        blocking = np.maximum(squares, self.suspects) > target / 10
+        target = 2 * self.budget.ridge * self.gap.allowed(iterate.value)
+        suspects, factors = self.suspects, self.newton.hessian.penalty.factors
+        if factors is not None:
+            squares, suspects = squares / factors[:, 0], suspects / factors[:, 0]
+        blocking = np.maximum(squares, suspects) > target / 10
         counts = self.newton.hessian.counts[blocking]
         size, stored, rest = self.columns.sum(
             (len(counts), counts.sum(), squares.sum(where=~blocking))
@@ -142,7 +142,7 @@ class DualityGap(LogisticStopping):
         return costs.coupled(size, stored, costs.n_rows) / costs.iteration
 
     def _attempt(self, iterate: Iterate, columns: np.ndarray, measure: bool) -> None:
-        hessian, target = self.newton.hessian, self.gap.tol * iterate.value
+        hessian, target = self.newton.hessian, self.gap.allowed(iterate.value)
         moments = hessian.moments() if measure else None
         gradient = iterate.gradient.reshape(-1, hessian.n_outputs)
         slopes = self.columns.take(gradient, np.append(columns, -1))
@@ -159,51 +159,6 @@ class DualityGap(LogisticStopping):
 
 
 @dataclass
-class EstimatedGap(LogisticStopping):
-    """With no penalty there is no dual, and there may be no optimum. This alone is an estimate."""
-
-    lightest_class: float
-
-    def _has_arrived(self, iterate: Iterate) -> bool:
-        if self._is_separated(iterate):
-            return True
-        if iterate.stepped and not self.budget.arriving:
-            return False
-        step = self._newton_step(iterate)
-        # An outlier's curvature hides what is left to gain beyond it. Only a Hessian from this
-        # very point shows the weight that is still growing to shed it.
-        fraction = SETTLED * self.gap.tol if self.newton.whole else SETTLED * self.gap.tol**0.5
-        if self.newton.born < self.budget.spent or not self._is_small(step, fraction, 0):
-            return False
-        self.conclude(iterate)
-        return self.gap.is_met(iterate.value)
-
-    def conclude(self, iterate: Iterate) -> None:
-        gradient, step = map(self.columns.counted, (iterate.gradient, self._newton_step(iterate)))
-        gap = abs(self.columns.sum(gradient @ step)) / 2  # the Newton decrement
-        if not self.newton.whole and not iterate.stalled:  # What the last fifth gained may be left.
-            recent = self.budget.reductions[-max(5, self.budget.spent // 5) :]
-            gap = max(gap, sum(recent) * self.gap.tol * iterate.value)
-        self.gap.bound = max(iterate.value - gap, 0)
-
-    def _is_separated(self, iterate: Iterate) -> bool:
-        """Update `gap.unbounded`. Return whether every row is on its own side, and sure of it."""
-        objective, loss = self.newton.hessian.objective, iterate.value
-        vanished = loss <= VANISHING * self.lightest_class
-        # A row on the wrong side would lose at least its weight times log(2).
-        if vanished and not objective.rows_lighter_than(loss / np.log(2)):
-            self.gap.unbounded = True
-            return True
-        if max(self.gap.tol, VANISHING) * loss < iterate.reduction < np.inf:
-            self.gap.unbounded = False
-        elif self.space.steps and not self.gap.unbounded:
-            far, near = RECEDING_STEP, RECEDING_STEP / 10
-            helped, harmed = objective.moved_rows(self.space.steps[0], far, near)
-            self.gap.unbounded = helped > 0 and harmed == 0
-        return False
-
-
-@dataclass
 class DualStageGap:
     """The dual stage's estimates are from mid-epoch. A proof costs passes, and so is tried when it
     should succeed."""
@@ -216,11 +171,12 @@ class DualStageGap:
 
     def after(self, estimate: float, scale: float) -> tuple[float, float]:
         """Return the objective, or NaN if there was no need of it, and the relative gap."""
-        expected = estimate * min(1, estimate / [estimate, *self.estimates][-1]) / scale
+        expected = estimate * min(1, estimate / [estimate, *self.estimates][-1])
+        expected /= self.gap.unit / self.hessian.ridge if self.gap.unit else scale
         self.estimates.append(estimate)
         if not self.correction * expected <= self.gap.tol:
             return np.nan, self.correction * expected
-        value = self._attempt(self.gap.tol * scale * self.hessian.ridge)
+        value = self._attempt(self.gap.allowed(scale * self.hessian.ridge))
         self.correction = self.gap.at(value) / expected
         return value, self.gap.at(value)
 
@@ -266,7 +222,9 @@ class ProximalGap:
         self.stalls = self.stalls + fresh if self.reduction <= ROUNDING**2 else 0
         products = steps.products[:-1] - metric.moments.means[:-1] * steps.products[-1]
         entropy = steps.loss - np.vdot(steps.products, steps.point)
-        self.estimate = 1 - steps.penalty.dual_bound(entropy, abs(products)) / steps.value
+        self.estimate = replace(
+            self.gap, bound=steps.penalty.dual_bound(entropy, abs(products))
+        ).at(steps.value)
         return not reduction or steps.blocked or self.estimate <= self.gap.tol / 2
 
     def attempt(self, metric: Metric) -> np.ndarray:

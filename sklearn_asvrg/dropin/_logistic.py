@@ -15,11 +15,32 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._estimator.inputs import check_weights
 from .._model.activations import linear_map
 from .._runtime.threads import serial_blas
+from .._solvers.stopping import Gap
 from ..linear_model import LogisticRegressionCommDir, LogisticRegressionCommDirCV
 from ..linear_model._classifier import STOCK_HAS_ALPHA, reciprocal
+from ..linear_model._problem import Problem
 from ._base import DropIn
 
 L1_RATIOS = {None: 0.0, "l2": 0.0, "l1": 1.0}
+# Rounding lets no smaller gap be proven.
+LEAST_TOL = 1e-12
+
+
+class _MeanLossGap:
+    """Takes `tol` as a gap in the parent's objective, which is the mean loss plus the penalty."""
+
+    tol: float
+
+    def _gap(self, problem: Problem) -> Gap:
+        return Gap(self.tol, unit=problem.totals.sum())
+
+
+class _Fit(_MeanLossGap, LogisticRegressionCommDir):
+    pass
+
+
+class _Search(_MeanLossGap, LogisticRegressionCommDirCV):
+    pass
 
 
 def _is_set(value: Any) -> bool:
@@ -64,14 +85,13 @@ class LogisticRegression(DropIn, linear_model.LogisticRegression):
         penalty, C = getattr(self, "penalty", "deprecated"), getattr(self, "C", "deprecated")
         C = np.inf if penalty is None else float(C if _is_set(C) else reciprocal(self.alpha))
         l1_ratio = 0.0 if np.isinf(C) else L1_RATIOS.get(penalty, self.l1_ratio or 0.0)
-        ours = self._configure(LogisticRegressionCommDir(C=C, l1_ratio=l1_ratio))
+        ours = self._configure(_Fit(C=C, l1_ratio=l1_ratio))
         ours.warm_start = self.warm_start
         self._adopt(ours.fit(X, y, sample_weight, **params))
 
     def _configure(self, ours: Any) -> Any:
-        # The parent's tol bounds a gradient, and a gap goes with the gradient's square. Beyond
-        # twice our default's digits, rounding lets no gap be proven.
-        ours.tol *= max(self._tightening() ** 2, ours.tol)
+        # The parent's tol bounds a gradient, and near the optimum a gap goes with its square.
+        ours.tol, ours.max_iter = max(self.tol * self._tightening(), LEAST_TOL), self.max_iter
         ours.fit_intercept, ours.class_weight = self.fit_intercept, self.class_weight
         ours.verbose, ours.n_jobs = self.verbose, getattr(self, "n_jobs", None)
         return self._lend(ours)
@@ -95,7 +115,7 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV, LogisticRegression
     def _search(self, X: Any, y: Any, sample_weight: Any, **params: Any) -> None:
         groups = self._groups(sample_weight, params)
         scoring = self.scoring if self.scoring and _is_set(self.scoring) else "accuracy"
-        ours = LogisticRegressionCommDirCV(cv=self.cv, scoring=scoring, refit=self.refit)
+        ours = _Search(cv=self.cv, scoring=scoring, refit=self.refit)
         ours.Cs, ours.l1_ratios = self._values_of_C(), self._l1_ratios()
         self._configure(ours)
 

@@ -22,7 +22,7 @@ from .._objectives.network.minibatches import MinibatchObjective
 from .._objectives.protocols import MinibatchLoss
 from .._runtime.memory import require_memory
 from .._solvers.columns import column_means, find_quantiles, require_first_layer
-from .._solvers.stopping import PATIENCE, Slowdown
+from .._solvers.stopping import PATIENCE, Gap, Slowdown
 from .._solvers.svrg.schedule import make_schedule
 from .._solvers.svrg.solver import ASVRG, history_entry
 from ._classifier import C_RULE, LINEAR_RULES, LinearClassifier, model_attributes
@@ -241,7 +241,9 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
             norm = solver.gradient_norm(epoch.kept)
             entry = history_entry(epoch, solver.schedule.n_rows, units * total, norm)
             if not proof and slowdown.after(objective):
-                proof = exact.solve(C, point(), self.tol / (1 if keeps else 10), 5 * self.max_iter)
+                proof = exact.solve(
+                    C, point(), Gap(self.tol / (1 if keeps else 10)), 5 * self.max_iter
+                )
                 proof.gap.tol = self.tol
             if proof and keeps:
                 objective, final = proof.objective, proof.point
@@ -259,7 +261,7 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
         n_iter = len(reporter.entries)
         if not (proof and keeps):
             final = point()
-            proof = proof or exact.solve(C, final, self.tol, n_iter)
+            proof = proof or exact.solve(C, final, Gap(self.tol), n_iter)
             objective = exact.objective_at(C, final)
         solution = replace(proof, point=final, objective=objective, n_iter=n_iter, stopped=stopped)
         self._warn_unless_solved(solution, C, "epochs")

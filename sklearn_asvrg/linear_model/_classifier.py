@@ -147,7 +147,7 @@ class LinearClassifier(Classifier, Estimator):
 
     def _warn_unless_solved(self, solution: Solution, C: float, steps: str) -> None:
         gap = solution.gap.at(solution.objective)
-        if solution.stopped or (gap <= self.tol and not solution.gap.unbounded):
+        if solution.stopped or (gap <= solution.gap.tol and not solution.gap.unbounded):
             return
         if solution.gap.unbounded:
             message = (

@@ -18,6 +18,7 @@ from .._solvers.commdir.directions import DEFAULT_MEMORY
 from .._solvers.logistic import LogisticSolver
 from .._solvers.progress import Progress
 from .._solvers.proximal.solver import ProximalSolver
+from .._solvers.stopping import Gap
 from ._classifier import C_RULE, LINEAR_RULES, LinearClassifier, model_attributes
 from ._problem import Problem, pose_problem
 from ._stream import can_stream, pose_chunk
@@ -47,6 +48,9 @@ def _report(
 class CommDirClassifier(LinearClassifier):
     """What a fit for one C and a search for C share."""
 
+    def _gap(self, problem: Problem) -> Gap:
+        return Gap(self.tol)
+
     def _solver(self, problem: Problem, C: float, l1_ratio: float) -> LogisticSolver:
         solver = problem.solver(self.fit_intercept, self.directions, self.memory)
         if l1_ratio and np.inf > C:
@@ -65,7 +69,7 @@ class CommDirClassifier(LinearClassifier):
         self.classes_, solver = problem.classes, self._solver(problem, C, l1_ratio)
         model = partial(model_attributes, present=problem.present, dtype=problem.dtype)
         observe = partial(_report, reporter, C, model)
-        solution = solver.solve(C, start, self.tol, self.max_iter, observe)
+        solution = solver.solve(C, start, self._gap(problem), self.max_iter, observe)
         self._warn_unless_solved(solution, C, "iterations")
         self._keep(problem, solver, solution, C)
         return solution.n_iter
@@ -91,8 +95,8 @@ class LogisticRegressionCommDir(CommDirClassifier):
     class_weight : dict or "balanced", default=None
         A factor on the weight of each class's rows. "balanced" gives all classes the same total.
     tol : float, default=1e-6
-        The relative gap ``(f - f*) / f`` of the objective at which to stop. At a finite C a
-        duality gap proves it.
+        The relative gap ``(f - f*) / f`` of the objective at which to stop. A duality gap
+        proves it.
     max_iter : int, default=5000
         The most iterations, those of a first stage included.
     directions : {"auto", "bfgs", "step", "grad"}, default="auto"
@@ -126,7 +130,8 @@ class LogisticRegressionCommDir(CommDirClassifier):
     intercept_ : ndarray of shape (1,) or (n_classes,)
         The intercepts, which are 0 unless `fit_intercept`.
     dual_gap_ : float
-        A proven bound on ``(f - f*) / f``. With ``C=numpy.inf`` it is an estimate.
+        A proven bound on ``(f - f*) / f``. With ``C=numpy.inf``, f* is the least loss of the models
+        whose squared weights sum to at most twice as much.
     n_iter_ : ndarray of shape (1,)
         The iterations taken. A start that is already optimal counts as one.
     history_ : dict of ndarray of shape (n_iter,)

@@ -49,7 +49,8 @@ class Problem:
         self, fit_intercept: bool, directions: str = "auto", memory: int | None = None
     ) -> LogisticSolver:
         shape = self.columns, self.totals[self.present], self.n_outputs, fit_intercept
-        return LogisticSolver(self.objective, *shape, directions, memory, self.shards.n_jobs)
+        options = directions, memory, self.shards.n_jobs, self.dtype
+        return LogisticSolver(self.objective, *shape, *options)
 
 
 def count_outputs(present: np.ndarray) -> int:

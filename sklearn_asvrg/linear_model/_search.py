@@ -294,7 +294,7 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
                 None if index == order[0] else point,
             )
             solver = self._solver(problem, C, self.l1_ratios_[ratio])
-            solution = solver.solve(C, start, self.tol, self.max_iter)
+            solution = solver.solve(C, start, self._gap(problem), self.max_iter)
             self._warn_unless_solved(solution, C, "iterations")
             point, self.n_iter_[at] = solution.point, solution.n_iter
             model = model_attributes(point, problem.present, problem.dtype)

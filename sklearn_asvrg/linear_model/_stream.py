@@ -20,6 +20,7 @@ from .._runtime.work import MAX_BLOCK
 from .._solvers.commdir.gaussian_prior import softmax_hessian, solve_under_prior
 from .._solvers.logistic import LogisticSolver, Solution
 from .._solvers.progress import Progress
+from .._solvers.stopping import Gap
 from ._classifier import model_attributes
 from ._problem import count_outputs
 
@@ -60,8 +61,8 @@ class ChunkProblem:
         totals = np.bincount(rows.y, rows.weights) if self.free else np.ones(n_classes)
         problem = *same_columns(Local(self.objective), LinearLoss), totals, self.mean.shape[1]
         options = self.free, settings.directions, settings.memory, rows.n_jobs
-        solver = LogisticSolver(*problem, *options)
-        return solver.solve(1.0, None, settings.tol, settings.max_iter, observe)
+        solver = LogisticSolver(*problem, *options, dtype=self.mean.dtype)
+        return solver.solve(1.0, None, Gap(settings.tol), settings.max_iter, observe)
 
     def model(self, step: np.ndarray) -> dict[str, Any]:
         return self._moved(self.mean.copy(), step)

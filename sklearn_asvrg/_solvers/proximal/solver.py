@@ -29,7 +29,9 @@ class ProximalSolver(LogisticSolver):
     l1_ratio: float
 
     def iterations(self, C: float, gap: Gap, start: np.ndarray | None) -> Iterator[Progress]:
-        point, _ = self._start(C, start if start is None else self.columns.part(start))
+        point, _ = self.start(
+            self._penalty(C), start if start is None else self.columns.part(start)
+        )
         working, stopping = self._open(C, gap, point)
         products, spent, n_steps = self._gradient(), 0.0, 0
         while not stopping.ended:
@@ -56,13 +58,13 @@ class ProximalSolver(LogisticSolver):
         self.objective.restrict(None)
         return super().objective_at(C, point)
 
-    def _penalty(self, C: float, point: np.ndarray) -> ElasticNet:
+    def _penalty(self, C: float) -> ElasticNet:
         return ElasticNet(self.l1_ratio / C, (1 - self.l1_ratio) / C, self.n_outputs)
 
     def _open(self, C: float, gap: Gap, point: np.ndarray) -> tuple[WorkingSet, ProximalGap]:
         self.objective.reserve_directions(len(SLOTS))
-        whole = self._hessian(C, point)
-        working = WorkingSet(whole, self._penalty(C, point), point.reshape(-1, self.n_outputs))
+        whole = self.hessian(self.ridge(C))
+        working = WorkingSet(whole, self._penalty(C), point.reshape(-1, self.n_outputs))
         return working, ProximalGap(gap, working)
 
     def _gradient(self) -> np.ndarray:

@@ -13,7 +13,9 @@ def quicker_dual(hessian: Hessian, point: np.ndarray, warm: bool) -> Catalyst | 
     """Return the dual stage, if it is a quicker route than L-CommDir alone."""
     objective = hessian.objective
     # The whole Hessian of fewer columns is soon affordable, and then L-CommDir is quicker.
-    if not (hessian.ridge and len(hessian.counts) > MAX_BLOCK and has_dual(objective)):
+    if not (
+        hessian.penalty.factors is None and len(hessian.counts) > MAX_BLOCK and has_dual(objective)
+    ):
         return None
     C, sizes = 1 / hessian.ridge, column_sizes(objective, hessian.counts, MAX_BLOCK)
     caps = choose_caps(sizes, C, hessian.n_outputs, objective.n_threads, hessian.fit_intercept)

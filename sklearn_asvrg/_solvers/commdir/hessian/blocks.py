@@ -75,7 +75,7 @@ class Hessian:
             exact = (take(moments.variances, columns) + moments.totals * offsets**2).T
             # A sample misses rare columns. It is trusted within a factor of 2 of the truth.
             np.maximum(diagonal[:, :-1], exact / 2, out=diagonal[:, :-1])
-        diagonal[:, :-1] += self.ridge
+        diagonal[:, :-1] += self.penalty.ridges_of(columns)
         diagonal[:, -1] *= self.fit_intercept
         return CoupledBlock(matrix, diagonal, columns, origin, self.n_threads)
 

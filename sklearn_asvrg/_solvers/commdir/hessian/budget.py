@@ -23,6 +23,7 @@ class Budget:
 
     tol: float
     ridge: float
+    unit: float | None  # of the gap, if it is not relative
     spent: int = 0
     stalls: int = 0
     # Over what `tol` allows: each step's reduction, and the gap that each gradient's norm proves.
@@ -33,7 +34,7 @@ class Budget:
         self.stalls += iterate.stalled
         if iterate.stepped:
             self.spent += 1
-            allowed = np.float64(self.tol * iterate.value)
+            allowed = np.float64(self.tol * (self.unit or iterate.value))
             self.reductions.append(iterate.reduction / allowed)
             self.norms.append(iterate.gradient_norm**2 / (2 * self.ridge * allowed))
 

@@ -47,24 +47,24 @@ def certify(
 
     Without `moments` there are no columns, and no allowance for rounding.
     """
-    ridge, block = hessian.ridge, hessian.block(columns, moments)
+    ridges, block = hessian.penalty.ridges_of(columns)[:, None], hessian.block(columns, moments)
     noise = rounding_in_products(moments) if moments else None
     point, moved = point.reshape(-1, hessian.n_outputs), np.zeros_like(slopes)
-    take, penalised = hessian.columns.take, (block.rows >= 0)[:, np.newaxis]
+    take = hessian.columns.take
     start, bound, error, rounds = take(point, block.rows), 0.0, np.inf, 0
     while True:  # Iterative refinement of Newton's equations, r + ridge * step = 0.
         moved += (step := block.solve(-slopes))
         dual = hessian.objective.dual_point(columns, step, rounds > 0)
         hessian.passes, rounds = hessian.passes + 1 + bool(len(columns)), rounds + 1
         residual, balance = dual.products[:-1], dual.products[-1]
-        slopes = take(dual.products, block.rows) + ridge * penalised * (start + moved)
+        slopes = take(dual.products, block.rows) + np.vstack([ridges, 0]) * (start + moved)
         excess, along_weights = hessian.penalty.fenchel_gap(residual, point[:-1], noise)
         # u'(X W + b) less u' times the workers' margins, which need not be the point's.
         drift = along_weights + balance @ start[-1] - dual.along_margins
         imbalance, total = abs(balance).max() * hessian.fit_intercept, block.totals.max()
         if balanced := imbalance <= BALANCE * total:
             bound = max(bound, value + drift - dual.divergence - excess)
-        own_excess = np.square(take(residual, columns)).sum() / (2 * ridge)
+        own_excess = (take(residual, columns) ** 2 / ridges).sum() / 2
         before, error = error, own_excess + imbalance**2 / (total or 1)
         # Refinement removes the block's own part alone.
         is_final = balanced and (own_excess < excess / 10 or own_excess <= target / 10)

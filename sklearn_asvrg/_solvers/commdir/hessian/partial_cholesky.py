@@ -12,6 +12,7 @@ from scipy.linalg import cho_solve
 from ...._data.moments import ColumnMoments
 from ...._kernels.linalg.cholesky import factor_scaled
 from ...._kernels.linear.preconditioning import NOISE
+from ...._model.penalties import L2
 from ...._runtime.columns import Columns
 
 
@@ -24,11 +25,11 @@ class PartialCholesky:
         columns: Columns,
         pivots: np.ndarray,
         moments: ColumnMoments,
-        ridge: float,
+        penalty: L2,
     ) -> None:
         self.columns, self.pivots, self.moments = columns, pivots, moments
         self.factors = [
-            _Factor(own[:-1] - np.outer(means, own[-1]), columns, pivots, variances, ridge)
+            _Factor(own[:-1] - np.outer(means, own[-1]), columns, pivots, variances, penalty)
             for own, means, variances in zip(
                 products, moments.means[:-1].T, moments.variances[:-1].T, strict=True
             )
@@ -53,25 +54,29 @@ class _Factor:
         columns: Columns,
         pivots: np.ndarray,
         variances: np.ndarray,
-        ridge: float,
+        penalty: L2,
     ) -> None:
         self.columns, self.pivots, (self.among, self.rows) = columns, pivots, columns.find(pivots)
-        diagonal = (1 + NOISE) * columns.take(variances, pivots) + ridge
+        self.ridges = ridges = penalty.ridges_of(pivots)
+        diagonal = (1 + NOISE) * columns.take(variances, pivots) + ridges
         self.solve_pivots = _Inverse(columns.take(products, pivots), diagonal)
         self.T = self.solve_pivots(products.T)
         self.T[:, self.rows] = 0
         explained = np.einsum("bn,nb->n", self.T, products)
-        explained += ridge * np.einsum("bn,bn->n", self.T, self.T)
-        self.diagonal = np.maximum(variances - explained, NOISE * variances) + ridge
+        explained += np.einsum("b,bn,bn->n", ridges, self.T, self.T)
+        self.diagonal = np.maximum(variances - explained, NOISE * variances) + np.ravel(
+            penalty.ridges
+        )
         self.ease = np.divide(1, self.diagonal, out=0 * variances, where=self.diagonal > 0)
-        self.ridge, scaled = ridge, self.T * np.sqrt(ridge * self.ease)
+        scaled = self.T * np.sqrt(self.ease) * np.sqrt(ridges)[:, np.newaxis]
         inner = columns.sum(scaled @ scaled.T)
         self.solve_inner = _Inverse(inner, inner.diagonal() + 1)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         own, total = self.columns.take(gradient, self.pivots), self.columns.sum
         out = self.ease * (gradient - own @ self.T)
-        out -= self.ridge * self.ease * (self.solve_inner(total(self.T @ out)) @ self.T)  # Woodbury
+        roots = np.sqrt(self.ridges)
+        out -= self.ease * (roots * self.solve_inner(roots * total(self.T @ out)) @ self.T)
         out[self.rows] = (self.solve_pivots(own) - total(self.T @ out))[self.among]
         return out
 

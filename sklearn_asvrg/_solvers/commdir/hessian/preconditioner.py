@@ -49,7 +49,7 @@ class Preconditioner:
         self.complete = False  # whether it has the terms that couple all the columns
         self.whole = False  # whether a direction is Newton's, but for sampling and age
         self.born, self.cost, self.stalls = -1, 0.0, 0  # of the last refresh, in iterations
-        self.deferred = bool(hessian.ridge and self.costs.wide)
+        self.deferred = bool(self.costs.wide and hessian.penalty.factors is None)
         self.rng = np.random.default_rng(0)
 
     @property
@@ -135,6 +135,8 @@ class Preconditioner:
         moments, ridge, limit = self.moments, self.budget.ridge, FLOAT32.max**0.5
         if not (self.costs.dense and self.costs.n_outputs > 1 and 1 / limit < ridge < limit):
             return False
+        if self.hessian.penalty.factors is not None:
+            return False
         peak, variances = self.hessian.largest_value, moments.variances[:-1].sum(axis=1)
         usual = np.median(variances) if len(variances) else 0
         return bool(peak**2 * moments.totals.sum() < min(OUTLYING * usual, limit))
@@ -199,7 +201,7 @@ class Preconditioner:
         scores[columns.find(kept)[1]] = np.inf
         pivots = np.sort(columns.largest(scores, rank))
         products = hessian.objective.cross_products(pivots, columns.take(moments.means, pivots))
-        self.factor = PartialCholesky(products, columns, pivots, moments, hessian.ridge)
+        self.factor = PartialCholesky(products, columns, pivots, moments, hessian.penalty)
         hessian.passes += hessian.n_outputs
 
     def _couple_outliers(self) -> None:
@@ -241,10 +243,14 @@ class ClassBlocks:
         self.means = take(moments.means, columns)
         self.factors = hessian.objective.column_products(least, columns, origin)
         hessian.passes += 1
+        self.variances = moments.variances
+        if (factors := hessian.penalty.factors) is not None:
+            self.ridge, self.variances = 0, moments.variances + ridge * np.vstack([factors, 0])
+            np.einsum("kii->ki", self.factors)[:, :-1] += ridge * take(factors[:, 0], columns)
         self.scales = preconditioning.factor_blocks(
             self.factors,
             np.subtract(self.means.T, origin, order="C"),
-            np.ascontiguousarray(take(moments.variances, columns).T),
+            np.ascontiguousarray(take(self.variances, columns).T),
             self.ridge,
             self.n_threads,
         )
@@ -254,7 +260,7 @@ class ClassBlocks:
         solved = preconditioning.solve_blocks(
             self.factors, self.scales, columns.take(gradient, self.block), self.means, n_threads
         )
-        diagonal = self.moments.means, self.moments.variances, self.ridge
+        diagonal = self.moments.means, self.variances, self.ridge
         block = self.rows, np.ascontiguousarray(solved[:, self.among])
         preconditioning.precondition(
             gradient, *diagonal, *block, out, columns.counts_intercept, n_threads
