@@ -23,6 +23,7 @@ class Output(ABC):
     def __init__(self, activation: str, n_outputs: int) -> None:
         self.activation, self.n_outputs, self.kept = activation, n_outputs, np.arange(n_outputs)
         self.scale, self.shift = np.ones(n_outputs), np.zeros(n_outputs)
+        self.spreads = np.ones(n_outputs)  # of the solver's targets, where outputs share a scale
         self.unit = 1.0  # the user's loss over the solver's
         self.loss = LOSSES[activation]
         self.numeric = activation in ("identity", "exp")
@@ -144,6 +145,8 @@ class Values(Output):
         sizes = np.where(sizes > 0, sizes, np.where(mean != 0, np.abs(mean), 1))
         self.unit = float(np.mean(sizes if loss == "poisson" else sizes**2))
         if scaling == "shared":
+            if loss != "poisson":
+                self.spreads = sizes / self.unit**0.5
             sizes = np.full(len(mean), self.unit if loss == "poisson" else self.unit**0.5)
         self.size = sizes
         if loss == "poisson":

@@ -18,6 +18,12 @@ RARE_PATTERN = 1021
 # The first layer's curvature grows with those, so small ones allow longer steps: at 1, six epochs
 # end 10% higher.
 START_GAIN = 0.4
+# A curve in one input needs units that bend sharply, and all along it: gradient steps move a bend
+# only slowly. So the first layer starts this much steeper, and the next as much flatter. More
+# inputs leave room to overfit, and the excess fades as their total variance to this negative power.
+ONE_INPUT_STEEPNESS, STEEPNESS_POWER = 6.0, 1.5
+# A uniform input of variance 1 reaches this far from its mean.
+UNIFORM_REACH = 3**0.5
 
 
 @dataclass(frozen=True)
@@ -44,10 +50,13 @@ class Parametrisation:
         size = solver * np.dtype(layout.dtype).itemsize + model * self.dtype.itemsize
         require_memory(size, f"a network of {layout.size:,} weights")
 
-    def start(self, member: int, rng: np.random.Generator, constant: Constant | None) -> np.ndarray:
+    def start(
+        self, member: int, rng: np.random.Generator, constant: Constant | None, steep: bool = False
+    ) -> np.ndarray:
         """Return the member's previous parameters, or Glorot's uniform ones.
 
-        Given the best `constant` model, fit those to the data and start near it.
+        Given the best `constant` model, fit those to the data and start near it. `steep` is for
+        a network that must make its own bends, by gradient steps.
         """
         parameters = np.empty(self.layout.size, self.layout.dtype)
         *layers, rare = self.layout.split(parameters)
@@ -62,6 +71,8 @@ class Parametrisation:
         np.take(pattern.astype(rare.dtype), np.arange(len(rare)) % RARE_PATTERN, 0, rare, "clip")
         if constant is not None:
             self._adapt(layers, rare, constant, rng)
+            if steep and len(layers) > 1 and self.inputs.frequent_density.any():
+                self._spread_bends(*layers[:2])
         return parameters
 
     def _adapt(
@@ -86,7 +97,17 @@ class Parametrisation:
         # A linear model needs no random start, and constant targets no more than their constant.
         for last in self.layout.feeding_outputs([*layers, rare]):
             last *= START_GAIN * (len(layers) > 1 and constant.loss > 0)
+            last *= self.output.spreads[self.output.kept]
         layers[-1][-1] = constant.outputs
+
+    def _spread_bends(self, first: np.ndarray, second: np.ndarray) -> None:
+        """Make the first layer's units equally steep, and on few inputs steeper."""
+        variance = max(self.inputs.total_variance, 1)
+        steepness = 1 + (ONE_INPUT_STEEPNESS - 1) / variance**STEEPNESS_POWER
+        slopes = np.sqrt(self.inputs.frequent_density @ first[:-1] ** 2)
+        first[:-1] *= steepness * np.sqrt(np.mean(slopes**2)) / slopes
+        first[-1] *= steepness * (1 + (UNIFORM_REACH - 1) / variance)
+        second[:-1] /= steepness
 
     def _restore(self, model: Model, layers: list[np.ndarray], rare: np.ndarray) -> None:
         sizes = self.inputs.n_features, *self.layout.widths[:-1], self.output.n_outputs

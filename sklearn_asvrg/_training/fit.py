@@ -213,9 +213,12 @@ class Fit:
         members, n_members = [], self.architecture.n_members
         earlier = self.seen.get("ensembles")
         standing, states = earlier[number] if earlier else ((), [()] * n_members)
+        constant = rows.constant if method.standardises else None
+        # A table's ramps bend already, and Newton's steps would shrink a steep start to a line.
+        steep = isinstance(self.architecture, Plain) and not method.second_order
         for member, rng in enumerate(self.rng.spawn(n_members) if n_members > 1 else [self.rng]):
             seed = new_seed(rng) if n_members > 1 else seed
-            parameters = model.start(member, rng, rows.constant if method.standardises else None)
+            parameters = model.start(member, rng, constant, steep)
             start = Start(member, parameters, states[member - n_members], seed, rng)
             members.append(method.member(rows, model, start))
         penalties = [self._penalty(model) for _ in members]

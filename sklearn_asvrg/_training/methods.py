@@ -35,6 +35,7 @@ class Method(Protocol):
     steps: str  # what `max_iter` counts
     tol: float
     standardises: bool
+    second_order: bool
     published: bool  # which trains on every row, and returns its last step
 
     def strength(self, rows: TargetRows) -> float:
@@ -47,7 +48,7 @@ class Method(Protocol):
 
 
 class ASVRGMethod:
-    steps = "epochs"
+    steps, second_order = "epochs", False
 
     def __init__(
         self, settings: Any, inner_loop: Callable[[Any], tuple[InnerLoop, int]], chunk: bool
@@ -78,7 +79,7 @@ class ASVRGMethod:
 
 
 class CommDirMethod:
-    steps, standardises, published = "iterations", True, False
+    steps, standardises, second_order, published = "iterations", True, True, False
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings

@@ -132,3 +132,10 @@ def test_the_penalty_of_a_regression_follows_its_noise():
     model, x = MLPRegressorASVRG(random_state=0), np.linspace(-4, 4, 400)
     assert held_out(model, x[:, None], np.sin(x)) > 0.97
     assert held_out(model, *load_diabetes(return_X_y=True)) > 0.2
+
+
+@pytest.mark.parametrize(("hidden", "activation"), [(100, "relu"), ((30, 30), "tanh")])
+def test_given_layers_follow_a_clean_curve_to_its_ends(hidden, activation):
+    x = np.random.default_rng(0).uniform(0, 20, 600)
+    model = MLPRegressorASVRG(hidden, activation, random_state=0)
+    assert held_out(model, x[:, None], np.cos(x)) > 0.98
