@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import joblib
@@ -24,14 +24,20 @@ PROCESS_WIDE_SETTERS = ["MKL_Set_Num_Threads"] + [
 CPUS = Path("/sys/devices/system/cpu")
 
 
-@cache
 def physical_cores() -> int:
+    """Return the cores that this process may use now. It may have changed its affinity."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    return _cores_among(frozenset(os.sched_getaffinity(0)) if has_affinity else None)
+
+
+@lru_cache
+def _cores_among(processors: frozenset[int] | None) -> int:
     """Under an affinity mask or a quota joblib counts hyperthreads, so Linux is asked first."""
-    try:
-        files = (CPUS / f"cpu{n}/topology/thread_siblings_list" for n in os.sched_getaffinity(0))
-        return min(len({file.read_text() for file in files}), joblib.cpu_count())
-    except (AttributeError, OSError):
-        return joblib.cpu_count(only_physical_cores=True)
+    if processors is not None:
+        with suppress(OSError):
+            files = (CPUS / f"cpu{n}/topology/thread_siblings_list" for n in processors)
+            return min(len({file.read_text() for file in files}), joblib.cpu_count())
+    return joblib.cpu_count(only_physical_cores=True)
 
 
 def usable_cores() -> int:

@@ -153,7 +153,24 @@ def test_hyperthreads_count_once(allowed, quota, cores, tmp_path, monkeypatch):
     monkeypatch.setattr(threads, "CPUS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(allowed), raising=False)
     monkeypatch.setattr(joblib, "cpu_count", lambda **_: min(quota, len(allowed)))
-    assert threads.physical_cores.__wrapped__() == cores
+    monkeypatch.setattr(threads, "_cores_among", threads._cores_among.__wrapped__)
+    assert threads.physical_cores() == cores
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs affinity")
+def test_a_process_that_pins_itself_after_a_fit_gets_one_thread():
+    before = thread_count(None, np.inf)
+
+    def child():
+        allowed = os.sched_getaffinity(0)
+        unpinned = thread_count(None, np.inf)
+        os.sched_setaffinity(0, {min(allowed)})
+        pinned = thread_count(None, np.inf)
+        os.sched_setaffinity(0, allowed)
+        return pinned, thread_count(None, np.inf) == unpinned
+
+    assert in_child(child) == (1, True)
+    assert thread_count(None, np.inf) == before
 
 
 def test_a_child_forked_during_another_threads_fit_gets_its_blas_back():

@@ -48,10 +48,15 @@ class Ranks:
         self.comm, self.rank, self.size = comm, comm.rank, comm.size
         machine = comm.Split_type(MPI.COMM_TYPE_SHARED)
         mine = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
-        rivals = sum(bool(mine & theirs) for theirs in machine.allgather(mine))
+        n_sharing = sum(bool(mine & theirs) for theirs in machine.allgather(mine))
         machine.Free()
-        self.cores = max(1, min(usable_cores(), physical_cores() // rivals))
+        self.share = physical_cores() // n_sharing
         self.interrupted = False
+
+    @property
+    def cores(self) -> int:
+        """This rank's share of the machine, or fewer if it has since narrowed its affinity."""
+        return max(1, min(usable_cores(), self.share))
 
     @contextmanager
     def together(self) -> Iterator[None]:
