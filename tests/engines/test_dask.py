@@ -3,6 +3,7 @@ import time
 import dask
 import dask.array as da
 import dask.dataframe as dd
+import distributed
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,6 +82,22 @@ def test_a_frame_with_filtered_rows_and_string_labels(client):
     local = kept[list("abcdefgh")]
     np.testing.assert_array_equal(fitted.predict(rows).compute(), fitted.predict(local))
     assert fitted.score(rows, frame.label) == pytest.approx(fitted.score(local, kept.label))
+
+
+def test_a_fit_outlasts_stalls_of_the_clients_loop(client, monkeypatch):
+    """Dask's own timeouts then race with its loop, so no wait may use one."""
+    timeouts, sync = [], distributed.utils.sync
+
+    def watched_sync(*arguments, callback_timeout=None, **options):
+        timeouts.append(callback_timeout)
+        client.loop.add_callback(time.sleep, 0.01)
+        return sync(*arguments, callback_timeout=callback_timeout, **options)
+
+    for module in (distributed.utils, distributed.actor):
+        monkeypatch.setattr(module, "sync", watched_sync)
+    monkeypatch.setattr("sklearn_asvrg._engines.dask.workers.PATIENCE_SECONDS", 0.002)
+    assert PLAIN.gap(LogisticRegressionCommDir().fit(lazy(X, 250), y)) <= 1e-6
+    assert set(timeouts) == {None}
 
 
 def test_chunked_columns(client):

@@ -1,11 +1,13 @@
 """Dask's workers. An actor on each holds its blocks of rows, and the solver runs in the client."""
 
+import asyncio
+import concurrent.futures
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any
 from uuid import uuid4
 
@@ -21,10 +23,16 @@ from .pairing import KEPT_LOSING, losses, summarise
 
 # How long a call may take before we ask whether its worker is still there.
 PATIENCE_SECONDS = 0.5
+# How often to look whether the blocks of a lost worker have been computed again.
+SECONDS_BETWEEN_LOOKS = 0.05
 
 
 class _Lost(Exception):
     """A worker has left the cluster."""
+
+
+async def _awaited(future: Any) -> Any:
+    return await future
 
 
 @dataclass
@@ -166,17 +174,20 @@ class DaskWorkers:
 
     def _wait(self, future: Any) -> Any:
         """Dask itself waits for ever for a task or an actor that is bound to a dead worker."""
-        while True:
-            try:
-                return future.result(timeout=PATIENCE_SECONDS)
-            except TimeoutError:
-                gone = {placement.address for placement in self.placements} - set(
-                    self.client.nthreads()
-                )
+        # Dask's own `result(timeout)` can raise UnboundLocalError when the client's loop stalls.
+        # So the loop waits with no limit, and only this thread has one.
+        answer = asyncio.run_coroutine_threadsafe(_awaited(future), self.client.loop.asyncio_loop)
+        try:
+            while not concurrent.futures.wait([answer], PATIENCE_SECONDS).done:
+                addresses = {placement.address for placement in self.placements}
+                gone = addresses - set(self.client.nthreads())
                 if gone or any(placement.future.cancelled() for placement in self.placements):
-                    raise _Lost from None
-            except (OSError, distributed.CancelledError, distributed.KilledWorker) as error:
-                raise _Lost from error
+                    raise _Lost
+            return answer.result()
+        except (OSError, distributed.CancelledError, distributed.KilledWorker) as error:
+            raise _Lost from error
+        finally:
+            answer.cancel()
 
     def _rebuild(self) -> None:
         """Place every shard anew, on its own worker if that is still there. Queue the recipes."""
@@ -208,10 +219,9 @@ class DaskWorkers:
                 deadline = monotonic() + limit
             elif monotonic() > deadline:
                 raise RuntimeError(f"Every Dask worker was lost, and none came in {limit:g} s.")
-            with suppress(TimeoutError, distributed.CancelledError):
-                distributed.wait(self.futures, timeout=PATIENCE_SECONDS)
-                if all(future.status == "finished" for future in self.futures):
-                    return
+            if all(future.status == "finished" for future in self.futures):
+                return
+            sleep(SECONDS_BETWEEN_LOOKS)
 
     def _move_orphans(self) -> None:
         alive = list(self.client.nthreads())
