@@ -8,6 +8,7 @@ from functools import wraps
 from importlib import metadata
 from typing import Any, ClassVar, TypeVar, cast
 
+import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin, with_callbacks
@@ -15,6 +16,7 @@ from sklearn.utils import Tags
 
 from .._engines.communicator import communicator_of
 from .._runtime.threads import serial_blas
+from .frames.encoding import Encoding
 from .parameters import Rule, check_parameters
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -45,10 +47,33 @@ class Versioned(BaseEstimator):
 
 class Estimator(CallbackSupportMixin, Versioned):
     _rules: ClassVar[Mapping[str, Rule]]
+    _takes_missing_numbers: ClassVar[bool] = False
+    # A drop-in class turns this off in the estimator that fits for it, to read X as a parent does.
+    _encodes = True
+    _encoding_fields: dict[str, Any]  # A pickle holds plain values, and no private class.
+
+    @property
+    def _encoding(self) -> Encoding | None:
+        """None reads every column as numbers, as a model of 0.2.0 or one set by hand does."""
+        fields = vars(self).get("_encoding_fields")
+        return None if fields is None else Encoding(**fields)
+
+    @property
+    def encoded_feature_names_(self) -> np.ndarray:
+        """The names of the columns that the weights multiply, once X is encoded."""
+        names = getattr(self, "feature_names_in_", None)
+        if names is None:
+            names = [f"x{position}" for position in range(self.n_features_in_)]
+        return np.array(self._encoding.names(names) if self._encoding else names, object)
+
+    @property
+    def _n_encoded(self) -> int:
+        return self._encoding.width if self._encoding else self.n_features_in_
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self._takes_missing_numbers
         return tags
 
 

@@ -1,6 +1,6 @@
 """From what users pass to the arrays that objectives take."""
 
-from collections.abc import Hashable
+from collections.abc import Collection
 from copy import copy
 from numbers import Real
 from typing import Any
@@ -8,13 +8,19 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.utils import assert_all_finite, check_array
+from sklearn.utils import assert_all_finite, check_array, check_X_y
 from sklearn.utils.validation import validate_data
 
 from .._kernels.matrix.checks import all_finite
 from .._runtime.threads import thread_count
-from .frames import has_sparse_columns, sparse_matrix
+from .frames.encoding import column_name
+from .frames.readers import frame_library, is_missing
+from .frames.sparse_columns import has_sparse_columns, sparse_matrix
+from .frames.split import Split, split_table
 from .structure import check_structure
+
+# What X's numbers are converted to. `read_rows` looks for NaN and infinity itself, on threads.
+FORMATS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
 
 def is_dask(value: Any) -> bool:
@@ -49,23 +55,71 @@ def on_host(value: Any, name: str) -> Any:
         ) from None
 
 
-def check_rows(estimator: Any, X: Any, y: Any = "no_validation", **options: Any) -> Any:
-    """`validate_data`, giving X as a finite array or CSR matrix of float32 or float64."""
+def check_rows(estimator: Any, X: Any) -> Any:
+    """Return X as a fitted estimator's model takes it: finite floats, in an array or CSR matrix."""
+    rows, _ = read_rows(estimator, X, reset=False)
+    encoding = estimator._encoding
+    return rows.numbers if encoding is None else encoding.matrix(rows, estimator)
+
+
+def read_rows(
+    estimator: Any, X: Any, y: Any = "no_validation", by_type: bool = False, **options: Any
+) -> tuple[Split, Any]:
+    """`validate_data`, giving X's numbers as an array or CSR matrix of float32 or float64.
+
+    A frame's categories are those of the estimator's encoding, or are found `by_type`. With
+    neither, X is read as scikit-learn reads it: every column holds numbers, and none is missing.
+    """
     refuse_dask("X", X)
     refuse_dask("y", y)
     X, y = (check_structure(a, estimator.n_jobs) if sp.issparse(a) else a for a in (X, y))
-    X, y = on_host(X, "X"), check_targets(y)
-    if _need_no_conversion(estimator, X, y, **options):
-        estimator.n_features_in_, checked = X.shape[1], X if isinstance(y, str) else (X, y)
+    X, y, encoding = on_host(X, "X"), check_targets(y), estimator._encoding
+    encodes = by_type or encoding is not None
+    categorical = None if by_type or encoding is None else encoding.levels.keys()
+    if categorical or (encodes and frame_library(X)):
+        rows, y = _split(estimator, X, y, categorical, **options)
+    elif _need_no_conversion(estimator, X, y, **options):
+        estimator.n_features_in_, rows = X.shape[1], Split(X, {}, [])
     else:
-        checked = _convert(estimator, X, y, **options)
-    X = checked[0] if isinstance(checked, tuple) else checked
+        X, y = _convert(estimator, X, y, **options)
+        rows = Split(X, {}, [])
+
+    X = rows.numbers
     values = X.data[: X.indptr[-1]] if sp.issparse(X) else X.ravel(order="K")
     values = np.require(values, requirements=["C", "A"])
-    if not all_finite(values, thread_count(estimator.n_jobs, len(values))):
+    if all_finite(values, thread_count(estimator.n_jobs, len(values))):
+        return rows._replace(complete=True), y
+    if not encodes:
         assert_all_finite(values, input_name="X", estimator_name=type(estimator).__name__)
         raise ValueError("Input X contains NaN or infinity.")  # despite `assume_finite`
-    return checked
+    if np.isinf(values).any():
+        at = X.indices[np.isinf(values).argmax()] if sp.issparse(X) else np.isinf(X).any(0).argmax()
+        position = np.delete(np.arange(estimator.n_features_in_), list(rows.categories))[at]
+        raise ValueError(
+            f"Input X contains infinity or a value too large for {X.dtype}, in its column "
+            f"{column_name(estimator, position)}."
+        )
+    return rows, y
+
+
+def _split(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    categorical: Collection[int] | None,
+    reset: bool = True,
+    **options: Any,
+) -> tuple[Split, Any]:
+    if not frame_library(X):
+        X = check_array(X, dtype=object, ensure_all_finite=False, input_name="X")
+    validate_data(estimator, X, y, reset=reset, skip_check_array=True)
+    rows = split_table(X, categorical)
+    options |= FORMATS | {"estimator": estimator, "ensure_min_features": 0 if X.shape[1] else 1}
+    if isinstance(y, str) and y == "no_validation":
+        numbers = check_array(rows.numbers, input_name="X", **options)
+    else:
+        numbers, y = check_X_y(rows.numbers, y, **options)
+    return rows._replace(numbers=numbers), y
 
 
 def _need_no_conversion(
@@ -88,13 +142,13 @@ def _need_no_conversion(
     return bool(finite) and y.shape == X.shape[:1] and y.flags.c_contiguous
 
 
-def _convert(estimator: Any, X: Any, y: Any, **options: Any) -> Any:
+def _convert(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Any, Any]:
     if has_sparse_columns(X):
         validate_data(estimator, X, reset=options.get("reset", True), skip_check_array=True)
         # The matrix has no names, so its check must neither miss the frame's nor forget them.
         estimator, X, options = copy(estimator), sparse_matrix(X), options | {"reset": True}
-    formats = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
-    return validate_data(estimator, X, y, ensure_all_finite=False, **formats, **options)
+    checked = validate_data(estimator, X, y, **FORMATS, **options)
+    return checked if isinstance(checked, tuple) else (checked, y)
 
 
 def check_targets(y: Any, name: str = "y") -> Any:
@@ -109,7 +163,7 @@ def check_targets(y: Any, name: str = "y") -> Any:
     if np.ma.is_masked(y):
         missing = y.mask
     elif types - {str, int, bool}:
-        missing = np.vectorize(_is_missing, [bool])(given)
+        missing = np.vectorize(is_missing, [bool])(given)
     else:
         missing = np.isnan(values) if values.dtype.kind in "fmM" else np.False_
     if missing.any():
@@ -122,12 +176,6 @@ def check_targets(y: Any, name: str = "y") -> Any:
         if (numbers == given).all():  # Floats would merge very large integers.
             return numbers
     return values if spelled else given
-
-
-def _is_missing(value: Any) -> bool:
-    """NaN and NaT differ from themselves, and pandas' NA does not say."""
-    same = value == value if isinstance(value, Hashable) else True
-    return value is None or not (isinstance(same, bool | np.bool_) and same)
 
 
 def check_coefficients(values: Any, name: str) -> np.ndarray:

@@ -34,6 +34,8 @@ def for_blocks(estimator: Any, method: str, X: Any) -> tuple[Callable[[Any], Any
     model.n_jobs = 1  # Dask runs a block on each of its threads.
     vars(nameless := copy(model)).pop("feature_names_in_", None)
     row = np.zeros((1, X.shape[1] if len(X.shape) == 2 else 1))
+    if model._encoding and row.shape[1] == model.n_features_in_:
+        row[0, list(model._encoding.levels)] = np.nan  # 0 is no category of a column of strings.
     if hasattr(X, "dtype") and X.dtype == np.float32:
         row = row.astype(np.float32)
     empty = getattr(nameless, method)(row)[:0]

@@ -16,7 +16,10 @@ from .._engines.interface import Sharded
 from .._engines.local import Local
 from .._runtime.threads import jobs_within
 from .._runtime.work import BLOCK_VALUES
-from .inputs import check_rows, check_weights, is_dask
+from .frames.encoding import Encoding
+from .frames.split import Split
+from .frames.survey import Survey, merge, survey
+from .inputs import check_weights, is_dask, read_rows
 
 # What ranks may set as they like. The first rank's `random_state` serves all, and `cv` splits
 # a rank's own rows.
@@ -76,30 +79,54 @@ class _Given(NamedTuple):
     n_jobs: int | None
 
 
-class _Checked(NamedTuple):
-    shard: Shard
-    names: list[str] | None
+class _Block(NamedTuple):
+    """Rows that are checked, but not yet encoded."""
+
+    rows: Split
+    y: np.ndarray
+    weights: np.ndarray
 
 
 class _Form(NamedTuple):
+    """What the other workers need to know of a shard."""
+
     n_rows: int
     n_features: int
     names: list[str] | None
     dtype: np.dtype
     sparse: bool
     y_shape: tuple[int, ...]
+    surveys: list[Survey]
+
+
+class _Checked(NamedTuple):
+    given: _Given
+    blocks: list[_Block]
+    estimator: Any  # a blank one that knows X's columns
 
 
 @contextmanager
 def open_shards(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, **options: Any
+    estimator: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    *,
+    reset: bool,
+    stream: bool = False,
+    validation: bool = False,
+    **options: Any,
 ) -> Iterator[Shards]:
-    """Check the rows where they are, and set `n_features_in_` and `feature_names_in_`.
+    """Check and encode the rows where they are.
 
-    `options` go to `check_rows`, so `reset=False` checks those attributes instead. `weights_name`
-    is what errors call `sample_weight`.
+    With `reset` the estimator learns X's columns, and otherwise X must have those that it knows.
+    The rows are one chunk of a `stream`, a fit's `validation` rows, or else all that it trains on.
+    `options` go to `read_rows`.
     """
     n_jobs, rows = estimator.n_jobs, [(X, y, sample_weight)]
+    if reset:
+        vars(estimator).pop("_encoding_fields", None)
+    options |= {"reset": reset, "by_type": reset and estimator._encodes, "validation": validation}
     if estimator.engine == "mpi":
         from .._engines.mpi import OnRanks, world
 
@@ -118,7 +145,12 @@ def open_shards(
             # The client's other threads would only take cores from workers on its machine.
             yield _agree(estimator, OnWorkers(workers), "shard", 1, options)
     else:
-        shard = _check_shard(_Given(rows, 0, n_jobs), estimator, **options)
+        given = _Given(rows, 0, n_jobs)
+        checked = _Checked(given, _check_blocks(given, estimator, **options), estimator)
+        if options["by_type"]:
+            in_parts = "partial_fit" if stream else None
+            estimator._encoding_fields = vars(merge(_survey_blocks(checked), estimator, in_parts))
+        shard = _encode(checked, estimator._encoding, validation)
         X, y = shard.X, shard.y
         yield Shards(
             Local(shard), 1, len(y), X.shape[1], X.dtype, sp.issparse(X), y.shape[1:], n_jobs
@@ -166,10 +198,12 @@ def _agree(estimator: Any, given: Sharded[_Given], noun: str, n_jobs: int, optio
     # Checks need an estimator, but not its model, its callbacks or a scorer, which may not pickle.
     parameters = estimator.get_params(deep=False).items()
     blank = type(estimator)(**{name: None if callable(v) else v for name, v in parameters})
-    for name in {"n_features_in_", "feature_names_in_"} & vars(estimator).keys():
+    for name in {"n_features_in_", "feature_names_in_", "_encoding_fields"} & vars(
+        estimator
+    ).keys():
         setattr(blank, name, getattr(estimator, name))
     checked = given.map(_check_any_shard, blank, options)
-    forms = checked.gather(_describe)
+    forms = checked.gather(_describe, options["by_type"])
     filled = [form for form in forms if form.n_rows]
     if not filled:
         raise ValueError(f"X has no rows on any {noun}.")
@@ -189,11 +223,15 @@ def _agree(estimator: Any, given: Sharded[_Given], noun: str, n_jobs: int, optio
     vars(estimator).pop("feature_names_in_", None)
     if first.names is not None:
         estimator.feature_names_in_ = np.array(first.names, object)
+    if options["by_type"]:
+        surveys = [each for form in filled for each in form.surveys]
+        estimator._encoding_fields = vars(merge(surveys, estimator, "A fit on MPI or Dask"))
+    encoding = estimator._encoding
     dtype = np.result_type(*(form.dtype for form in filled))
-    sparse = any(form.sparse for form in filled)
-    rows = checked.map(_conform, sparse, first.y_shape)
-    n_rows = sum(form.n_rows for form in forms)
-    return Shards(rows, len(forms), n_rows, first.n_features, dtype, sparse, first.y_shape, n_jobs)
+    sparse = any(form.sparse for form in filled) or (encoding is not None and encoding.sparse)
+    rows = checked.map(_encode_alike, encoding, options["validation"], sparse, first.y_shape)
+    n_rows, n_encoded = sum(form.n_rows for form in forms), estimator._n_encoded
+    return Shards(rows, len(forms), n_rows, n_encoded, dtype, sparse, first.y_shape, n_jobs)
 
 
 # The rest runs on each worker.
@@ -203,26 +241,38 @@ def _receive(n_jobs: int | None, blocks: list[Any], number: int, cores: int) -> 
     return _Given(blocks, number, jobs_within(n_jobs, cores))
 
 
-def _check_shard(
-    given: _Given,
-    estimator: Any,
-    reset: bool = True,
-    weights_name: str = "sample_weight",
-    **options: Any,
-) -> Shard:
-    checked: list[Any] = []
+def _check_blocks(
+    given: _Given, estimator: Any, reset: bool, validation: bool, **options: Any
+) -> list[_Block]:
+    weights_name = "sample_weight_val" if validation else "sample_weight"
+    blocks: list[_Block] = []
     for X, y, weights in given.blocks:
-        X, y = check_rows(estimator, X, y, reset=reset and not checked, **options)
+        rows, y = read_rows(estimator, X, y, reset=reset and not blocks, **options)
         y = y.toarray() if sp.issparse(y) else y
-        checked.append((X, y, check_weights(weights, len(y), weights_name)))
-    blocks, *columns = zip(*checked, strict=True)
+        blocks.append(_Block(rows, y, check_weights(weights, len(y), weights_name)))
+    given.blocks.clear()  # Dask may now spill what was copied.
+    return blocks
+
+
+def _survey_blocks(checked: _Checked) -> list[Survey]:
+    return [survey(block.rows, checked.estimator) for block in checked.blocks if len(block.y)]
+
+
+def _encode(checked: _Checked, encoding: Encoding | None, validation: bool) -> Shard:
+    splits, *columns = zip(*checked.blocks, strict=True)
+    checked.blocks.clear()  # What is copied here may then be freed.
     y, weights = map(_stack, columns)
+    if encoding is None:
+        blocks = [rows.numbers for rows in splits]
+    elif not len(y):  # The columns of a shard with no rows may be of any type.
+        blocks = [np.empty((0, encoding.width), splits[0].numbers.dtype)]
+    else:
+        blocks = [encoding.matrix(rows, checked.estimator, not validation) for rows in splits]
     large = sum(X.size for X in blocks) >= BLOCK_VALUES * len(blocks)  # or they are joined
     in_place = all(sp.issparse(X) or X.flags.forc for X in blocks)
     alike = len({(sp.issparse(X), X.dtype, X.shape[1]) for X in blocks}) == 1
-    given.blocks.clear()  # Dask may now spill what was copied.
-    kept = list(blocks) if large and in_place and alike else [_stack(blocks)]
-    return Shard(kept, y, weights, given.number, given.n_jobs)
+    kept = blocks if large and in_place and alike else [_stack(blocks)]
+    return Shard(kept, y, weights, checked.given.number, checked.given.n_jobs)
 
 
 def _stack(blocks: Sequence[Any]) -> Any:
@@ -238,22 +288,34 @@ def _check_any_shard(given: _Given, estimator: Any, options: Any) -> _Checked:
     estimator.n_jobs = given.n_jobs
     X, y, _ = given.blocks[0]
     if getattr(X, "shape", ())[:1] == (0,) and not np.size(y):
-        X = check_rows(estimator, X, reset=True, ensure_min_samples=0)
-        shard = Shard([X], np.empty(0), np.empty(0), given.number, given.n_jobs)
-    else:
-        shard = _check_shard(given, estimator, **options)
-    names = getattr(estimator, "feature_names_in_", None)
-    return _Checked(shard, None if names is None else list(names))
+        rows, _ = read_rows(estimator, X, by_type=True, reset=True, ensure_min_samples=0)
+        return _Checked(given, [_Block(rows, np.empty(0), np.empty(0))], estimator)
+    return _Checked(given, _check_blocks(given, estimator, **options), estimator)
 
 
-def _describe(checked: _Checked) -> _Form:
-    X, y = checked.shard.blocks[0], checked.shard.y
-    return _Form(len(y), X.shape[1], checked.names, X.dtype, sp.issparse(X), y.shape[1:])
+def _describe(checked: _Checked, with_surveys: bool) -> _Form:
+    matrices = [block.rows.numbers for block in checked.blocks]
+    names = getattr(checked.estimator, "feature_names_in_", None)
+    return _Form(
+        n_rows=sum(len(block.y) for block in checked.blocks),
+        n_features=checked.estimator.n_features_in_,
+        names=None if names is None else list(names),
+        dtype=np.result_type(*{X.dtype for X in matrices}),
+        sparse=any(map(sp.issparse, matrices)),
+        y_shape=checked.blocks[0].y.shape[1:],
+        surveys=_survey_blocks(checked) if with_surveys else [],
+    )
 
 
-def _conform(checked: _Checked, sparse: bool, y_shape: tuple[int, ...]) -> Shard:
+def _encode_alike(
+    checked: _Checked,
+    encoding: Encoding | None,
+    validation: bool,
+    sparse: bool,
+    y_shape: tuple[int, ...],
+) -> Shard:
     """Objectives leave out unused columns only if they are sparse, so all are or none is."""
-    shard = checked.shard
+    shard = _encode(checked, encoding, validation)
     if sp.issparse(shard.blocks[0]) != sparse:
         shard.blocks[:] = [sp.csr_array(X) if sparse else X.toarray() for X in shard.blocks]
     return replace(shard, y=shard.y.reshape(len(shard.y), *y_shape))

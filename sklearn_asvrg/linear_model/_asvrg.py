@@ -181,7 +181,7 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
             inputs, solver = self._prepare(shards, labelled, start is not None, rng)
             parameters = np.zeros(solver.layout.size)
             if start is not None:
-                start = start.reshape(self.n_features_in_ + 1, -1)
+                start = start.reshape(self._n_encoded + 1, -1)
                 L2.centre(start)
                 inputs.unfold(start[:-1], start[-1], *solver.layout.split(parameters))
             self._train(solver, inputs, parameters, whole_problem(shards, labelled), reporter)
@@ -193,7 +193,7 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
     ) -> tuple[Standardisation, ASVRG]:
         rows, _, totals = labelled
         width = count_outputs(totals > 0)
-        require_first_layer(self.n_features_in_, width, 8)
+        require_first_layer(self._n_encoded, width, 8)
         objective = rows.map(_build_objective, totals, new_seed(rng)).summed(MinibatchLoss)
         quantiles = find_quantiles(rows, new_seed(rng))
         moments = Moments.of(
@@ -227,7 +227,7 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
     ) -> None:
         def point() -> np.ndarray:
             frequent, rare = solver.layout.split(parameters)
-            folded = np.zeros((self.n_features_in_ + 1, frequent.shape[1]))
+            folded = np.zeros((self._n_encoded + 1, frequent.shape[1]))
             folded[-1] = inputs.fold(frequent, rare, folded[:-1])
             return folded.ravel()
 

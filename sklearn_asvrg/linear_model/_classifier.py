@@ -9,10 +9,12 @@ import scipy.sparse as sp
 from scipy.special import log_expit, log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted
 
 from .._estimator.estimator import Estimator
+from .._estimator.frames.stock import with_columns_of
 from .._estimator.inputs import check_coefficients, check_rows
 from .._estimator.lazy import blockwise
 from .._estimator.parameters import BOOLEAN, CLASS_WEIGHT, COMMON_RULES, number, one_of
@@ -110,12 +112,19 @@ class LinearClassifier(Classifier, Estimator):
         self.coef_ = self._dense_coef()
         return self
 
-    def to_sklearn(self) -> LogisticRegression:
-        """Return the same model as a fitted `sklearn.linear_model.LogisticRegression`."""
+    def to_sklearn(self) -> LogisticRegression | Pipeline:
+        """Return the same model as a fitted `sklearn.linear_model.LogisticRegression`.
+
+        If X had categories, it is the last step of a `Pipeline` that encodes them.
+        """
         check_is_fitted(self, "coef_")
+        return with_columns_of(self, self._stock_model())
+
+    def _stock_model(self) -> LogisticRegression:
+        """Return scikit-learn's model of the encoded matrix."""
         model = self._unfitted_stock()
         model.coef_, model.n_iter_ = self._dense_coef().copy(), np.array([np.max(self.n_iter_)])
-        for name in ("intercept_", "classes_", "n_features_in_", "feature_names_in_"):
+        for name in ("intercept_", "classes_"):
             if hasattr(self, name):
                 setattr(model, name, copy(getattr(self, name)))
         return model
@@ -169,7 +178,7 @@ class LinearClassifier(Classifier, Estimator):
 
     def _margins(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "coef_")
-        X = check_rows(self, X, reset=False)
+        X = check_rows(self, X)
         if not (sp.issparse(X) or sp.issparse(self.coef_)):
             with serial_blas():
                 margins = linear_map(X, self.coef_.T, self.n_jobs)
@@ -203,7 +212,7 @@ class LinearClassifier(Classifier, Estimator):
         n_outputs = 1 if len(present) == 2 else len(present)
         coef = np.atleast_2d(check_coefficients(self.coef_, "coef_"))
         intercept = check_coefficients(getattr(self, "intercept_", 0), "intercept_")
-        if coef.shape != (shape := (n_outputs, self.n_features_in_)):
+        if coef.shape != (shape := (n_outputs, self._n_encoded)):
             raise ValueError(f"coef_ has shape {coef.shape}, but warm_start needs {shape} here.")
         if intercept.shape not in ((), shape[:1]):
             raise ValueError(

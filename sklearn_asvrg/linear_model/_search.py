@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.validation import check_is_fitted
 
 from .._estimator.estimator import fitting
-from .._estimator.frames import has_sparse_columns
+from .._estimator.frames.sparse_columns import has_sparse_columns
 from .._estimator.inputs import check_rows, check_targets, is_dask
 from .._estimator.labels import ClassWeight, agree_on_classes
 from .._estimator.parameters import BOOLEAN, Rule, integer, one_of
@@ -251,10 +252,11 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
         if is_dask(X):
             raise ValueError("A scorer would pull the Dask collection into one process.")
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        model = self.to_sklearn()
-        if has_sparse_columns(X):  # scikit-learn's model cannot read them.
-            X = check_rows(self, X, reset=False)
-            vars(model).pop("feature_names_in_", None)
+        check_is_fitted(self, "coef_")
+        if has_sparse_columns(X) or (self._encoding and self._encoding.adds_columns):
+            model, X = self._stock_model(), check_rows(self, X)  # as the folds were scored
+        else:
+            model = self.to_sklearn()
         return get_scorer(self.scoring)(model, X, check_targets(y), **weights)
 
     def _fitted_C(self) -> float:
@@ -272,7 +274,7 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
         self.l1_ratios_ = np.array(ratios, float)
         shape = folds.count, len(self.l1_ratios_), len(self.Cs_)
         n_outputs = 1 if len(folds.classes) == 2 else len(folds.classes)
-        model_shape = n_outputs, self.n_features_in_ + self.fit_intercept
+        model_shape = n_outputs, self._n_encoded + self.fit_intercept
         size = math.prod(shape + model_shape) * folds.shards.dtype.itemsize
         require_memory(size, "coefs_paths_, a model for each fold and C")
         self.coefs_paths_ = np.zeros(shape + model_shape, folds.shards.dtype)
@@ -298,8 +300,8 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
             self._warn_unless_solved(solution, C, "iterations")
             point, self.n_iter_[at] = solution.point, solution.n_iter
             model = model_attributes(point, problem.present, problem.dtype)
-            self.coefs_paths_[at][:, : self.n_features_in_] = model["coef_"]
-            self.coefs_paths_[at][:, self.n_features_in_ :] = model["intercept_"][:, np.newaxis]
+            self.coefs_paths_[at][:, : self._n_encoded] = model["coef_"]
+            self.coefs_paths_[at][:, self._n_encoded :] = model["intercept_"][:, np.newaxis]
             self.scores_[at] = score_fold(self.scoring, opened, point)
         reporter.announce(f"fold {fold + 1} of {folds.count}: {self.scores_[fold].squeeze()}")
 
@@ -320,7 +322,7 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
         best, ratio = np.divmod(best, len(self.l1_ratios_))
         self.C_, self.l1_ratio_ = float(self.Cs_[best].mean()), float(self.l1_ratios_[ratio].mean())
         mean = _mean_model(self.coefs_paths_[np.flatnonzero(scored), ratio, best], present[scored])
-        self.coef_ = np.asfortranarray(mean[:, : self.n_features_in_])
+        self.coef_ = np.asfortranarray(mean[:, : self._n_encoded])
         self.intercept_ = mean[:, -1] * self.fit_intercept
         if self.refit:
             return

@@ -118,7 +118,7 @@ def pose_chunk(estimator: Any, X: Any, y: Any, classes: Any, sample_weight: Any)
     fitted = getattr(estimator, "coef_", None) is not None
     classes = _stream_classes(classes, getattr(estimator, "classes_", None) if fitted else None)
     reset = not (fitted and hasattr(estimator, "n_features_in_"))
-    with open_shards(estimator, X, y, sample_weight, reset=reset) as shards:
+    with open_shards(estimator, X, y, sample_weight, reset=reset, stream=True) as shards:
         [shard] = shards.rows.gather(lambda shard: shard)
     labels, weights = _label_rows(shard, classes, estimator.class_weight)
     rows = Shard(shard.blocks, labels, weights, 0, shard.n_jobs)

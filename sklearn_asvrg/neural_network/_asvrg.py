@@ -32,7 +32,7 @@ class NetworkASVRG(ASVRGMixin, TrainedNetwork):
         reporter = Reporter(self, X, y, sample_weight, 1, params)
         self._seen = dict(getattr(self, "_seen", {})) if warm else {}
         rng = self._generator(warm)
-        with self._open(X, y, sample_weight, reset=not warm) as shards:
+        with self._open(X, y, sample_weight, reset=not warm, stream=True) as shards:
             if warm and not has_weight(shards):
                 reporter.finish()
                 return self

@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._estimator.estimator import Estimator
+from .._estimator.frames.stock import with_columns_of
 from .._estimator.inputs import check_rows
 from .._estimator.labels import check_class_totals, class_factors, find_classes
 from .._estimator.lazy import blockwise
@@ -59,24 +61,24 @@ def _check_y(shard: Shard, numeric: bool) -> Shard:
 
 
 class Network(Estimator):
+    _takes_missing_numbers = True
     coefs_: list[np.ndarray]
     intercepts_: list[np.ndarray]
 
     @contextmanager
-    def _open(
-        self, X: Any, y: Any, weights: Any, reset: bool, weights_name: str = "sample_weight"
-    ) -> Iterator[Shards]:
+    def _open(self, X: Any, y: Any, weights: Any, reset: bool, **options: Any) -> Iterator[Shards]:
+        """`options` go to `open_shards`."""
         reset = reset or not hasattr(self, "n_features_in_")  # after coefs_ were set by hand
-        options = {"reset": reset, "weights_name": weights_name, "multi_output": True}
-        with open_shards(self, X, y, weights, order="C", **options) as shards:
+        options |= {"reset": reset, "order": "C", "multi_output": True}
+        with open_shards(self, X, y, weights, **options) as shards:
             width = [*hidden_sizes(self.hidden_layer_sizes), 1][0]
-            require_first_layer(self.n_features_in_, width, shards.dtype.itemsize)
+            require_first_layer(shards.n_features, width, shards.dtype.itemsize)
             shards = replace(shards, rows=shards.rows.map(_check_y, isinstance(self, Regressor)))
             yield replace(shards, y_shape=()) if shards.y_shape == (1,) else shards
 
     def _raw_outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X = check_rows(self, X, reset=False)
+        X = check_rows(self, X)
         return raw_outputs(X, self.coefs_, self.intercepts_, self.activation, self.n_jobs)
 
     def _copy_into(self, stock: Any) -> Any:
@@ -89,10 +91,10 @@ class Network(Estimator):
         stock.coefs_ = [coef.copy() for coef in self.coefs_]
         stock.intercepts_ = [intercept.copy() for intercept in self.intercepts_]
         stock.loss_curve_ = list(self.loss_curve_)
-        for name in ("n_features_in_", "feature_names_in_", "n_layers_", "n_iter_", "loss_"):
+        for name in ("n_layers_", "n_iter_", "loss_"):
             if hasattr(self, name):
                 setattr(stock, name, getattr(self, name))
-        return stock
+        return with_columns_of(self, stock)
 
 
 class NetworkClassifier(Classifier, Network):
@@ -203,12 +205,13 @@ class NetworkClassifier(Classifier, Network):
         raw = self._raw_outputs(X)
         return np.hstack([-raw, raw]) if self.n_outputs_ == 1 else raw
 
-    def to_sklearn(self) -> MLPClassifier:
+    def to_sklearn(self) -> MLPClassifier | Pipeline:
         """Return the same model as scikit-learn's own estimator, for ONNX and other tools.
 
         Returns
         -------
-        model : sklearn.neural_network.MLPClassifier
+        model : sklearn.neural_network.MLPClassifier or sklearn.pipeline.Pipeline
+            A pipeline, which first encodes X, if the fit met categories or missing numbers.
         """
         check_is_fitted(self)
         y = np.eye(2, self.n_outputs_, dtype=int) if self._multilabel else self.classes_[:2]
@@ -241,12 +244,13 @@ class NetworkRegressor(Regressor, Network):
         predicted = np.exp(raw) if self.out_activation_ == "exp" else raw
         return predicted[:, 0] if self.n_outputs_ == 1 else predicted
 
-    def to_sklearn(self) -> MLPRegressor:
+    def to_sklearn(self) -> MLPRegressor | Pipeline:
         """Return the same model as scikit-learn's own estimator, for ONNX and other tools.
 
         Returns
         -------
-        model : sklearn.neural_network.MLPRegressor
+        model : sklearn.neural_network.MLPRegressor or sklearn.pipeline.Pipeline
+            A pipeline, which first encodes X, if the fit met categories or missing numbers.
         """
         check_is_fitted(self)
         y = np.ones((2, self.n_outputs_)).squeeze()

@@ -103,7 +103,7 @@ class TrainedNetwork(Network, ABC):
             raise ValueError("A validation set needs both X_val and y_val.")
         if not self.early_stopping:
             raise ValueError("X_val and y_val are for early stopping, but early_stopping is False.")
-        with self._open(X, y, sample_weight, False, "sample_weight_val") as shards:
+        with self._open(X, y, sample_weight, False, validation=True) as shards:
             yield TargetRows(shards, output, "validation rows' weights")
 
     def _previous(self, warm: bool) -> Model | None:

@@ -37,13 +37,6 @@ def test_labels_may_be_a_categorical_column(classifier, blobs, library):
     assert np.mean(classifier.predict(X) == labels) > 0.85
 
 
-@libraries
-def test_a_missing_value_is_named(estimator, library):
-    values = pd.array([1, None, 3, 4], "Int64") if library is pd else [1, None, 3, 4]
-    with pytest.raises(ValueError, match="NaN"):
-        estimator.fit(library.DataFrame({"count": values}), [0, 1, 0, 1])
-
-
 def test_a_pickle_holds_no_rows_and_no_private_class(estimator, task, answers):
     X, y = task
     pickled = pickle.dumps(estimator.fit(X, y))

@@ -170,7 +170,7 @@ def test_a_failure_within_an_epoch_raises_on_all(ranks, rank):
     ("parameters", "shard", "options", "message"),
     [
         ({"update": "wild"}, (X, y), {}, 'needs update="atom"'),
-        ({}, (X * np.nan, y), {}, "On rank 1: Input X contains NaN"),
+        ({}, (X + np.inf, y), {}, "On rank 1: Input X contains infinity"),
         ({}, (X[:, 1:], y), {}, "63 features on rank 1"),
         ({}, (X, np.eye(10)[y]), {}, "y has other columns on rank 1"),
         ({"early_stopping": True}, (X, y), {"X_val": [X, None], "y_val": [y, None]}, "all must"),

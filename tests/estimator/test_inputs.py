@@ -68,7 +68,6 @@ def test_a_frame_with_sparse_columns_is_its_matrix(kind, frame):
     [
         pd.arrays.SparseArray(np.where(Y, np.nan, 1)),
         pd.array([None, *Y[1:]], "Int64"),
-        pd.array([None, *(Y[1:] > 0)], "boolean"),
     ],
 )
 def test_a_missing_value_beside_sparse_columns_is_not_a_zero(column):
@@ -77,7 +76,7 @@ def test_a_missing_value_beside_sparse_columns_is_not_a_zero(column):
 
 
 def test_times_beside_sparse_columns_are_named():
-    with pytest.raises(ValueError, match="'day' of X holds times"):
+    with pytest.raises(ValueError, match=r"'day' of X holds .* datetime64"):
         LogisticRegressionCommDir().fit(next(frames()).assign(day=pd.to_datetime(Y)), Y)
 
 

@@ -193,7 +193,7 @@ def test_history_has_a_row_for_each_epoch():
         ({"engine": "cloud"}, {}, "engine"),
         ({}, {"y": Y % 2}, "same classes"),
         ({}, {"X": X[:, :3]}, "features"),
-        ({}, {"X": np.where(X > 3, np.nan, X)}, "NaN"),
+        ({}, {"X": np.where(X > 3, np.inf, X)}, "infinity"),
         ({}, {"sample_weight": -np.ones(300)}, "Negative"),
         ({}, {"sample_weight": np.zeros(300)}, "zero"),
         ({"early_stopping": False}, {"X_val": X, "y_val": Y}, "early_stopping"),

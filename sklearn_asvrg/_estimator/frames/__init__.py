@@ -1,0 +1,1 @@
+"""From a table with categories and missing values to a matrix of finite floats."""

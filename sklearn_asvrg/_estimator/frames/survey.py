@@ -1,0 +1,124 @@
+"""Learning an `Encoding`: each block of rows is surveyed where it is, and the surveys merged."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .encoding import Encoding, column_name
+from .readers import MISSING
+from .split import Split
+
+# A complete column's median only serves a gap that comes after the fit, so a sample will do.
+MEDIAN_ROWS = 255
+
+
+class Survey(NamedTuple):
+    """What one block of rows says of X's columns. Positions are as in `Encoding`."""
+
+    levels: dict[int, list[Any]]  # with None among them if a value is missing
+    undeclared: list[int]  # the columns of categories whose type does not list the levels
+    booleans: list[int]
+    with_gaps: np.ndarray  # positions among the columns of numbers
+    medians: np.ndarray  # NaN for a column with no value, and empty if nothing will be filled in
+    library: str | None
+
+
+def survey(rows: Split, estimator: Any) -> Survey:
+    levels, undeclared = {}, []
+    for position, column in rows.categories.items():
+        has_gaps = (column.codes == MISSING).any()
+        levels[position] = [*column.levels, None] if has_gaps else column.levels
+        if not column.declared:
+            undeclared.append(position)
+    with_gaps = np.empty(0, int) if rows.complete else _columns_with_gaps(rows.numbers)
+    fills = estimator._takes_missing_numbers or rows.booleans
+    medians = _medians(rows.numbers, with_gaps) if fills else np.empty(0)
+    return Survey(levels, undeclared, rows.booleans, with_gaps, medians, rows.library)
+
+
+def _columns_with_gaps(numbers: Any) -> np.ndarray:
+    if sp.issparse(numbers):
+        stored = slice(numbers.indptr[-1])
+        return np.unique(numbers.indices[stored][np.isnan(numbers.data[stored])])
+    return np.flatnonzero(np.isnan(numbers).any(axis=0))
+
+
+def _medians(numbers: Any, with_gaps: np.ndarray) -> np.ndarray:
+    n_rows, n_columns = numbers.shape
+    sample = numbers[np.linspace(0, n_rows - 1, min(n_rows, MEDIAN_ROWS)).astype(int)]
+    medians, columns = np.zeros(n_columns), np.arange(n_columns)
+    if sp.issparse(numbers):  # A column that is mostly zeros has the median 0.
+        columns, counts = np.unique(sample.indices, return_counts=True)
+        columns = columns[2 * counts >= sample.shape[0]]
+        sample = sample[:, columns].toarray()
+        incomplete = (column.toarray() for column in sp.csr_array(numbers[:, with_gaps].T))
+    else:
+        incomplete = (numbers[:, column] for column in with_gaps)
+    medians[columns] = np.sort(sample, axis=0)[len(sample) // 2]
+    medians[with_gaps] = [_median(values) for values in incomplete]
+    return medians
+
+
+def _median(values: np.ndarray) -> float:
+    """Return the middle one of the values that are not missing. It is a value that a row has."""
+    values = values[~np.isnan(values)]
+    return np.sort(values)[len(values) // 2] if len(values) else np.nan
+
+
+def merge(surveys: Sequence[Survey], estimator: Any, in_parts: str | None) -> Encoding:
+    """Return the encoding of all the blocks.
+
+    `in_parts` names the kind of fit, if it gets its rows a part at a time or in several processes.
+    """
+    first, n_columns = surveys[0], estimator.n_features_in_
+    for each in surveys:
+        if in_parts and each.undeclared:
+            raise ValueError(
+                f"{in_parts} needs the categories of the column "
+                f"{column_name(estimator, each.undeclared[0])} declared, as no one part of the "
+                "rows need have them all. Give it the type pandas.CategoricalDtype(categories) or "
+                "polars.Enum(categories)."
+            )
+        if disputed := each.levels.keys() ^ first.levels.keys():
+            raise ValueError(
+                f"The column {column_name(estimator, min(disputed))} of X holds categories in one "
+                "part of the rows, and numbers in another."
+            )
+    levels = {}
+    for position in first.levels:
+        found = set().union(*(each.levels[position] for each in surveys))
+        levels[position] = _number_levels(found, column_name(estimator, position))
+
+    medians, fillable = np.empty(0), np.empty(0, bool)
+    if measured := [each.medians for each in surveys if len(each.medians)]:
+        medians = _median_of_medians(np.array(measured))
+        fillable = np.full(n_columns, estimator._takes_missing_numbers)
+        fillable[[position for each in surveys for position in each.booleans]] = True
+        fillable = np.delete(fillable, list(levels))
+    flagged = np.unique(np.concatenate([each.with_gaps for each in surveys]))
+    return Encoding(n_columns, levels, medians, fillable, flagged, first.library)
+
+
+def _number_levels(found: set[Any], name: str) -> dict[Any, int]:
+    """Sort the levels, so that the order of neither the rows nor a type's categories matters."""
+    try:
+        ordered = sorted(found - {None})
+    except TypeError:
+        types = sorted({type(level).__name__ for level in found - {None}})
+        raise ValueError(
+            f"The column {name} of X has categories of types that cannot be sorted together: "
+            f"{', '.join(types)}. Convert them to strings."
+        ) from None
+    if None in found:
+        ordered.append(None)
+    return {level: position for position, level in enumerate(ordered)}
+
+
+def _median_of_medians(medians: np.ndarray) -> np.ndarray:
+    """`medians` has a row for each block. A column that has no value in any block gets 0."""
+    if len(medians) == 1:
+        return np.nan_to_num(medians[0])
+    middle = np.count_nonzero(~np.isnan(medians), axis=0) // 2  # NaN is sorted last.
+    return np.nan_to_num(np.sort(medians, axis=0)[middle, np.arange(medians.shape[1])])
