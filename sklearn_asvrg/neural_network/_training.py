@@ -17,6 +17,7 @@ from .._estimator.reporting import Reporter
 from .._estimator.shards import in_one_graph, make_generator
 from .._model.outputs import Output
 from .._model.parametrisation import Model
+from .._solvers.ensemble.members import Step
 from .._training.fit import ROW_STATISTICS, Fit
 from .._training.methods import Method
 from .._training.rows import TargetRows
@@ -118,21 +119,31 @@ class TrainedNetwork(Network, ABC):
 
     def _train(self, fit: Fit, warm: bool, reporter: Reporter, warn: bool) -> Self:
         self.loss_curve_, self.t_ = (list(self.loss_curve_), self.t_) if warm else ([], 0)
-        self.n_iter_, stopped = 0, False
-        with closing(fit.steps()) as steps:
-            for step in steps:
-                self.loss_curve_.append(step.entry["objective"])
-                self.n_iter_, self.t_ = self.n_iter_ + 1, self.t_ + step.n_rows
-                if stopped := reporter.step(step.entry, fit.latest_attributes):
-                    break
-        if not np.isfinite(fit.reported.objective):
-            raise ValueError("The loss overflows: X or y has values that are too large to fit.")
+        self.n_iter_ = 0
+        stopped = self._take_steps(fit, reporter)
         self.__dict__.update(fit.final_attributes())
         if warn and not stopped and (problem := self._problem(fit)):
             warnings.warn(f"{type(self).__name__} {problem}", ConvergenceWarning, stacklevel=5)
         self.best_loss_ = None if fit.validation else min(self.loss_curve_)
         self.history_ = reporter.finish()
         return self
+
+    def _take_steps(self, fit: Fit, reporter: Reporter) -> bool:
+        """Return whether `_after_step` ended the training."""
+        stopped = False
+        with closing(fit.steps()) as steps:
+            for step in steps:
+                if stopped := self._after_step(step, fit, reporter):
+                    break
+        if not np.isfinite(fit.reported.objective):
+            raise ValueError("The loss overflows: X or y has values that are too large to fit.")
+        return stopped
+
+    def _after_step(self, step: Step, fit: Fit, reporter: Reporter) -> bool:
+        """Record a step, and return whether to stop."""
+        self.loss_curve_.append(step.entry["objective"])
+        self.n_iter_, self.t_ = self.n_iter_ + 1, self.t_ + step.n_rows
+        return reporter.step(step.entry, fit.latest_attributes)
 
     def _problem(self, fit: Fit) -> str | None:
         if not fit.reported.finished:
