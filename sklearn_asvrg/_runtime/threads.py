@@ -12,7 +12,6 @@ import scipy.linalg.cython_blas  # noqa: F401  (loads the BLAS that the controll
 from threadpoolctl import LibController, ThreadpoolController
 
 from .._kernels.simd import openmp, team_limit
-from .rivals import Rivals
 
 # Waking a thread costs about as much as this many multiplications.
 MIN_WORK_PER_THREAD = 50_000
@@ -58,7 +57,7 @@ def thread_count(n_jobs: int | None, work: float) -> int:
         return 1
     n_jobs = jobs_within(n_jobs, usable_cores())
     n_threads = int(max(1, min(n_jobs, openmp.thread_limit(), work / MIN_WORK_PER_THREAD)))
-    serial_blas.ask_for(n_threads, work)
+    serial_blas.ask_for(n_threads)
     return n_threads
 
 
@@ -105,9 +104,6 @@ class _RunningFits:
         self.lock, self.restore = threading.Lock(), ExitStack()
         self.holders: list[int] = []  # a thread for each fit
         self.demands: dict[int, int] = {}  # the largest team that each has asked for
-        self.courteous: set[int] = set()  # those that give way to other threads when alone
-        self.rivals: Rivals | None = None  # those threads
-        self.work = 0.0  # of the longest kernel
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
@@ -129,25 +125,11 @@ class _RunningFits:
                     self.restore.close()
                 self._update()
 
-    def ask_for(self, n_threads: int, work: float) -> None:
+    def ask_for(self, n_threads: int) -> None:
         """Note that the calling thread's fit wants a team of this size."""
         if (holder := threading.get_ident()) in self.holders:
             with self.lock:
                 self.demands[holder] = max(n_threads, self.demands.get(holder, 0))
-                self.work = max(work, self.work)
-                if n_threads > 1 and not self.rivals and self.courteous == set(self.holders):
-                    self.rivals = Rivals(n_threads)
-                self._update()
-
-    def give_way(self) -> None:
-        """Keep this thread's fit to the processors that others leave. It must `look_again`."""
-        with self.lock:
-            self.courteous.add(threading.get_ident())
-
-    def look_again(self) -> None:
-        with self.lock:
-            if self.rivals and self.rivals.threads:
-                self.rivals.look_again()
                 self._update()
 
     def forget_other_threads(self) -> None:
@@ -160,17 +142,8 @@ class _RunningFits:
 
     def _update(self) -> None:
         self.demands = {fit: n for fit, n in self.demands.items() if fit in self.holders}
-        self.courteous &= set(self.holders)
         demands = list(self.demands.values())
-        if not self.courteous:
-            self.rivals = None
-        if not self.holders:
-            self.work = 0
-        limit = fair_limit(demands, physical_cores()) if demands else 0
-        if self.rivals and len(demands) == 1 and (idle := self.rivals.limit()):
-            # A smaller team pays if it costs the longest kernel less than a time slice.
-            limit = idle * (self.work / idle - self.work / demands[0] < 200 * MIN_WORK_PER_THREAD)
-        team_limit.value = limit
+        team_limit.value = fair_limit(demands, physical_cores()) if demands else 0
 
 
 serial_blas = _RunningFits()

@@ -17,7 +17,7 @@ from .._objectives.protocols import LinearLoss
 from .._objectives.row_space import RowSpace, row_space
 from .._runtime.columns import Columns
 from .._runtime.memory import aligned_zeros
-from .._runtime.threads import serial_blas, thread_count
+from .._runtime.threads import thread_count
 from .._runtime.work import DENSE_VALUE
 from .commdir.directions import PlainGradient, kept_directions
 from .commdir.hessian.blocks import Hessian
@@ -68,7 +68,6 @@ class LogisticSolver:
         """Iterate until the gap is within `tol`, rounding allows no more, or `observe` says so."""
         n_iter = 0
         for last in islice(resumed(partial(self.iterations, C, gap), start), max_iter):
-            serial_blas.look_again()
             n_iter += 1
             if stopped := observe(last):
                 break

@@ -13,7 +13,6 @@ from .._estimator.estimator import fitting
 from .._estimator.labels import ClassWeight
 from .._estimator.parameters import POSITIVE, integer, number, one_of
 from .._estimator.reporting import Reporter
-from .._runtime.threads import serial_blas
 from .._solvers.commdir.directions import DEFAULT_MEMORY
 from .._solvers.logistic import LogisticSolver
 from .._solvers.progress import Progress
@@ -211,7 +210,6 @@ class LogisticRegressionCommDir(CommDirClassifier):
         self
         """
         reporter = Reporter(self, X, y, sample_weight, self.max_iter, params)
-        serial_blas.give_way()
         with pose_problem(self, X, y, sample_weight) as problem:
             start = communicator_of(self.engine).first(
                 self._warm_point(problem.classes, problem.present)

@@ -22,7 +22,6 @@ from .._estimator.reporting import Reporter
 from .._estimator.shards import open_shards
 from .._model.losses import ABSENT
 from .._runtime.memory import require_memory
-from .._runtime.threads import serial_blas
 from ._classifier import C_RULE, model_attributes
 from ._commdir import COMMDIR_RULES, L1_RULE, CommDirClassifier
 from ._folds import Folds, split
@@ -220,7 +219,6 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
             groups = splitter.split.get("groups", groups)
         if is_dask(X) and (groups is not None or np.iterable(self.cv)):
             raise ValueError("On Dask each worker splits its own rows: no groups, no lists as cv.")
-        serial_blas.give_way()
         with open_shards(self, X, y, sample_weight, reset=not self._continues()) as shards:
             labelled = without_zeros(agree_on_classes(shards.rows, self.class_weight))
             _, classes, totals = labelled
