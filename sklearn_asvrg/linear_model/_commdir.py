@@ -47,6 +47,17 @@ def _report(
 class CommDirClassifier(LinearClassifier):
     """What a fit for one C and a search for C share."""
 
+    @property
+    def penalty(self) -> str:
+        """The kind of penalty: "l1", "l2" or "elasticnet". Set it through `l1_ratio`.
+
+        `SelectFromModel` reads it, and keeps the nonzero weights of an "l1" model.
+        """
+        l1_ratio = getattr(self, "l1_ratio_", self.l1_ratio)
+        if l1_ratio == 1:
+            return "l1"
+        return "l2" if l1_ratio == 0 else "elasticnet"
+
     def _gap(self, problem: Problem) -> Gap:
         return Gap(self.tol)
 

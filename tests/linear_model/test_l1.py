@@ -146,9 +146,15 @@ def test_selection_and_sparsify():
     X, y = clicks()
     model = Model(C=0.2, l1_ratio=1).fit(X, y)
     n_kept, expected = np.count_nonzero(model.coef_), model.predict_proba(X)
-    assert SelectFromModel(model, threshold=1e-300).fit_transform(X, y).shape[1] == n_kept < 100
+    assert SelectFromModel(model).fit_transform(X, y).shape[1] == n_kept < 100
     assert model.sparsify().coef_.nnz == n_kept
     assert_allclose(model.predict_proba(X), expected)
+
+
+@pytest.mark.parametrize("ratios", [{"l1_ratio": 1}, {"l1_ratios": [1]}])
+def test_selection_by_a_search_keeps_every_nonzero(ratios):
+    selector = SelectFromModel(LogisticRegressionCommDirCV(Cs=[0.2], cv=2, **ratios)).fit(*clicks())
+    assert selector.get_support().tolist() == (selector.estimator_.coef_[0] != 0).tolist()
 
 
 def test_x_is_not_copied_whole():
