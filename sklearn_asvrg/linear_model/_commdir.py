@@ -263,6 +263,9 @@ class LogisticRegressionCommDir(CommDirClassifier):
         """
         reporter = Reporter(self, X, y, sample_weight, self.max_iter, params)
         chunk = pose_chunk(self, X, y, classes, sample_weight)
+        if chunk is None:
+            reporter.finish()
+            return self
         solution = chunk.solve(self, partial(_report, reporter, self.C, chunk.model))
         self._warn_unless_solved(solution, self.C, "iterations")
         self.__dict__.update(chunk.conclude(solution.point))

@@ -112,8 +112,13 @@ class ChunkProblem:
         return softmax_hessian(there, block.shape[1], len(margins))
 
 
-def pose_chunk(estimator: Any, X: Any, y: Any, classes: Any, sample_weight: Any) -> ChunkProblem:
-    """Also set `classes_`, and what X says of the columns."""
+def pose_chunk(
+    estimator: Any, X: Any, y: Any, classes: Any, sample_weight: Any
+) -> ChunkProblem | None:
+    """Return None if a model's later chunk has no weight, and so nothing to add.
+
+    Also set `classes_`, and what X says of the columns.
+    """
     refuse_dask("X", X)
     fitted = getattr(estimator, "coef_", None) is not None
     classes = _stream_classes(classes, getattr(estimator, "classes_", None) if fitted else None)
@@ -121,6 +126,10 @@ def pose_chunk(estimator: Any, X: Any, y: Any, classes: Any, sample_weight: Any)
     with open_shards(estimator, X, y, sample_weight, reset=reset, stream=True) as shards:
         [shard] = shards.rows.gather(lambda shard: shard)
     labels, weights = _label_rows(shard, classes, estimator.class_weight)
+    if not weights.any():
+        if fitted:
+            return None
+        raise ValueError("The weights are all zero: at least one weight must be non-zero.")
     rows = Shard(shard.blocks, labels, weights, 0, shard.n_jobs)
     estimator.classes_, present, C = classes, np.ones(len(classes), bool), float(estimator.C)
 
@@ -185,6 +194,4 @@ def _label_rows(
         raise ValueError(f"y has labels that are not among the classes {classes}: {strays[:5]}.")
     labels = np.array([positions[label] for label in own.tolist()], np.int32)[labels]
     weights = shard.weights * class_factors(class_weight, classes, np.ones(len(classes)))[labels]
-    if not weights.any():
-        raise ValueError("The weights are all zero: at least one weight must be non-zero.")
     return labels, weights

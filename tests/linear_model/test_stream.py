@@ -212,7 +212,6 @@ X, Y = table(60)
         ({}, (X, Y + 1), r"not among the classes \[0 1\]: \[2\]"),
         ({}, (X, Y, [0, 1, 2]), "not the same as on last call"),
         ({}, (X[:, :2], Y), "X has 2 features"),
-        ({}, (X, Y, None, 0 * Y), "weights are all zero"),
         ({}, (1e200 * X, Y), "overflows"),
         ({"class_weight": "balanced"}, (X, Y), "needs all of y"),
         ({"fit_intercept": False}, (X, Y), "fit_intercept cannot change"),
@@ -249,3 +248,11 @@ def test_scikit_learns_incremental_tools_take_it():
     rest = OneVsRestClassifier(model).partial_fit(X[:450], y[:450], [0, 1, 2])
     expected = OneVsRestClassifier(model).fit(X, y).predict_proba(X)
     assert_allclose(rest.partial_fit(X[450:], y[450:]).predict_proba(X), expected, atol=0.02)
+
+
+def test_a_chunk_of_no_weight_changes_nothing_and_cannot_begin_a_stream():
+    for model in (streamed(X, Y, 30), LogisticRegressionCommDir().fit(X, Y)):
+        before = pickle.dumps(model)
+        assert pickle.dumps(model.partial_fit(X, Y, sample_weight=0 * Y)) == before
+    with pytest.raises(ValueError, match="weights are all zero"):
+        LogisticRegressionCommDir().partial_fit(X, Y, [0, 1], 0 * Y)
