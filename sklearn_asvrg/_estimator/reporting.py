@@ -102,5 +102,6 @@ class Reporter:
         cells = (
             f"{name} {value:.7g}" if isinstance(value, float) else f"{name} {value}"
             for name, value in entry.items()
+            if not (isinstance(value, float) and np.isnan(value))  # The fit had no need of it.
         )
         self.announce(f"{len(self.entries)}: {', '.join(cells)}")

@@ -94,3 +94,4 @@ def test_verbose_prints_a_long_fit_as_it_goes(estimator, task, long, capsys, mon
     lines = [line for line in capsys.readouterr().out.splitlines() if "objective" in line]
     assert len(lines) == (n_rows if long else min(n_rows, 2))
     assert lines[-1].startswith(f"[{type(estimator).__name__}] {n_rows}:")
+    assert not any(" nan" in line for line in lines)
