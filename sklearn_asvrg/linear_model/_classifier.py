@@ -10,7 +10,6 @@ from scipy.special import log_expit, log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
-from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted
 
 from .._estimator.estimator import Estimator
@@ -20,10 +19,10 @@ from .._estimator.lazy import blockwise
 from .._estimator.parameters import BOOLEAN, CLASS_WEIGHT, COMMON_RULES, number, one_of
 from .._estimator.scoring import Classifier
 from .._kernels.linear.probabilities import probabilities
-from .._model.activations import linear_map
 from .._model.losses import ABSENT
-from .._runtime.threads import serial_blas, thread_count
-from .._runtime.work import LOSS_WORK, row_blocks
+from .._model.margins import linear_margins
+from .._runtime.threads import thread_count
+from .._runtime.work import LOSS_WORK
 from .._solvers.logistic import LogisticSolver, Solution
 from ._problem import Problem
 
@@ -178,17 +177,7 @@ class LinearClassifier(Classifier, Estimator):
 
     def _margins(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "coef_")
-        X = check_rows(self, X)
-        if not (sp.issparse(X) or sp.issparse(self.coef_)):
-            with serial_blas():
-                margins = linear_map(X, self.coef_.T, self.n_jobs)
-        elif X.dtype.itemsize >= self.coef_.dtype.itemsize:
-            margins = safe_sparse_dot(X, self.coef_.T, dense_output=True)
-        else:  # The product would widen all of X at once.
-            margins, weights = np.empty((X.shape[0], len(self.intercept_))), self._dense_coef().T
-            weights = np.ascontiguousarray(weights)
-            for rows in row_blocks(X.shape[0], X.size / X.shape[0]):
-                margins[rows] = X[rows] @ weights
+        margins = linear_margins(check_rows(self, X), self.coef_, self.n_jobs)
         margins += self.intercept_
         return margins
 

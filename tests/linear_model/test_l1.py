@@ -151,6 +151,22 @@ def test_selection_and_sparsify():
     assert_allclose(model.predict_proba(X), expected)
 
 
+@pytest.mark.parametrize("n_outputs", [1, 3])
+@pytest.mark.parametrize("n_rows", [1, 3, 200])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_sparse_weights_give_the_same_margins_on_any_rows(n_outputs, n_rows, dtype):
+    rng, model = np.random.default_rng(0), Model()
+    coef = rng.normal(size=(n_outputs, 5000)) * (rng.random((n_outputs, 5000)) < 0.5)
+    coef[1:2], coef[0, -100:] = 0, 0  # a class with no weights, and columns past the last one
+    X = rng.normal(size=(n_rows, 5000)) * (rng.random((n_rows, 5000)) < 0.002)
+    X[1:2], X[0, [0, -1]] = 0, 1
+    model.coef_, model.intercept_ = coef, np.ones(n_outputs)
+    model.sparsify()
+    for rows in (X.astype(dtype), sp.csr_array(X, dtype=dtype)):
+        margins = model.decision_function(rows).reshape(n_rows, -1)
+        assert_allclose(margins, X @ coef.T + 1, atol=1e-5)
+
+
 @pytest.mark.parametrize("ratios", [{"l1_ratio": 1}, {"l1_ratios": [1]}])
 def test_selection_by_a_search_keeps_every_nonzero(ratios):
     selector = SelectFromModel(LogisticRegressionCommDirCV(Cs=[0.2], cv=2, **ratios)).fit(*clicks())
