@@ -135,7 +135,7 @@ class LogisticRegressionCommDir(CommDirClassifier):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The sorted labels.
-    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    coef_ : ndarray of shape (1, n_encoded) or (n_classes, n_encoded)
         The weights, in float32 if X was, unless that rounding would undo the fit.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         The intercepts, which are 0 unless `fit_intercept`.
@@ -152,6 +152,9 @@ class LogisticRegressionCommDir(CommDirClassifier):
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names that were all strings.
+    encoded_feature_names_ : ndarray of shape (n_encoded,)
+        A name for each column of `coef_`. A frame's numbers come first, and then each level of
+        its string and categorical columns. Without those, these are X's own columns.
 
     Examples
     --------

@@ -117,6 +117,8 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
         The chosen ratio, and those that were tried.
     classes_, coef_, intercept_, n_features_in_, feature_names_in_ : ndarray or int
         As in `LogisticRegressionCommDir`.
+    encoded_feature_names_ : ndarray of shape (n_encoded,)
+        A name for each column of `coef_`.
     dual_gap_ : float
         That of the final fit. It is NaN unless `refit`.
     history_ : dict of ndarray

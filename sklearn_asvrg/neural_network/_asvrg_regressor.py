@@ -95,6 +95,9 @@ class MLPRegressorASVRG(NetworkRegressor, NetworkASVRG):
         The epochs of the last call, and the rows drawn for minibatches in all.
     n_layers_, n_outputs_, out_activation_, n_features_in_, feature_names_in_
         As in scikit-learn.
+    encoded_feature_names_ : ndarray of shape (n_encoded,)
+        A name for each row of ``coefs_[0]``: X's numbers, a flag for each of those columns that had
+        missing values, and each level of a frame's string and categorical columns.
 
     Examples
     --------
