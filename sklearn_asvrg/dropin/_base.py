@@ -1,5 +1,6 @@
 """How a subclass of scikit-learn's estimator has one of ours fit in its place."""
 
+import logging
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,15 +10,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import sklearn
+from sklearn.callback import with_callbacks
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.utils import get_tags
 
 from .._estimator.estimator import Versioned, undone_on_failure
 from .._estimator.inputs import is_tensor
 from .._estimator.structure import MalformedMatrix
+from ._causes import FallBack, overridden_hook, refused_input, refused_parameter
+from ._stand_in import StandIn, state_of
+
+LOGGER = logging.getLogger(__package__)
 
 # What only our estimators leave behind.
-OWN_STATE = "history_", "dual_gap_", "_seen", "_stream", "_encodes"
+OWN_STATE = "history_", "dual_gap_", "_seen", "_stream"
 
 
 class _ParametersAccepted(Exception):
@@ -35,13 +41,8 @@ class _UnreadRows:
 
 
 @cache
-def _defaults(kind: type) -> dict[str, Any]:
+def defaults_of(kind: type) -> dict[str, Any]:
     return vars(kind())
-
-
-def _state(estimator: Any) -> dict[str, Any]:
-    """Return all but the parameters."""
-    return {name: v for name, v in vars(estimator).items() if "_" in (name[0], name[-1])}
 
 
 class DropIn(Versioned):
@@ -68,54 +69,83 @@ class DropIn(Versioned):
             warnings.warn(warning, stacklevel=2)
         super().__setstate__(state)
 
-    def _is_translatable(self) -> bool:
-        """Tell whether our estimators minimise the objective that the parameters define."""
-        return True
-
     def _multiplies(self, X: Any, weights: list[Any]) -> bool:
         """Tell whether a prediction's products can be ours, which leave no threads spinning."""
         plain = all(type(each) is np.ndarray and each.ndim == 2 for each in weights)
         return plain and not (is_tensor(X) and sklearn.get_config()["array_api_dispatch"])
 
     def _fit_by(
-        self, ours: Callable[..., None], method: str, X: Any, *args: Any, **kw: Any
+        self, ours: Callable[..., StandIn], method: str, X: Any, y: Any, weights: Any, **kw: Any
     ) -> Self:
-        """Call `ours`, or the parent's `method` on what only that takes.
-
-        Our estimators refuse with a ValueError, and a few things that the parent accepts, such as
-        negative weights. If the parent refuses too, programs get the message that they know.
-        """
-
-        def by_parent() -> Any:
-            for name in OWN_STATE:
-                self.__dict__.pop(name, None)
-            return getattr(self._parent, method)(self, X, *args, **kw)
-
+        """Fit by `ours`, or by the parent's `method` if there is a named cause."""
         dispatches = sklearn.get_config()["array_api_dispatch"] and is_tensor(X)
         if dispatches and not get_tags(self).array_api_support:
             raise ValueError(
                 f"X is a tensor, which {self!r} does not take under array API dispatch. "
                 "Pass a NumPy array, or use sklearn_asvrg's own estimators."
             )
+        dropin = next(kind for kind in type(self).__mro__ if "_parent" in vars(kind))
         with undone_on_failure(self):
-            if dispatches or not self._is_translatable():
-                return by_parent()
-            if method == "fit":
-                self._check_parameters(X, **kw)
-            elif not hasattr(self, "n_iter_"):
-                self._check_parameters(X)
-            try:
-                with undone_on_failure(self):
-                    ours(X, *args, **kw)
-            except MalformedMatrix:  # The parent would read outside it.
-                raise
-            except ValueError:
-                return by_parent()
-        return self
+            cause: str | None
+            if dispatches:
+                cause = "X is a tensor, under array API dispatch"
+            else:
+                cause = overridden_hook(self, dropin) or self._unmet_parameter(method, X)
+            if not cause:
+                if method == "fit":
+                    self._check_parameters(X, **kw)
+                elif not hasattr(self, "n_iter_"):
+                    self._check_parameters(X)
+                try:
+                    with undone_on_failure(self):
+                        stand_in = ours(X, y, weights, **kw)
+                except FallBack as fall_back:
+                    cause = str(fall_back)
+                else:
+                    for warning in stand_in.warnings:
+                        warnings.warn(warning, stacklevel=3)
+                    return self
+            LOGGER.info("%s runs scikit-learn's own %s, as %s", type(self).__name__, method, cause)
+            for name in OWN_STATE:
+                self.__dict__.pop(name, None)
+            return getattr(self._parent, method)(self, X, y, weights, **kw)
+
+    def _unmet_parameter(self, method: str, X: Any) -> str | None:
+        """Name a parameter that asks for what only the parent's `method` does."""
+        raise NotImplementedError
+
+    def _refused_targets(self, y: np.ndarray, continues: bool) -> str | None:
+        """Name what our estimators refuse in a y that has passed scikit-learn's checks."""
+        if continues and not np.array_equal(np.unique(y), getattr(self, "classes_", ())):
+            return "y does not have the classes of the earlier fit"
+        return None
+
+    @with_callbacks
+    def _run(
+        self, stand_in: Any, method: str, X: Any, y: Any, sample_weight: Any, **kw: Any
+    ) -> None:
+        """Call the stand-in's `method`. An error that the arguments do not explain is raised.
+
+        Our estimators refuse a few things that the parent takes, such as negative weights. If the
+        parent refuses too, programs get the message that they know.
+        """
+        try:
+            getattr(stand_in, method)(X, y, sample_weight=sample_weight, **kw)
+        except MalformedMatrix:  # The parent would read outside it.
+            raise
+        except ValueError as error:
+            continues = method == "partial_fit" or getattr(self, "warm_start", False)
+            continues = continues and hasattr(self, "n_features_in_")
+            cause = refused_parameter(stand_in) or refused_input(
+                self, X, y, sample_weight, continues
+            )
+            if cause:
+                raise FallBack(cause) from error
+            raise
 
     def _check_parameters(self, X: Any, **metadata: Any) -> None:
         """Raise and warn as this version of the parent does, deprecations included."""
-        blank, defaults = object.__new__(self._parent), _defaults(self._parent)
+        blank, defaults = object.__new__(self._parent), defaults_of(self._parent)
         vars(blank).update({name: getattr(self, name) for name in defaults})
         # To check the defaults too would add a tenth to a small fit.
         changed = {name: v for name, v in vars(blank).items() if v is not defaults[name]}
@@ -125,17 +155,7 @@ class DropIn(Versioned):
         if hasattr(blank, "solver_"):
             self.solver_ = blank.solver_
 
-    def _lend(self, estimator: Any) -> Any:
-        """Give `estimator` the model so far, and the callbacks."""
-        vars(estimator).update(_state(self))
-        estimator._encodes = False  # The parent takes neither categories nor missing numbers.
-        return estimator
-
-    def _adopt(self, fitted: Any) -> None:
-        for name in _state(self):
+    def _adopt(self, stand_in: StandIn) -> None:
+        for name in state_of(self):
             delattr(self, name)
-        self.__dict__.update(_state(fitted))
-
-    def _tightening(self) -> float:
-        """Return `tol` over the parent's default, if it is smaller. A looser one gains little."""
-        return min(self.tol / _defaults(self._parent)["tol"], 1.0)
+        self.__dict__.update(state_of(stand_in))

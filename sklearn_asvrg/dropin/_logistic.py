@@ -1,12 +1,15 @@
 """Logistic regression and its search, from scikit-learn's parameters and to its attributes."""
 
+import inspect
+from copy import copy
 from functools import wraps
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config, linear_model
-from sklearn.preprocessing import LabelEncoder
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import get_scorer
 from sklearn.utils import assert_all_finite, column_or_1d, compute_class_weight
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.multiclass import check_classification_targets
@@ -15,32 +18,88 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._estimator.inputs import check_weights
 from .._model.activations import linear_map
 from .._runtime.threads import serial_blas
+from .._solvers.logistic import Solution
 from .._solvers.stopping import Gap
 from ..linear_model import LogisticRegressionCommDir, LogisticRegressionCommDirCV
 from ..linear_model._classifier import STOCK_HAS_ALPHA, reciprocal
 from ..linear_model._problem import Problem
-from ._base import DropIn
+from ._base import DropIn, defaults_of
+from ._causes import FallBack
+from ._stand_in import StandIn
 
 L1_RATIOS = {None: 0.0, "l2": 0.0, "l1": 1.0}
 # Rounding lets no smaller gap be proven.
 LEAST_TOL = 1e-12
 
 
-class _MeanLossGap:
-    """Takes `tol` as a gap in the parent's objective, which is the mean loss plus the penalty."""
-
+class _Solver(StandIn):
     tol: float
 
     def _gap(self, problem: Problem) -> Gap:
+        """Take `tol` as a gap in the parent's objective: the mean loss plus the penalty."""
         return Gap(self.tol, unit=problem.totals.sum())
 
+    def _warn_unless_solved(self, solution: Solution, C: float, steps: str) -> None:
+        """Note the drop-in's warning. Where rounding ends a fit, the parent gives none either."""
+        model, name = self.model, type(self.model).__name__
+        if solution.stopped:
+            return
+        if solution.n_iter >= model.max_iter and not solution.gap.is_met(solution.objective):
+            if model.solver.startswith("newton"):
+                raise FallBack(f"max_iter={model.max_iter} is enough only for Newton's iterations")
+            # Programs filter the parent's warning by its first words.
+            opening = f"{model.solver} failed to converge"
+            if model.solver in ("sag", "saga"):
+                opening = "The max_iter was reached which means the coef_ did not converge"
+            message = (
+                f"{opening}: {name} did not reach tol={model.tol:g} in max_iter={model.max_iter} "
+                "iterations. Increase max_iter."
+            )
+        elif solution.gap.unbounded:
+            message = (
+                f"{name} has no penalty, and some classes are separable from the others, at least "
+                "in part. So there is no finite optimum, and the fit stopped at finite weights."
+            )
+        else:
+            return
+        self.warnings.append(ConvergenceWarning(message))
 
-class _Fit(_MeanLossGap, LogisticRegressionCommDir):
+
+class _Fit(_Solver, LogisticRegressionCommDir, shown_as="LogisticRegression"):
     pass
 
 
-class _Search(_MeanLossGap, LogisticRegressionCommDirCV):
-    pass
+class _Search(_Solver, LogisticRegressionCommDirCV, shown_as="LogisticRegressionCV"):
+    scores_: np.ndarray
+
+    def _stock_with(self, C: float, l1_ratio: float) -> linear_model.LogisticRegression:
+        """A scorer sees the user's solver, and `C` if the user gave `Cs`."""
+        stock = super()._stock_with(C, l1_ratio)
+        stock.solver = self.model.solver
+        if _is_set(getattr(self.model, "Cs", "deprecated")):
+            stock.C = C
+        return stock
+
+    def _choose(self, present: np.ndarray, weighted: np.ndarray) -> None:
+        """Our own search leaves such a fold out of its choice."""
+        if np.isnan(self.scores_).all(axis=(1, 2)).any():
+            raise FallBack("a fold has too few classes to be fitted or scored")
+        super()._choose(present, weighted)
+
+
+def _told_of_classes(scoring: Any, classes: np.ndarray) -> Any:
+    """As the parent does, tell a metric that takes `labels` of them, and of the positive one."""
+    scorer = get_scorer(scoring)
+    if scoring == "neg_log_loss" or not hasattr(scorer, "_score_func"):
+        return scoring
+    if "labels" not in (taken := inspect.signature(scorer._score_func).parameters):
+        return scoring
+    told = {"labels": classes}
+    if len(classes) == 2 and "pos_label" in taken:
+        told["pos_label"] = classes[-1]
+    scorer = copy(scorer)
+    scorer._kwargs = told | scorer._kwargs
+    return scorer
 
 
 def _is_set(value: Any) -> bool:
@@ -78,23 +137,28 @@ class LogisticRegression(DropIn, linear_model.LogisticRegression):
             margins = linear_map(X, self.coef_.T, None) + self.intercept_
         return margins[:, 0] if margins.shape[1] == 1 else margins
 
-    def _is_translatable(self) -> bool:
-        return self.solver != "liblinear"  # It penalises the intercept.
+    def _unmet_parameter(self, method: str, X: Any) -> str | None:
+        if self.solver == "liblinear":
+            return "solver is 'liblinear', which penalises the intercept"
+        return None
 
-    def _fit_one(self, X: Any, y: Any, sample_weight: Any, **params: Any) -> None:
+    def _fit_one(self, X: Any, y: Any, sample_weight: Any, **params: Any) -> StandIn:
         penalty, C = getattr(self, "penalty", "deprecated"), getattr(self, "C", "deprecated")
         C = np.inf if penalty is None else float(C if _is_set(C) else reciprocal(self.alpha))
         l1_ratio = 0.0 if np.isinf(C) else L1_RATIOS.get(penalty, self.l1_ratio or 0.0)
         ours = self._configure(_Fit(C=C, l1_ratio=l1_ratio))
         ours.warm_start = self.warm_start
-        self._adopt(ours.fit(X, y, sample_weight, **params))
+        self._run(ours, "fit", X, y, sample_weight, **params)
+        self._adopt(ours)
+        return ours
 
     def _configure(self, ours: Any) -> Any:
         # The parent's tol bounds a gradient, and near the optimum a gap goes with its square.
-        ours.tol, ours.max_iter = max(self.tol * self._tightening(), LEAST_TOL), self.max_iter
+        tightening = min(self.tol / defaults_of(self._parent)["tol"], 1.0)
+        ours.tol, ours.max_iter = max(self.tol * tightening, LEAST_TOL), self.max_iter
         ours.fit_intercept, ours.class_weight = self.fit_intercept, self.class_weight
         ours.verbose, ours.n_jobs = self.verbose, getattr(self, "n_jobs", None)
-        return self._lend(ours)
+        return ours.standing_in_for(self)
 
 
 class LogisticRegressionCV(linear_model.LogisticRegressionCV, LogisticRegression):
@@ -112,29 +176,30 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV, LogisticRegression
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         return self._fit_by(self._search, "fit", X, y, sample_weight, **params)
 
-    def _search(self, X: Any, y: Any, sample_weight: Any, **params: Any) -> None:
+    def _search(self, X: Any, y: Any, sample_weight: Any, **params: Any) -> StandIn:
         groups = self._groups(sample_weight, params)
-        scoring = self.scoring if self.scoring and _is_set(self.scoring) else "accuracy"
-        ours = _Search(cv=self.cv, scoring=scoring, refit=self.refit)
+        ours = self._configure(_Search(cv=self.cv, refit=self.refit))
         ours.Cs, ours.l1_ratios = self._values_of_C(), self._l1_ratios()
-        self._configure(ours)
-
-        assert_all_finite(y := column_or_1d(y, warn=True))
-        check_classification_targets(y)
-        positions = (encoder := LabelEncoder()).fit_transform(y)
-        classes, weights = encoder.classes_, check_weights(sample_weight, len(positions))
-        factors = compute_class_weight(
-            self.class_weight, classes=classes, y=classes[positions], sample_weight=weights
-        )
-        if STOCK_HAS_ALPHA:  # From that version on, the class weights count in the scores too.
-            ours.class_weight, weights = None, weights * factors[positions]
-        elif callable(scoring):  # Until then, the user's scorer sees the labels themselves.
-            positions = classes[positions]
-        else:
-            ours.class_weight = dict(enumerate(factors))
-        self._adopt(ours.fit(X, positions, weights, groups))
+        try:
+            assert_all_finite(y := column_or_1d(y, warn=True))
+            check_classification_targets(y)
+            classes, weights = np.unique(y), check_weights(sample_weight, len(y))
+            factors = compute_class_weight(
+                self.class_weight, classes=classes, y=y, sample_weight=weights
+            )
+        except ValueError as error:
+            raise FallBack(f"y or the weights fail a check: {error}") from error
+        labels = classes
+        if STOCK_HAS_ALPHA:  # From then on, scores count the class weights, and see positions.
+            y, labels = np.searchsorted(classes, y), np.arange(len(classes))
+            ours.class_weight, weights = None, weights * factors[y]
+        scoring = self.scoring if self.scoring and _is_set(self.scoring) else "accuracy"
+        ours.scoring = _told_of_classes(scoring, labels)
+        self._run(ours, "fit", X, y, weights, groups=groups)
+        self._adopt(ours)
         self.classes_ = classes
         self._restate()
+        return ours
 
     def _groups(self, sample_weight: Any, params: dict[str, Any]) -> Any:
         """Return the splitter's groups. Our search scores with the rows' weights, and no more."""
@@ -145,7 +210,7 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV, LogisticRegression
             weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
         given = {name: id(value) for name, value in score.items() if value is not None}
         if split.keys() - {"groups"} or given != {n: id(v) for n, v in weighted.items()}:
-            raise ValueError("Only scikit-learn's own search passes this metadata on.")
+            raise FallBack("only its search passes this metadata on")
         return split.get("groups")
 
     def _values_of_C(self) -> Any:
@@ -182,8 +247,8 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV, LogisticRegression
         if self.refit:
             self.alpha_ = float(self.alphas_[np.argmax(Cs == C)])
         else:  # The mean of the folds' best alphas is not 1 / the mean of their best Cs.
-            scores = self.scores_[~np.isnan(self.scores_).all(axis=(1, 2))]
-            self.alpha_ = float(self.alphas_[np.nanargmax(scores.max(axis=1), axis=1)].mean())
+            best = np.nanargmax(self.scores_.max(axis=1), axis=1)
+            self.alpha_ = float(self.alphas_[best].mean())
             self._C_ = float(reciprocal(self.alpha_))
 
     def _restate_by_class(self) -> None:

@@ -1,5 +1,6 @@
 """The networks, from scikit-learn's parameters and to its attributes."""
 
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -11,16 +12,34 @@ from sklearn.utils.validation import validate_data
 
 from .._model.activations import ACTIVATIONS, raw_outputs
 from .._model.architectures import SPARE_ROWS
-from .._training.methods import STOCK_BATCH, CommDirMethod
-from ..neural_network import MLPClassifierASVRG, MLPClassifierCommDir, MLPRegressorASVRG
-from ._base import DropIn
+from ._base import DropIn, defaults_of
+from ._causes import FallBack
+from ._network_training import (
+    FullBatchClassifier,
+    FullBatchRegressor,
+    Patience,
+    StochasticClassifier,
+    StochasticRegressor,
+    Training,
+)
+
+# Another value than the default asks for Adam's very steps.
+ADAM_PARAMETERS = "learning_rate_init", "beta_1", "beta_2", "epsilon", "shuffle"
+# Without early stopping, another value asks for a certain length of Adam's slow training.
+STOPPING_PARAMETERS = "tol", "n_iter_no_change"
+SHARED_PARAMETERS = {
+    *("hidden_layer_sizes", "activation", "loss", "alpha", "batch_size", "max_iter"),
+    *("validation_fraction", "warm_start", "random_state", "verbose"),
+}
+# The parent refuses to stop on fewer rows.
+MIN_VALIDATION_ROWS = 2
 
 
-class MLPRegressorCommDir(MLPRegressorASVRG):
-    """What stands in for the regressor's L-BFGS."""
-
-    def _method(self, chunk: bool = False) -> Any:
-        return CommDirMethod(self)
+def _count_rows(X: Any) -> int:
+    """Return 0 for what is no matrix, and is refused later."""
+    if shape := getattr(X, "shape", None):
+        return shape[0]
+    return len(X) if hasattr(X, "__len__") else 0
 
 
 class Network(DropIn):
@@ -48,47 +67,79 @@ class Network(DropIn):
     def _has_partial_fit(self) -> bool:
         return self.solver != "lbfgs"
 
-    def _fit_all(self, X: Any, y: Any, sample_weight: Any) -> None:
-        earlier = self.warm_start and getattr(self, "validation_scores_", None)
-        self._adopt_network(self._translate(X).fit(X, y, sample_weight), y, earlier or [])
+    def _unmet_parameter(self, method: str, X: Any) -> str | None:
+        continues = hasattr(self, "coefs_") and (self.warm_start or method == "partial_fit")
+        if continues and not hasattr(self, "history_"):
+            return "it goes on with a network that we did not train"
+        if self.solver == "lbfgs":
+            return None
+        names, defaults = ["solver", *ADAM_PARAMETERS], defaults_of(self._parent)
+        if method == "fit" and not self.early_stopping:
+            names += STOPPING_PARAMETERS
+        for name in names:
+            if not np.array_equal(value := getattr(self, name), defaults[name]):
+                return f"{name} is {value!r}"
+        if method == "partial_fit" and self.early_stopping:
+            return "early_stopping is True"
+        return None
 
-    def _fit_chunk(self, X: Any, y: Any, sample_weight: Any, **classes: Any) -> None:
-        self._adopt_network(self._translate(X).partial_fit(X, y, sample_weight, **classes), y, [])
+    def _refused_targets(self, y: np.ndarray, continues: bool) -> str | None:
+        if continues:
+            widths = [len(intercept) for intercept in self.intercepts_[:-1]]
+            if not np.array_equal(widths, np.atleast_1d(self.hidden_layer_sizes)):
+                return "hidden_layer_sizes has changed since the earlier fit"
+        return None
 
-    def _translate(self, X: Any) -> Any:
+    def _fit_all(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        training, n_rows = self._translate(), _count_rows(X)
         if self.solver == "lbfgs":  # Its users want the objective's minimum, and get no early stop.
-            ours = self._full_batch()
-            vars(ours).update(vars(MLPClassifierCommDir(alpha=self.alpha, early_stopping=False)))
-            ours.max_iter = min(self.max_iter, self.max_fun)
+            training.early_stopping, training.max_iter = False, min(self.max_iter, self.max_fun)
+            training.tol, training.n_iter_no_change = self.tol, np.inf
+            training.patience = Patience(self.tol, defaults_of(self._parent)["n_iter_no_change"])
+        elif self.early_stopping:
+            if self.validation_fraction * n_rows < MIN_VALIDATION_ROWS:
+                raise FallBack("validation_fraction leaves too few rows")
+            training.early_stopping, training.n_iter_no_change = True, np.inf
+            training.patience = Patience(self.tol, self.n_iter_no_change)
         else:
-            n_rows = max((*(X if hasattr(X, "shape") else np.asarray(X)).shape[:1], 1))
-            ours = self._stochastic(alpha=self.alpha, max_iter=self.max_iter)
-            if self.batch_size != "auto":  # The parent divides alpha by its batch's rows.
-                ours.alpha *= min(STOCK_BATCH, n_rows) / min(self.batch_size, n_rows)
-            # Adam's slow progress keeps the parent from memorising. Here held-out rows must.
-            ours.early_stopping = bool(self.early_stopping) or "auto"
-            # On fewer rows our epochs get no cheaper, so fewer of them are waited for.
-            patience = self.n_iter_no_change * min(n_rows / SPARE_ROWS, 1)
-            ours.n_iter_no_change = max(round(min(patience, self.max_iter)), ours.n_iter_no_change)
-        ours.tol = max(ours.tol * self._tightening(), np.finfo(float).tiny)
-        if self.n_iter_no_change == np.inf:  # All of max_iter, which a loop may count on.
-            ours.n_iter_no_change = np.inf
-        shared = "hidden_layer_sizes", "activation", "loss", "validation_fraction", "warm_start"
-        for name in vars(ours).keys() & {*shared, "random_state", "verbose"}:
-            setattr(ours, name, getattr(self, name))
-        return self._lend(ours)
+            # Adam's slow progress keeps the parent from memorising. Here held-out rows must. On
+            # fewer rows our epochs get no cheaper, so fewer of them are waited for.
+            waited = round(self.n_iter_no_change * min(n_rows / SPARE_ROWS, 1))
+            training.n_iter_no_change = max(waited, training.n_iter_no_change)
+        earlier_scores = self.warm_start and getattr(self, "validation_scores_", None)
+        self._run(training, "fit", X, y, sample_weight)
+        self._adopt_network(training, y, earlier_scores or [])
+        return training
 
-    def _adopt_network(self, fitted: Any, y: Any, earlier_scores: list[float]) -> None:
-        self._adopt(fitted)
-        if self.early_stopping and self.validation_scores_:
+    def _fit_chunk(self, X: Any, y: Any, sample_weight: Any, **classes: Any) -> Training:
+        training = self._translate()
+        self._run(training, "partial_fit", X, y, sample_weight, **classes)
+        self._adopt_network(training, y, [])
+        return training
+
+    def _translate(self) -> Training:
+        stochastic = self.solver != "lbfgs"
+        training = (self._stochastic if stochastic else self._full_batch)().standing_in_for(self)
+        for name in vars(training).keys() & SHARED_PARAMETERS:
+            setattr(training, name, getattr(self, name))
+        was_stochastic = "step_size" in getattr(self, "history_", ())
+        if was_stochastic != stochastic:  # One solver's state is of no use to the other.
+            vars(training).pop("_seen", None)
+        return training
+
+    def _adopt_network(self, training: Training, y: Any, earlier_scores: list[float]) -> None:
+        self._adopt(training)
+        if self.early_stopping and self.validation_scores_ is not None:
             self.validation_scores_ = earlier_scores + self.validation_scores_
         else:
             self.validation_scores_ = self.best_validation_score_ = None
-            self.best_loss_ = min(self.loss_curve_)
-        # What the parent needs to train on from here.
+            self.best_loss_ = min(self.loss_curve_, default=np.inf)
+        # What the parent needs to train on from here. Its steps write into `coefs_`.
         self.__dict__.pop("_optimizer", None)
         self._best_coefs, self._best_intercepts = self.coefs_, self.intercepts_
-        self._no_improvement_count = 0
+        if self.early_stopping:
+            self._best_coefs, self._best_intercepts = deepcopy((self.coefs_, self.intercepts_))
+        self._no_improvement_count = training.patience.count if training.patience else 0
 
 
 class MLPClassifier(Network, neural_network.MLPClassifier):
@@ -101,23 +152,44 @@ class MLPClassifier(Network, neural_network.MLPClassifier):
     >>> from sklearn.datasets import load_digits
     >>> from sklearn_asvrg.dropin import MLPClassifier
     >>> X, y = load_digits(return_X_y=True)
-    >>> MLPClassifier(learning_rate_init=0.01, random_state=0).fit(X, y).score(X, y) > 0.98
+    >>> MLPClassifier(random_state=0).fit(X, y).score(X, y) > 0.98
     True
     """
 
     _parent = neural_network.MLPClassifier
-    _stochastic, _full_batch = MLPClassifierASVRG, MLPClassifierCommDir
+    _stochastic, _full_batch = StochasticClassifier, FullBatchClassifier
 
     @available_if(Network._has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train on one pass over these rows, as scikit-learn's `partial_fit` does."""
         return self._fit_by(self._fit_chunk, "partial_fit", X, y, sample_weight, classes=classes)
 
-    def _adopt_network(self, fitted: Any, y: Any, earlier_scores: list[float]) -> None:
+    def _fit_chunk(self, X: Any, y: Any, sample_weight: Any, **classes: Any) -> Training:
+        if (known := getattr(self, "classes_", None)) is None:
+            if classes["classes"] is None:
+                raise FallBack("the first call names no classes")
+        elif classes["classes"] is not None and not np.array_equal(
+            known, np.unique(classes["classes"])
+        ):
+            raise FallBack("classes differs from the earlier call's")
+        return super()._fit_chunk(X, y, sample_weight, **classes)
+
+    def _refused_targets(self, y: np.ndarray, continues: bool) -> str | None:
+        multilabel = y.ndim == 2 and y.shape[1] > 1
+        if multilabel and not np.isin(y, (0, 1)).all():
+            return "a y of several columns holds other values than 0 and 1"
+        classes = np.arange(y.shape[1]) if multilabel else np.unique(y)
+        if hasattr(self, "classes_") and continues and not np.array_equal(classes, self.classes_):
+            return "y does not have the classes of the earlier fit"
+        if self.early_stopping and self.validation_fraction * len(y) < len(classes):
+            return "validation_fraction leaves fewer rows than there are classes"
+        return super()._refused_targets(y, continues)
+
+    def _adopt_network(self, training: Any, y: Any, earlier_scores: list[float]) -> None:
         """The parent predicts through a binariser, which also recalls whether y was sparse."""
         known = getattr(self, "_label_binarizer", None)
-        super()._adopt_network(fitted, y, earlier_scores)
-        if fitted._multilabel:
+        super()._adopt_network(training, y, earlier_scores)
+        if training._multilabel:
             self._label_binarizer = LabelBinarizer().fit(y)
         elif known is None or known.classes_ is not self.classes_:
             self._label_binarizer = LabelBinarizer().fit(np.tile(self.classes_, 2))
@@ -131,9 +203,16 @@ class MLPRegressor(Network, neural_network.MLPRegressor):
     """
 
     _parent = neural_network.MLPRegressor
-    _stochastic, _full_batch = MLPRegressorASVRG, MLPRegressorCommDir
+    _stochastic, _full_batch = StochasticRegressor, FullBatchRegressor
 
     @available_if(Network._has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on one pass over these rows, as scikit-learn's `partial_fit` does."""
         return self._fit_by(self._fit_chunk, "partial_fit", X, y, sample_weight)
+
+    def _refused_targets(self, y: np.ndarray, continues: bool) -> str | None:
+        if self.loss == "poisson" and (y < 0).any():
+            return 'loss is "poisson", and y has negative values'
+        if continues and y[0].size != self.n_outputs_:
+            return "y does not have the outputs of the earlier fit"
+        return super()._refused_targets(y, continues)

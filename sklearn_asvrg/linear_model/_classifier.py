@@ -129,8 +129,10 @@ class LinearClassifier(Classifier, Estimator):
         return model
 
     def _unfitted_stock(self) -> LogisticRegression:
-        C, l1_ratio = self._fitted_C(), getattr(self, "l1_ratio_", None)
-        l1_ratio = self.l1_ratio if l1_ratio is None else l1_ratio
+        l1_ratio = getattr(self, "l1_ratio_", None)
+        return self._stock_with(self._fitted_C(), self.l1_ratio if l1_ratio is None else l1_ratio)
+
+    def _stock_with(self, C: float, l1_ratio: float) -> LogisticRegression:
         penalty: dict[str, Any] = {"alpha": float(reciprocal(C))} if STOCK_HAS_ALPHA else {"C": C}
         if l1_ratio:  # Only this solver takes every ratio in every version.
             penalty |= {"l1_ratio": l1_ratio, "solver": "saga"}

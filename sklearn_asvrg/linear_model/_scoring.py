@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from ._folds import Fold, HeldOut
 class _Trial(NamedTuple):
     """A model and its held-out rows."""
 
+    stock: LogisticRegression  # unfitted, with the penalty that is on trial
     coef: np.ndarray
     intercept: np.ndarray
     classes: np.ndarray
@@ -30,7 +32,7 @@ class _Trial(NamedTuple):
         return np.bincount(self.labels, self.weights, len(self.classes)) > 0
 
     def score(self, scorer: Callable[..., float]) -> float:
-        stock = LogisticRegression()
+        stock = copy(self.stock)
         stock.coef_, stock.intercept_ = self.coef, self.intercept
         stock.classes_, stock.n_features_in_ = self.classes, self.X.shape[1]
         weighted = {} if (self.weights == 1).all() else {"sample_weight": self.weights}
@@ -53,12 +55,18 @@ class _Trial(NamedTuple):
         coef, intercept = [np.diff(part, axis=0) for part in model] if seen.sum() == 2 else model
         labels = numbers_among(seen)[self.labels[rows]]
         trial = _Trial(
-            coef, intercept, self.classes[seen], self.X[rows], labels, self.weights[rows]
+            self.stock,
+            coef,
+            intercept,
+            self.classes[seen],
+            self.X[rows],
+            labels,
+            self.weights[rows],
         )
         return trial.score(scorer)
 
 
-def score_fold(scoring: Any, fold: Fold, point: np.ndarray) -> float:
+def score_fold(scoring: Any, fold: Fold, point: np.ndarray, stock: LogisticRegression) -> float:
     """Return NaN if the held-out rows have no weight, or too few classes for the scorer."""
     problem = fold.problem
     if scoring in (None, "neg_log_loss", "accuracy"):  # A scorer's checks outlast a small fit.
@@ -76,7 +84,8 @@ def score_fold(scoring: Any, fold: Fold, point: np.ndarray) -> float:
         inputs, dtype, n = margins, margins.dtype, problem.n_outputs
         point = np.eye(n + 1, n)
     model = model_attributes(point, problem.present, dtype)
-    trial = _Trial(model["coef_"], model["intercept_"], problem.classes, inputs, labels, weights)
+    coefficients = model["coef_"], model["intercept_"]
+    trial = _Trial(stock, *coefficients, problem.classes, inputs, labels, weights)
     return _apply_scorer(scoring, trial)
 
 

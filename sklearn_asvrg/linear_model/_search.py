@@ -302,7 +302,8 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
             model = model_attributes(point, problem.present, problem.dtype)
             self.coefs_paths_[at][:, : self._n_encoded] = model["coef_"]
             self.coefs_paths_[at][:, self._n_encoded :] = model["intercept_"][:, np.newaxis]
-            self.scores_[at] = score_fold(self.scoring, opened, point)
+            stock = self._stock_with(C, self.l1_ratios_[ratio])
+            self.scores_[at] = score_fold(self.scoring, opened, point, stock)
         reporter.announce(f"fold {fold + 1} of {folds.count}: {self.scores_[fold].squeeze()}")
 
     def _choose(self, present: np.ndarray, weighted: np.ndarray) -> None:

@@ -2,14 +2,6 @@ from sklearn.linear_model import LogisticRegressionCV
 from stock_tests import stock_tests
 
 SKIPPED = {
-    "It looks at an old solver that max_iter has cut short.": [
-        r"max_iter\[(?!liblinear).*",
-        r"zero_max_iter\[(?!liblinear).*",
-        r"warm_start\[\w+-False",
-        "warm_start_newton_solver",
-        "logistic_regression_callback_max_iter_convergence_warning",
-        "newton_cholesky_fallback_to_lbfgs",
-    ],
     "It wants the point where L-BFGS stops, short of the optimum.": [
         r"logistic_cv_multinomial_score\[neg_log_loss",
     ],
