@@ -70,6 +70,7 @@ FORMS = PANDAS_FORMS | {
     "digits as strings": with_column("area", map(str, FRAME.area)),
     "intervals": FRAME.assign(area=pd.cut(FRAME.area.astype(int), [10, *AREAS])),
     "polars strings": in_polars(),
+    "polars wide numbers": in_polars().cast({"debt": pl.Decimal(20, 12), "insured": pl.Int128}),
     "polars categoricals": in_polars(pl.Categorical, pl.Categorical),
     "polars enums": in_polars(pl.Enum(HOMES[::-1]), pl.Enum(map(str, AREAS))),
 }
@@ -97,7 +98,7 @@ def test_the_columns_types_do_not_matter(form):
     expected = model.predict_proba(frame)
     assert_allclose(expected, REFERENCE.predict_proba(MATRIX), atol=1e-4)
     assert_allclose(model.predict_proba(frame[:1]), expected[:1])
-    if form != "a sparse column":  # scikit-learn warns of those.
+    if form not in ("a sparse column", "polars wide numbers"):  # scikit-learn warns, or fails.
         assert_allclose(model.to_sklearn().predict_proba(frame), expected)
 
 
@@ -115,6 +116,13 @@ def test_the_types_may_change_after_the_fit():
 def test_long_polars_columns(form):
     model = LogisticRegressionCommDir(C=0.2).fit(long := pl.concat([FORMS[form]] * 5), [*Y] * 5)
     assert_allclose(model.predict_proba(long)[-240:], REFERENCE.predict_proba(MATRIX), atol=1e-3)
+
+
+def test_a_polars_column_of_nulls_alone_is_missing_categories():
+    model = LogisticRegressionCommDir().fit(frame := in_polars(), Y)
+    expected = REFERENCE.predict_proba(by_hand(FRAME.assign(home=None)))
+    for same in (model, model.to_sklearn()):
+        assert_allclose(same.predict_proba(frame.with_columns(home=None)), expected)
 
 
 def test_each_weight_has_a_name():
@@ -153,7 +161,9 @@ def test_a_column_with_no_value_has_no_effect(empty):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_numbers_decide_the_models_type(dtype):
-    assert LogisticRegressionCommDir().fit(FRAME.astype({"debt": dtype}), Y).coef_.dtype == dtype
+    in_pandas = FRAME.astype({"debt": dtype})
+    for frame in (in_pandas, in_polars().with_columns(debt=in_pandas.debt.to_numpy())):
+        assert LogisticRegressionCommDir().fit(frame, Y).coef_.dtype == dtype
 
 
 @pytest.mark.parametrize("kind", STREAMS)

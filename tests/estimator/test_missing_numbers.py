@@ -117,6 +117,14 @@ def test_a_linear_model_takes_a_missing_boolean(dtype):
         assert_allclose(same.predict_proba(frame), reference.predict_proba(matrix))
 
 
+def test_a_boolean_first_missing_in_a_prediction_is_its_commoner_value():
+    frame, y = loans()
+    model = LogisticRegressionCommDir().fit(frame, y)
+    expected = model.predict_proba(frame.assign(insured=False))
+    for same in (model, model.to_sklearn()):
+        assert_allclose(same.predict_proba(frame.assign(insured=None)), expected)
+
+
 @pytest.mark.parametrize("container", ["array", "CSR", "pandas"])
 def test_a_network_refuses_infinity(container):
     with pytest.raises(ValueError, match=r"infinity .* column (2|'debt')"):

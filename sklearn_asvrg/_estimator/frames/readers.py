@@ -35,7 +35,7 @@ class Reader(Protocol):
     def is_numeric(self, dtype: Any) -> bool:
         """Tell whether the type holds only real numbers or booleans."""
 
-    def is_nullable_boolean(self, dtype: Any) -> bool: ...
+    def is_boolean(self, dtype: Any) -> bool: ...
 
     def is_categorical(self, dtype: Any) -> bool: ...
 
@@ -89,7 +89,7 @@ class _ArrayReader:
     def is_numeric(self, dtype: Any) -> bool:
         return False
 
-    is_nullable_boolean = is_categorical = is_unreadable = is_numeric
+    is_boolean = is_categorical = is_unreadable = is_numeric
 
     def coded(self, position: int, all_levels: bool) -> Coded:
         return _code_objects(self.X[:, position])
@@ -106,8 +106,8 @@ class _PandasReader:
     def is_numeric(self, dtype: Any) -> bool:
         return dtype.kind in "biuf"
 
-    def is_nullable_boolean(self, dtype: Any) -> bool:
-        return dtype.kind == "b" and dtype.name in ("boolean", "bool[pyarrow]")
+    def is_boolean(self, dtype: Any) -> bool:
+        return dtype.kind == "b"
 
     def is_categorical(self, dtype: Any) -> bool:
         return dtype.name == "category" or dtype.name.startswith("dictionary")  # The last: Arrow's
@@ -116,10 +116,7 @@ class _PandasReader:
         return dtype.kind in "mMc"
 
     def coded(self, position: int, all_levels: bool) -> Coded:
-        # A lookup by name is the quicker one, by half.
-        by_name = self.X.columns.is_unique
-        column = self.X[self.names[position]] if by_name else self.X.iloc[:, position]
-        values = column.array
+        values = self.X[self.names[position]].array  # scikit-learn refuses names that repeat.
         if values.dtype.name == "category" and (all_levels or len(values.categories) < FEW_LEVELS):
             return Coded(values.categories.tolist(), values.codes, declared=True)
         codes, levels = values.factorize()
@@ -150,7 +147,7 @@ class _PolarsReader:
     def is_numeric(self, dtype: Any) -> bool:
         return dtype.is_numeric() or dtype == self.pl.Boolean
 
-    def is_nullable_boolean(self, dtype: Any) -> bool:
+    def is_boolean(self, dtype: Any) -> bool:
         return dtype == self.pl.Boolean
 
     def is_categorical(self, dtype: Any) -> bool:
@@ -179,7 +176,9 @@ class _PolarsReader:
             frame = pl.DataFrame(
                 {self.names[at]: converted.get(at, frame.to_series(at)) for at in positions}
             )
-        matrix = None if pl.Decimal in frame.dtypes else frame.to_numpy()
-        if matrix is None or matrix.dtype == object:  # as booleans with nulls are
+        # NumPy has no decimals, no 128-bit integers and no booleans with nulls.
+        wide = any(dtype.is_decimal() or str(dtype).endswith("128") for dtype in set(frame.dtypes))
+        matrix = None if wide else frame.to_numpy()
+        if matrix is None or matrix.dtype == object:
             matrix = frame.cast(pl.Float64).to_numpy()
         return matrix

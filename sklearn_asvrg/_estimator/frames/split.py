@@ -15,7 +15,7 @@ class Split(NamedTuple):
 
     numbers: Any  # a dense or CSR matrix of all the columns that are not categories
     categories: dict[int, Coded]  # by position in X
-    booleans: list[int]  # the positions in X of the boolean columns that can have missing values
+    booleans: list[int]  # the positions in X of the boolean columns, in which any model takes a gap
     library: str | None = None  # that of a frame
     complete: bool = False  # whether `numbers` is known to have no NaN
 
@@ -30,7 +30,7 @@ def split_table(X: Any, categorical: Collection[int] | None) -> Split:
     categories, converted, booleans = {}, {}, []
     for position, dtype in enumerate(table.dtypes):
         if table.is_numeric(dtype) and position not in (categorical or ()):
-            if table.is_nullable_boolean(dtype):
+            if table.is_boolean(dtype):
                 booleans.append(position)
             continue
         name = table.names[position]
@@ -57,7 +57,7 @@ def split_table(X: Any, categorical: Collection[int] | None) -> Split:
 def _holds_text(column: Coded, name: Any) -> bool:
     """Tell strings from numbers. A column with no value at all counts as strings."""
     types = set(map(type, column.levels))
-    text = {kind for kind in types if issubclass(kind, str | bytes)}
+    text = {kind for kind in types if issubclass(kind, str)}
     for kind in types - text:
         if not issubclass(kind, Real | Decimal | np.bool_) or issubclass(kind, np.timedelta64):
             raise _unreadable(name, kind.__name__)

@@ -71,16 +71,15 @@ def _one_hot(encoding: Encoding) -> Any:
     encoder = OneHotEncoder(categories=categories, handle_unknown="ignore")
     if not any(None in levels for levels in encoding.levels.values()):
         return encoder
-    # To the encoder None, NaN and NA are three levels, so an imputer makes them one.
-    marker = None
+    # To the encoder None, NaN and NA are three levels, so imputers make them one.
+    markers = [np.nan, None]
     if encoding.library == "pandas":
         import pandas
 
-        marker = pandas.NA  # With this one it finds all three.
-    imputer = SimpleImputer(
-        missing_values=marker, strategy="constant", fill_value=np.nan, keep_empty_features=True
-    )
-    return make_pipeline(imputer, encoder)
+        markers = [pandas.NA]  # With this one an imputer finds all three.
+    fill = {"strategy": "constant", "fill_value": np.nan, "keep_empty_features": True}
+    imputers = [SimpleImputer(missing_values=marker, **fill) for marker in markers]
+    return make_pipeline(*imputers, encoder)
 
 
 def _set_categories(fitted: Any, encoding: Encoding) -> None:
@@ -91,9 +90,11 @@ def _set_categories(fitted: Any, encoding: Encoding) -> None:
             for levels in fitted.categories_
         ]
         return
-    imputer, encoder = fitted[0], fitted[1]  # An imputer gives no name to what it fills with NaN.
+    # An imputer gives no name to a column that it fills with NaN.
+    *imputers, encoder = fitted.named_steps.values()
     for at, levels in enumerate(encoding.levels.values()):
-        imputer.statistics_[at] = missing_label(levels)
+        for imputer in imputers:
+            imputer.statistics_[at] = missing_label(levels)
         if None in levels:
             encoder.categories_[at][-1] = missing_label(levels)
 

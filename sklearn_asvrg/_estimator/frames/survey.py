@@ -1,6 +1,7 @@
 """Learning an `Encoding`: each block of rows is surveyed where it is, and the surveys merged."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,7 +89,7 @@ def merge(surveys: Sequence[Survey], estimator: Any, in_parts: str | None) -> En
             )
     levels = {}
     for position in first.levels:
-        found = set().union(*(each.levels[position] for each in surveys))
+        found = dict.fromkeys(chain.from_iterable(each.levels[position] for each in surveys))
         levels[position] = _number_levels(found, column_name(estimator, position))
 
     medians, fillable = np.empty(0), np.empty(0, bool)
@@ -101,12 +102,13 @@ def merge(surveys: Sequence[Survey], estimator: Any, in_parts: str | None) -> En
     return Encoding(n_columns, levels, medians, fillable, flagged, first.library)
 
 
-def _number_levels(found: set[Any], name: str) -> dict[Any, int]:
+def _number_levels(found: Collection[Any], name: str) -> dict[Any, int]:
     """Sort the levels, so that the order of neither the rows nor a type's categories matters."""
+    ordered = [level for level in found if level is not None]
     try:
-        ordered = sorted(found - {None})
+        ordered.sort()
     except TypeError:
-        types = sorted({type(level).__name__ for level in found - {None}})
+        types = sorted({type(level).__name__ for level in ordered})
         raise ValueError(
             f"The column {name} of X has categories of types that cannot be sorted together: "
             f"{', '.join(types)}. Convert them to strings."
