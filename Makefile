@@ -1,7 +1,8 @@
 PYTHON ?= python3
-BIN := $(CURDIR)/.venv/bin
+# Relative, as the folder's own name may have a space in it.
+BIN := .venv/bin
 # The editable install rebuilds changed kernels on import, and looks for its tools on the PATH.
-export PATH := $(BIN):$(PATH)
+export PATH := $(CURDIR)/$(BIN):$(PATH)
 # With this as its path, `python -S` finds the tools but not the editable install.
 SITE = $$($(BIN)/python -c "import sysconfig; print(sysconfig.get_path('platlib'))")
 
@@ -40,20 +41,21 @@ lint: .venv/lint
 	$(BIN)/mypy
 	$(BIN)/stubtest --concise --mypy-config-file pyproject.toml --ignore-disjoint-bases \
 	  --allowlist tests/stubtest_allowlist.txt sklearn_asvrg._kernels
-	PYTHONPATH=$(SITE) $(BIN)/python -S $(BIN)/lint-imports --no-cache
+	PYTHONPATH="$(SITE)" $(BIN)/python -S $(BIN)/lint-imports --no-cache
 
 # A second build, with every check on. Python never frees all of its own memory, so leaks are left
 # to the tests. It also asks for fast math, which the build has to override.
-SANITIZED := $(CURDIR)/build/sanitize
+SANITIZED := build/sanitize
 SANITIZED_TESTS ?= $(KERNEL_TESTS) tests/solvers
 sanitize: .venv/test
 	test -f $(SANITIZED)/build.ninja || $(BIN)/meson setup $(SANITIZED) -Dbounds_checks=true \
 	  -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 -Dc_args="-g1 -ffast-math" \
-	  -Dpython.platlibdir=$(SANITIZED)/site -Dpython.purelibdir=$(SANITIZED)/site
+	  -Dpython.platlibdir="$(CURDIR)/$(SANITIZED)/site" \
+	  -Dpython.purelibdir="$(CURDIR)/$(SANITIZED)/site"
 	$(BIN)/meson install -C $(SANITIZED) --quiet
 	LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(cc -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=halt_on_error=1 \
-	  PYTHONPATH=$(SANITIZED)/site:$(SITE) \
+	  PYTHONPATH="$(CURDIR)/$(SANITIZED)/site:$(SITE)" \
 	  $(BIN)/python -S -P -m pytest --capture=sys -W error::pytest.PytestUnraisableExceptionWarning \
 	  $(SANITIZED_TESTS)
 

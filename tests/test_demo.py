@@ -1,4 +1,6 @@
 import gzip
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -37,3 +39,14 @@ def test_a_broken_archive_is_one_line(tmp_path, cut):
     result = demo(file)
     assert result.returncode == 1
     assert "cut off or damaged" in result.stderr and "Traceback" not in result.stderr
+
+
+@pytest.mark.skipif(os.name != "posix" or not shutil.which("make"), reason="needs make")
+def test_make_demo_in_a_folder_with_a_space(tmp_path):
+    (tools := tmp_path / "my clone" / ".venv" / "bin").mkdir(parents=True)
+    clone = tools.parent.parent
+    shutil.copy(DEMO.parent.parent / "Makefile", clone)
+    (tools / "python").symlink_to(shutil.which("echo"))  # In place of a build of some minutes.
+    command = ["make", "--silent", "--assume-old=.venv/built", "demo", "DATA=my rows.libsvm"]
+    result = subprocess.run(command, cwd=clone, capture_output=True, text=True, check=True)
+    assert "benchmarks/demo.py my rows.libsvm" in result.stdout
