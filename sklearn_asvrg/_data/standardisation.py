@@ -24,6 +24,8 @@ MAX_PENALTY_CURVATURE = 3e-3
 # A float64 column may have been computed in float32. Differences under float32's last bits are
 # taken for its rounding only below this size, as timestamps and serial numbers differ by 1 or more.
 MAX_FLOAT32_ROUNDING = 0.1
+# Deviations whose variance is under this fraction of their mean square are all one value.
+ALIKE = 1e-9
 FLOAT32_RANGE = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
@@ -84,6 +86,18 @@ class Moments:
             len(means), columns, n_frequent, origins, spreads, density, mean, square, typical
         )
 
+    @classmethod
+    def of_none(cls, n_features: int) -> "Moments":
+        """Return moments that leave out every column."""
+        return cls(n_features, np.empty(0, int), 0, *np.empty((6, 0)))
+
+    def without(self, columns: np.ndarray) -> "Moments":
+        """Leave out these of X's columns."""
+        kept = ~np.isin(self.columns, columns)
+        arrays = self.origins, self.spreads, self.density, self.mean, self.square, self.typical
+        n_frequent = int(kept[: self.n_frequent].sum())
+        return Moments(self.n_features, self.columns[kept], n_frequent, *(a[kept] for a in arrays))
+
     def without_rounding(self, dtype: np.dtype) -> "Moments":
         """Count a column as constant if its values differ only in their last three bits."""
         own, single = (8 * np.finfo(t).eps.item() * abs(self.origins) for t in (dtype, np.float32))
@@ -142,6 +156,37 @@ class Moments:
         return Standardisation(self, centres, np.where(scales > 0, scales, 1), float(intercept))
 
 
+@dataclass(frozen=True)
+class ColumnStatistics:
+    """The `Quantiles` and the `column_means` of every column, before any is called rare."""
+
+    origins: np.ndarray
+    spreads: np.ndarray
+    means: np.ndarray
+    dtype: np.dtype  # X's
+
+    @property
+    def density(self) -> np.ndarray:
+        return self.means[:, 0]
+
+    @np.errstate(all="ignore")
+    def is_numeric(self) -> np.ndarray:
+        """Mark the columns of more than two values: their deviations from the origin vary."""
+        density, mean, square, _ = self.means.T
+        all_alike = np.abs(mean**2 / (density * square) - 1) < ALIKE
+        return (density > 0) & ~all_alike
+
+    def take(self, columns: np.ndarray) -> "ColumnStatistics":
+        """Return the statistics of a matrix of these columns alone."""
+        origins, spreads = self.origins[columns], self.spreads[columns]
+        return ColumnStatistics(origins, spreads, self.means[columns], self.dtype)
+
+    def moments(self, sparse: bool) -> Moments:
+        """Unless `sparse`, every column is frequent."""
+        quantiles = Quantiles(self.origins, self.spreads)
+        return Moments.of(quantiles, self.means, sparse).without_rounding(self.dtype)
+
+
 def idf_factors(densities: np.ndarray) -> np.ndarray:
     """The rarer a word, the more it says and the less noise it adds to a step."""
     return np.where(densities > 0, FREQUENT_DENSITY / (densities + RARE), 1) ** RARITY_POWER
@@ -153,6 +198,8 @@ def is_frequent(origins: np.ndarray, densities: np.ndarray, sparse: bool) -> np.
 
 class Standardisation:
     """The first layer's inputs: (x - centre) * factor, and a constant. A rare centre is 0."""
+
+    n_ramps = 0  # so many of the first frequent inputs are a table's ramps
 
     def __init__(
         self,
@@ -184,11 +231,15 @@ class Standardisation:
     def features(self, X: Rows) -> Features:
         slots = np.full(self.n_features, -1, np.int32)
         slots[np.r_[self.frequent, self.rare]] = np.arange(len(self.frequent) + len(self.rare))
-        rarities = 1 / np.clip(self.rare_density, *FLOAT32_RANGE).astype(np.float32)
-        rare = np.column_stack([self.rare_factors, rarities])
+        rare = self.rare_columns()
         return Features(
             X, slots, self.centres, self.frequent_factors, rare, self.constant, self.limit
         )
+
+    def rare_columns(self) -> np.ndarray:
+        """Return each rare column's factor and rarity, as the kernels take them."""
+        rarities = 1 / np.clip(self.rare_density, *FLOAT32_RANGE).astype(np.float32)
+        return np.column_stack([self.rare_factors, rarities])
 
     def fold(self, frequent: np.ndarray, rare: np.ndarray, coef: np.ndarray) -> np.ndarray:
         """Write the weights for the columns as given into `coef`, and return their intercept."""

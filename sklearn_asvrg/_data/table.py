@@ -7,15 +7,11 @@ Tabular Deep Learning", NeurIPS 2022: a ramp between each two neighbouring quant
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._kernels.matrix.rows import Rows
 from .._kernels.network.features import Features
 from .standardisation import Moments, Standardisation
 
-# X is a table if it has at most so many columns, and if so many ramps give each numeric one four.
-# Pixels, embeddings and words gain nothing from ramps.
-MAX_WIDTH = 1024
 # Knots lie on this grid, in standardised units, and within its inverse. Steeper ramps would lose
 # their digits in float32.
 GRID = float(np.finfo(np.float32).eps) ** 0.5
@@ -24,75 +20,67 @@ BOUND = 5.0
 # A numeric column's ramps together are this many times a flag's size, and its own input as many
 # times smaller. With both as large as a flag, tables have 1% more error.
 RAMP_GAIN = 2.25
-
-
-def is_numeric(sample: np.ndarray) -> np.ndarray:
-    """Mark the columns that have more than two values."""
-    return ((sample > sample.min(axis=0)) & (sample < sample.max(axis=0))).any(axis=0)
-
-
-def is_table(sample: np.ndarray) -> bool:
-    return 4 * int(is_numeric(sample).sum()) <= MAX_WIDTH
+# A tail is taken to go on for this many more powers of ten in rarity, beyond its 99th percentile.
+TAIL_DECADES = 3
 
 
 @dataclass(frozen=True)
 class Table:
-    """The inputs are each column's u = (x - centre) * factor, cut to BOUND, and the ramps.
+    """The inputs that some of X's columns give: each one's own, and its ramps.
 
-    A ramp is clip(u, low, high) * slope - shift, of the u before that cut.
+    The own input is u = (x - centre) * factor, cut to BOUND in a network and to `reach` in a linear
+    model. A ramp is clip(u, low, high) * slope - shift, of the u before that cut. Pickles hold
+    these fields by name.
     """
 
+    encoded: np.ndarray  # X's columns, in increasing order
     centres: np.ndarray
     factors: np.ndarray
-    columns: np.ndarray  # of the ramps, in increasing order
+    reach: np.ndarray  # two rows: the lowest inputs and the highest
+    columns: np.ndarray  # each ramp's place in `encoded`, in increasing order
     ramps: np.ndarray  # four rows: the lows, the highs, the slopes and the shifts
-    variances: np.ndarray  # of the inputs
+    variances: np.ndarray  # of the own inputs, and then of the ramps
 
     @classmethod
-    def of(cls, inputs: Standardisation, sample: np.ndarray, n_rows: int) -> "Table":
-        """`inputs` takes every column as frequent. The knots are the quantiles of `sample`."""
-        numeric = is_numeric(sample) & (inputs.frequent_density > 0)
-        gains = np.where(numeric, 1 / RAMP_GAIN, 1)
+    def of(
+        cls,
+        encoded: np.ndarray,
+        inputs: Standardisation,
+        n_ramps: np.ndarray,
+        sample: np.ndarray,
+        follows_tails: bool,
+    ) -> "Table":
+        """`inputs` and `n_ramps` are the encoded columns'. `sample` has those that get ramps."""
+        numeric = np.flatnonzero(n_ramps)
+        gains = np.where(n_ramps > 0, 1 / RAMP_GAIN, 1)
         factors = inputs.frequent_factors * gains
         with np.errstate(over="ignore"):
-            u = ((sample[:, numeric] - inputs.centres[numeric]) * factors[numeric]).T
-        u = np.sort(np.round(u.clip(-1 / GRID, 1 / GRID) / GRID) * GRID).astype(np.float32)
-        sturges = np.log2(n_rows) + 1  # his rule for a histogram's bins
-        n_ramps = int(min(2 * sturges, MAX_WIDTH / max(len(u), 1)))
-        parts = [_ramps(values, n_ramps) for values in u]
+            u = ((sample - inputs.centres[numeric]) * factors[numeric]).T
+        u = np.sort((np.round(u.clip(-1 / GRID, 1 / GRID) / GRID) * GRID).astype(np.float32))
+        parts = list(map(_ramps, u, n_ramps[numeric]))
         *ramps, variances = np.hstack([np.empty((5, 0)), *parts])
+        reach = usual_bounds(len(encoded))
+        if follows_tails:
+            for place, values in zip(numeric, u, strict=True):
+                reach[:, place] = -_tail_end(-values[::-1]), _tail_end(values)
         return cls(
+            encoded,
             inputs.centres,
             factors,
-            np.repeat(np.flatnonzero(numeric), [part.shape[1] for part in parts]),
+            reach,
+            np.repeat(numeric, [part.shape[1] for part in parts]),
             np.array(ramps, np.float32),
             np.r_[inputs.frequent_density * gains**2, variances],
         )
 
     def without_ramps(self) -> "Table":
-        variances = self.variances[: len(self.centres)]
+        variances = self.variances[: len(self.encoded)]
         return replace(self, columns=self.columns[:0], ramps=self.ramps[:, :0], variances=variances)
 
-    def relu_layer(self) -> tuple[np.ndarray, np.ndarray, sp.csr_array, np.ndarray]:
-        """Return W, b, T and c such that the inputs are relu(X W + b) T + c, with a unit a knot.
 
-        clip(u, low, high) is low + relu(u - low) - relu(u - high). Below the centre it is written
-        from the other side, so that an outlier passes through half of the units, whose sum cancels.
-        """
-        n = len(self.centres)
-        own = np.repeat([[-BOUND], [BOUND], [1], [0]], n, axis=1)
-        lows, highs, slopes, shifts = np.hstack([own, self.ramps])
-        columns, sides = np.r_[:n, self.columns], np.where(highs > 0, 1.0, -1.0)
-        near, far = np.where(sides > 0, [lows, highs], [highs, lows])
-        ends = np.vstack([np.c_[columns, sides, near], np.c_[columns, sides, far]])
-        units, numbers = np.unique(ends, axis=0, return_inverse=True)
-        places = numbers.ravel(), np.tile(np.arange(len(columns)), 2)
-        mixing = sp.csr_array((np.r_[sides * slopes, -sides * slopes], places))
-        column, side, knot = units[:, 0].astype(int), *units[:, 1:].T
-        coef = np.zeros((n, len(units)))
-        coef[column, np.arange(len(units))] = side * self.factors[column]
-        intercept = -side * (knot + (self.centres * self.factors)[column])
-        return coef, intercept, mixing, near * slopes - shifts
+def usual_bounds(n_columns: int) -> np.ndarray:
+    """Return a row of -BOUND and a row of BOUND."""
+    return np.repeat(np.array([[-BOUND], [BOUND]], np.float32), n_columns, axis=1)
 
 
 def _ramps(values: np.ndarray, n_ramps: int) -> np.ndarray:
@@ -107,23 +95,64 @@ def _ramps(values: np.ndarray, n_ramps: int) -> np.ndarray:
     knots = distinct[np.unique(chosen)]
     lows, highs = knots[:-1], knots[1:]
     slopes = RAMP_GAIN / (np.sqrt(len(lows)) * (highs - lows))
-    inputs = values[:, None].clip(lows, highs) * slopes
-    return np.array([lows, highs, slopes, inputs.mean(axis=0), inputs.var(axis=0)])
+    inputs, shares = distinct[:, None].clip(lows, highs) * slopes, counts / len(values)
+    means = shares @ inputs
+    return np.array([lows, highs, slopes, means, shares @ (inputs - means) ** 2])
+
+
+def _tail_end(values: np.ndarray) -> float:
+    """Return how far the upper tail of a column's sorted inputs may go, and at least BOUND.
+
+    Of the values above the median, a power law's distances grow by the same ratio from each power
+    of ten in rarity to the next. Normal ones end near BOUND, so a sentinel among them is still cut.
+    """
+    median = values[len(values) // 2]
+    distances = values[values > median] - median
+    if not len(distances):
+        return BOUND
+    one_in_five, one_in_fifty = distances[[int(q * (len(distances) - 1)) for q in (0.8, 0.98)]]
+    end = median + one_in_fifty * float(one_in_fifty / one_in_five) ** TAIL_DECADES
+    return min(max(end, BOUND), 1 / GRID)
 
 
 class TableInputs(Standardisation):
-    """A table's inputs, as the columns of a network that takes them as they are."""
+    """A table's ramps and own inputs, beside X's `others` columns, which are only standardised.
 
-    def __init__(self, table: Table) -> None:
-        n, variances = len(table.variances), table.variances
-        zeros, ones = np.zeros(n), np.ones(n)
-        moments = Moments(n, np.arange(n), n, zeros, zeros, variances, zeros, variances, ones)
-        super().__init__(moments, zeros, ones, limit=BOUND)
-        self.table = table
+    To a network they are the columns of a wider matrix: X, with its encoded columns replaced by
+    their own inputs, and then the ramps. So the weights of `others` apply to X as it is given.
+    """
+
+    def __init__(self, table: Table, bounds: np.ndarray, others: Standardisation) -> None:
+        self.table, self.bounds, self.others = table, bounds, others
+        n_ramps, n_own = len(table.columns), len(table.encoded)
+        variances = np.roll(table.variances, n_ramps)  # The kernels take the ramps first.
+        zeros, ones, rest = np.zeros_like(variances), np.ones_like(variances), others.moments
+        moments = Moments(
+            n_features=others.n_features + n_ramps,
+            columns=np.r_[others.n_features + np.arange(n_ramps), table.encoded, rest.columns],
+            n_frequent=n_ramps + n_own + others.n_frequent,
+            origins=np.r_[zeros, rest.origins],
+            spreads=np.r_[zeros, rest.spreads],
+            density=np.r_[variances, rest.density],
+            mean=np.r_[zeros, rest.mean],
+            square=np.r_[variances, rest.square],
+            typical=np.r_[ones, rest.typical],
+        )
+        scales = np.r_[ones, 1 / others.frequent_factors, 1 / others.rare_factors.astype(float)]
+        super().__init__(moments, np.r_[zeros, others.centres], scales, limit=others.limit)
+        self.n_ramps = n_ramps
 
     def features(self, X: Rows) -> Features:
-        table, no_rare = self.table, np.empty((0, 2), np.float32)
-        slots = np.arange(len(table.centres) + 1, dtype=np.int32)
-        features = Features(X, slots, table.centres, table.factors, no_rare, 1, self.limit)
-        features.add_ramps(np.searchsorted(table.columns, slots).astype(np.int32), table.ramps)
+        table, others = self.table, self.others
+        columns = self.moments.columns[self.n_ramps :]
+        slots = np.full(others.n_features, -1, np.int32)
+        slots[columns] = np.arange(len(columns))
+        centres = np.r_[table.centres, others.centres]
+        factors = np.r_[table.factors, others.frequent_factors]
+        features = Features(X, slots, centres, factors, self.rare_columns(), 1, self.limit)
+        limits = np.outer([-self.limit, self.limit], np.ones(others.n_frequent))
+        features.set_bounds(np.hstack([self.bounds, limits], dtype=np.float32))
+        numeric, starts = np.unique(table.columns, return_index=True)
+        starts = np.append(starts, self.n_ramps)
+        features.add_ramps(numeric.astype(np.int32), starts.astype(np.int32), table.ramps)
         return features

@@ -90,6 +90,8 @@ kernels = {
   'network/features': both,
   'network/inner_loop': both,
   'network/layers': both,
+  'network/ramps': both,
+  'network/row_hashes': [],
   'network/snapshot': ['avx2'],
   'network/span': ['avx2'],
   'network/span_curvature': [],

@@ -74,13 +74,16 @@ class Layout:
         """Return views of each layer's deltas."""
         return np.split(records[:, -sum(self.widths) :], np.cumsum(self.widths[:-1], dtype=int), 1)
 
-    def compile(self) -> Network:
-        """Return the layout as the kernels take it."""
+    def compile(self, n_ramps: int = 0) -> Network:
+        """Return the layout as the kernels take it. The first `n_ramps` inputs are ramps."""
         n_inputs, n_outputs = np.array(self.shapes[:-1], np.int64).T
         weights, rows, outputs, deltas = (
             np.cumsum(sizes) - sizes
             for sizes in (n_inputs * n_outputs, n_inputs, n_outputs + 1, n_outputs)
         )
         deltas += self.record - n_outputs.sum()
+        # The kernels multiply by the rest of the first layer, and interpolate the ramps' part.
+        n_inputs[0] -= n_ramps
+        weights[0], rows[0] = n_ramps * n_outputs[0], n_ramps
         table = np.column_stack([n_inputs, n_outputs, weights, rows, outputs, deltas])
         return Network(table, self.activation, self.output)

@@ -7,26 +7,23 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from sklearn.neural_network import MLPClassifier
 
-from .._data.sampling import SAMPLE_ROWS
-from .._data.standardisation import Moments, Quantiles
-from .._data.table import MAX_WIDTH, Table, is_table
+from .._data.holdout import Holdout
 from .._engines.local import Local
 from .._estimator.shards import new_seed
-from .._model.architectures import MEMBER_WIDTH, Architecture, Part, Plain, Tabular, Trained
+from .._model.architectures import Part, Plain, Trained
 from .._model.layout import Layout
 from .._model.parametrisation import Model, Parametrisation
 from .._model.penalty_path import PenaltyPath, RowPenalties, Standing, fixed, prior
 from .._objectives.network.loss import SMALL_FIT_DISCOUNT
 from .._runtime.threads import thread_count
 from .._runtime.work import thread_map
-from .._solvers.columns import column_means, find_quantiles
 from .._solvers.ensemble.ensemble import Ensemble
 from .._solvers.ensemble.members import Step
 from .._solvers.ensemble.validation import Validation
 from .._solvers.recovery import repeated
 from .._solvers.stopping import Plateau
+from .architecture import Planner
 from .methods import Method, Start
 from .rows import TargetRows
 
@@ -34,17 +31,9 @@ from .rows import TargetRows
 ROW_STATISTICS = {"weight", "origins", "means", "targets"}
 
 
-def hidden_sizes(setting: Any, previous: Model | None = None) -> list[int]:
-    """Return the sizes of a plain network. "auto" is the last fit's, or scikit-learn's default."""
-    if not isinstance(setting, str):
-        return [int(width) for width in np.atleast_1d(setting)]
-    if previous:
-        return [coef.shape[1] for coef in previous[0][:-1]]
-    return list(MLPClassifier().hidden_layer_sizes)
-
-
 class Fit:
-    """`settings` has the estimator's parameters. `given` is the user's validation rows.
+    """`settings` has the estimator's parameters. `given` is the user's validation rows, and
+    `groups` numbers the rows that must be held out together.
 
     `seen` is what earlier calls left for this one beside the `previous` network, as plain numbers
     and arrays. Its entries are replaced, and never changed in place.
@@ -60,6 +49,7 @@ class Fit:
         seen: dict[str, Any],
         rng: np.random.Generator,
         chunk: bool = False,
+        groups: np.ndarray | None = None,
     ) -> None:
         self.settings, self.method, self.rows = settings, method, rows
         self.seen, self.rng = seen, rng
@@ -70,7 +60,8 @@ class Fit:
         self.n_seen = rows.n_rows * seen["weight"] / rows.weight
         # A network that has trained on every fold would leave a warm start no rows to watch.
         folds = automatic and not (given or settings.warm_start)
-        self.architecture = self._architecture(previous, guarded, folds)
+        planner = Planner(settings, method, rows, seen, self.n_seen, rng)
+        self.architecture = planner.architecture(previous, guarded, folds)
 
         # Scaled outputs would undo a given alpha, and a plain network would carry each warm fit's
         # scale into the next.
@@ -78,7 +69,7 @@ class Fit:
         carries_scale = previous and isinstance(self.architecture, Plain)
         calibrates = automatic and not (self.alpha_is_given or carries_scale)
         self.validation = None
-        if given or (guarded and self._hold_out(automatic)):
+        if given or (guarded and self._hold_out(automatic, groups)):
             self.validation = Validation((given or rows).validation(rows), rows.output, calibrates)
         self.at_once = self._divide_threads()
         parts = enumerate(self.architecture.parts)
@@ -137,54 +128,13 @@ class Fit:
         returned = kept[-1:] if isinstance(self.architecture, Plain) else kept
         return self._final_loss + self.reported.penalty(returned)
 
-    def _architecture(self, previous: Model | None, guarded: bool, folds: bool) -> Architecture:
-        if not isinstance(self.settings.hidden_layer_sizes, str):
-            tabular = None
-        elif previous:
-            state = self.seen.get("architecture")
-            tabular = Tabular.resumed(state, previous, self.rows.shards.dtype) if state else None
-        else:  # Without rows to stop on, ramps would only memorise.
-            tabular = self._tabular() if guarded else None
-        return tabular or self._plain(previous, guarded and folds)
-
-    def _tabular(self) -> Tabular | None:
-        """Ramps are ReLU units on standardised columns."""
-        rows, relu = self.rows, self.settings.activation == "relu"
-        if not (relu and self.method.standardises and self.settings.n_features_in_ <= MAX_WIDTH):
-            return None
-        if not is_table(sample := rows.sample(SAMPLE_ROWS, self.rng)):
-            return None
-        columns = self._moments(sparse=False).for_network(0, self.n_seen)
-        return Tabular(Table.of(columns, sample, rows.n_rows), rows.n_rows, rows.shards.dtype)
-
-    def _plain(self, previous: Model | None, folds: bool) -> Plain:
-        settings, shards = self.settings, self.rows.shards
-        moments = self._moments(shards.sparse)
-        if self.method.standardises:
-            strength = 0 if settings.alpha == "auto" else self.method.strength(self.rows)
-            inputs = moments.for_network(strength / self.rows.output.unit, self.n_seen)
-        else:
-            inputs = moments.as_given()
-        hidden = hidden_sizes(settings.hidden_layer_sizes, previous)
-        part = Part(inputs, hidden, shards.dtype, [previous] if previous else [])
-        return Plain(part, folds * self.rows.n_rows)
-
-    def _moments(self, sparse: bool) -> Moments:
-        """Return the statistics of these rows, and of those that earlier chunks brought."""
-        rows, seen = self.rows, self.seen
-        quantiles = find_quantiles(rows.rows, new_seed(self.rng))
-        quantiles = Quantiles(seen.setdefault("origins", quantiles.origins), quantiles.spreads)
-        means = repeated(partial(column_means, rows.whole(), quantiles.origins, sparse))
-        if "means" in seen:
-            means = seen["means"] + rows.weight / seen["weight"] * (means - seen["means"])
-        seen["means"] = means
-        return Moments.of(quantiles, means, sparse).without_rounding(rows.shards.dtype)
-
-    def _hold_out(self, automatic: bool) -> bool:
+    def _hold_out(self, automatic: bool, groups: np.ndarray | None) -> bool:
         """A warm start holds out the same rows, which its model has not seen."""
         fraction = None if automatic else self.settings.validation_fraction
         seed = self.seen.setdefault("split", new_seed(self.rng))
-        held = self.rows.hold_out(self.architecture.n_folds, fraction, seed)
+        held = self.rows.hold_out(Holdout(self.architecture.n_folds, fraction, groups), seed)
+        if not held and groups is not None and fraction != 0:
+            raise ValueError("To hold some out, groups needs at least two groups that have weight.")
         if not held and not automatic:
             raise ValueError(
                 f"validation_fraction={fraction} of {self.rows.n_rows} rows leaves none for "
@@ -197,7 +147,8 @@ class Fit:
         rows, n_members = self.rows, self.architecture.n_members
         if n_members == 1 or not isinstance(rows.rows, Local):
             return 1
-        n_weights = n_members * self.architecture.parts[0].inputs.n_frequent * MEMBER_WIDTH
+        part = self.architecture.parts[0]
+        n_weights = n_members * part.inputs.n_frequent * max(part.hidden, default=1)
         n_threads = thread_count(rows.n_jobs, rows.n_rows * n_weights / SMALL_FIT_DISCOUNT)
         rows.member_threads = max(n_threads // n_members, 1)
         return min(n_threads, n_members)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._data.holdout import Split, split
-from .._data.sampling import draw
+from .._data.holdout import Holdout, Split, split
+from .._data.sampling import SAMPLE_ROWS, draw
+from .._data.table_columns import Sample
 from .._engines.interface import Result
 from .._estimator.shards import Shard, Shards, new_seed
 from .._model.activations import raw_outputs
@@ -55,9 +56,9 @@ class TargetRows:
         loss = max(sum(self.rows.gather(_loss, self.output, self.weight, outputs)), 0)
         return Constant(outputs, loss, self.output.variance(mean, loss))
 
-    def hold_out(self, n_members: int, fraction: float | None, seed: int) -> bool:
+    def hold_out(self, holdout: Holdout, seed: int) -> bool:
         """Give each member other rows to hold out. Return whether there were any to spare."""
-        rows = self.rows.map(_hold_out, self.output, n_members, fraction, seed)
+        rows = self.rows.map(_hold_out, self.output, holdout, seed)
         if n_held := sum(rows.gather(_count_held)):
             self.rows, self.n_training = rows, self.n_rows - n_held
         return n_held > 0
@@ -79,10 +80,13 @@ class TargetRows:
         arguments = self.weight, training.shards.sparse, self.output, training.constant.outputs
         return self.rows.map(_build_validation, *arguments).summed(ValidationLoss)
 
-    def sample(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """Return about so many dense rows, drawn by their weights."""
-        arguments = self.weight, min(size, self.n_rows), new_seed(rng)
-        return np.vstack(self.rows.gather(_sample, *arguments))
+    def sample(self, rng: np.random.Generator, columns: np.ndarray) -> Sample:
+        """Return these columns of about SAMPLE_ROWS rows, drawn by their weights."""
+        arguments = columns, self.weight, min(SAMPLE_ROWS, self.n_rows), new_seed(rng)
+        values, targets = map(np.vstack, zip(*self.rows.gather(_sample, *arguments), strict=True))
+        if self.output.activation == "softmax":
+            targets = targets == np.unique(targets)
+        return Sample(values, targets)
 
 
 class TargetMoments(NamedTuple):
@@ -157,11 +161,9 @@ def _network_loss(
     return loss
 
 
-def _hold_out(
-    shard: TargetShard, output: Output, n_members: int, fraction: float | None, seed: int
-) -> TargetShard:
+def _hold_out(shard: TargetShard, output: Output, holdout: Holdout, seed: int) -> TargetShard:
     strata, rng = output.strata(shard.y), np.random.default_rng(seed + shard.number)
-    return replace(shard, splits=split(strata, shard.weights, n_members, fraction, rng))
+    return replace(shard, splits=split(shard.X, shard.y, strata, shard.weights, holdout, rng))
 
 
 def _count_held(shard: TargetShard) -> int:
@@ -188,8 +190,9 @@ def _build_validation(
     return ValidationObjective(X, shard.y, weights, shard.n_jobs, output, constant)
 
 
-def _sample(shard: Shard, total: float, size: int, seed: int) -> np.ndarray:
+def _sample(shard: Shard, columns: np.ndarray, total: float, size: int, seed: int) -> Sample:
     rows, rng = np.flatnonzero(shard.weights), np.random.default_rng(seed + shard.number)
     size = int(np.ceil(shard.weights.sum() / total * size))
-    sample = shard.X[rows[draw(shard.weights[rows], size, rng)]]
-    return sample.toarray() if sp.issparse(sample) else sample
+    rows = rows[draw(shard.weights[rows], size, rng)]
+    values = shard.X[rows][:, columns]
+    return Sample(values.toarray() if sp.issparse(values) else values, shard.y[rows])

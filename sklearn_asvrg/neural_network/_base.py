@@ -33,7 +33,7 @@ from .._estimator.shards import Shard, Shards, open_shards
 from .._model.activations import ACTIVATIONS, raw_outputs
 from .._model.outputs import Classes, Labels, Output
 from .._solvers.columns import require_first_layer
-from .._training.fit import hidden_sizes
+from .._training.architecture import hidden_sizes
 
 
 def _are_widths(value: Any) -> bool:

@@ -4,7 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._engines.communicator import communicator_of
 from .._estimator.estimator import fitting
+from .._estimator.groups import numbered_groups
 from .._estimator.inputs import check_coefficients
 from .._estimator.reporting import Reporter
 from .._estimator.shards import in_one_graph, make_generator
@@ -25,6 +26,9 @@ from ._base import Network
 
 
 class TrainedNetwork(Network, ABC):
+    # Groups that a search routes to its splitter are meant for early stopping too.
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True}
+
     loss_curve_: list[float]
     t_: int
     _seen: dict[str, Any]  # see `Fit`
@@ -36,6 +40,7 @@ class TrainedNetwork(Network, ABC):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        groups: ArrayLike | None = None,
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
@@ -49,6 +54,9 @@ class TrainedNetwork(Network, ABC):
             Needs no scaling. C-ordered and CSR floats are used in place.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), default=None
+        groups : array-like of shape (n_samples,), default=None
+            A label for each row, such as its patient or customer. Early stopping holds a group's
+            rows out together. Without it, copies and related neighbours are. Not on a cluster.
         X_val, y_val, sample_weight_val : array-like, default=None
             The rows that early stopping watches, in place of a fraction of `X`. Callbacks may too.
         **params : dict
@@ -70,7 +78,8 @@ class TrainedNetwork(Network, ABC):
         with self._open(X, y, sample_weight, reset=not warm) as shards:
             rows = TargetRows(shards, self._find_output(shards, warm))
             with self._open_validation(rows.output, X_val, y_val, sample_weight_val) as given:
-                fit = Fit(self, self._method(), rows, given, self._previous(warm), self._seen, rng)
+                problem = self, self._method(), rows, given, self._previous(warm), self._seen, rng
+                fit = Fit(*problem, groups=numbered_groups(groups, shards))
                 return self._train(fit, warm, reporter, warn=True)
 
     def _adopt_model(self) -> bool:

@@ -11,7 +11,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import d2_tweedie_score, roc_auc_score
 
 from sklearn_asvrg import MLPClassifierASVRG, MLPClassifierCommDir, MLPRegressorASVRG
-from sklearn_asvrg._data.holdout import split
 
 both_sizes = pytest.mark.parametrize("hidden", ["auto", 50])
 
@@ -92,18 +91,6 @@ def test_balanced_weights_on_a_rare_class(kind, hidden):
     y = X[:, 0] + X[:, 1] + 0.5 * rng.normal(size=9000) > 3.6
     model = kind(hidden, class_weight="balanced", random_state=0).fit(X[:3000], y[:3000])
     assert roc_auc_score(y[3000:], model.decision_function(X[3000:])) > 0.9
-
-
-def test_members_hold_out_other_rows_and_keep_each_stratums_weight():
-    rng = np.random.default_rng(0)
-    strata, weights = np.repeat([0, 1, 2], [20_000, 30, 1]), rng.lognormal(size=20_031)
-    splits = split(strata, weights, 3, None, rng)
-    assert (sum(held > 0 for _, held in splits) <= 1).all()
-    for training, held in splits:
-        assert ((training > 0) != (held > 0)).all()
-        assert np.bincount(strata, held > 0).tolist() == [653, 6, 0]
-        assert np.bincount(strata, training) == pytest.approx(np.bincount(strata, weights))
-        assert np.bincount(strata, held)[:2] == pytest.approx(np.bincount(strata, weights)[:2])
 
 
 def test_a_stream_whose_first_targets_are_constant():

@@ -7,14 +7,13 @@ import pytest
 import scipy.sparse as sp
 from every_estimator import answers, fit
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from sklearn.datasets import make_moons
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss, mean_squared_error
 
 from sklearn_asvrg import MLPClassifierASVRG, MLPClassifierCommDir, MLPRegressorASVRG
-from sklearn_asvrg._data.table import Table, TableInputs
-from sklearn_asvrg._kernels.matrix.rows import Rows
 
 CLASSIFIERS = [MLPClassifierASVRG, MLPClassifierCommDir]
 every_network = pytest.mark.parametrize("kind", [*CLASSIFIERS, MLPRegressorASVRG])
@@ -78,15 +77,86 @@ def test_the_penalty_leaves_few_rows_their_bend(kind, hidden):
     assert fit(model, corners, parity).predict(corners).tolist() == parity
 
 
-@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
-def test_the_first_layer_computes_the_inputs_that_training_saw(container):
-    table = Table(**fit(MLPRegressorASVRG(max_iter=1), X, SCORES)._seen["architecture"]["table"])
-    rows = np.vstack([X, 99999 * np.eye(5), -99999 * np.eye(5)])
-    seen = np.empty((len(rows), len(table.variances) + 1))
-    TableInputs(table).features(Rows(container(rows))).read(np.arange(len(rows)), seen, 1)
-    coef, intercept, mixing, offsets = table.relu_layer()
-    assert_allclose((rows @ coef + intercept).clip(0) @ mixing + offsets, seen[:, :-1], atol=1e-6)
-    assert set(table.columns) == {0, 1, 2}
+def beside_levels(numbers, n_levels, seed=0):
+    """Return a CSR matrix of these columns and a one-hot category, and each row's level."""
+    levels = np.random.default_rng(seed).integers(n_levels, size=len(numbers))
+    ones = np.ones(len(numbers)), (np.arange(len(numbers)), levels)
+    return sp.hstack([numbers, sp.csr_array(ones, (len(numbers), n_levels))], "csr"), levels
+
+
+@pytest.mark.parametrize("n_levels", [3, 150, 20_000])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_merged_network_is_what_was_validated_beside_any_levels(n_levels, dtype):
+    rows, model = beside_levels(X, n_levels)[0].astype(dtype), MLPRegressorASVRG(random_state=0)
+    fit(model, rows[:200], SCORES[:200], X_val=rows[200:], y_val=SCORES[200:])
+    assert model.score(rows[200:], SCORES[200:]) == pytest.approx(
+        model.best_validation_score_, 1e-4
+    )
+    assert_allclose(model.to_sklearn().predict(rows), model.predict(rows), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("n_levels", "dense"), [(100, True), (300, True), (1100, True), (1100, False), (100_000, False)]
+)
+def test_numbers_keep_their_ramps_beside_any_number_of_levels(n_levels, dense):
+    rng = np.random.default_rng(0)
+    numbers = rng.random((7000, 3))
+    scores = 3 * np.sin(40 * numbers[:, 0]) + numbers[:, 1]
+    rows, y = beside_levels(numbers, n_levels)[0], scores + rng.logistic(size=7000) > 0
+    rows = rows.toarray() if dense else rows
+    model = MLPClassifierASVRG(random_state=0).fit(rows[:5000], y[:5000])
+    least = log_loss(y[5000:], expit(scores[5000:]))
+    assert (
+        log_loss(y[5000:], model.predict_proba(rows[5000:])) < 1.3 * least
+    )  # Without ramps it is 1.8.
+    if n_levels == 100_000:
+        assert len(pickle.dumps(model)) < 1.2 * n_levels * 100 * rows.dtype.itemsize
+
+
+@pytest.mark.parametrize("n_columns", [250, 270])
+def test_the_column_that_matters_keeps_its_ramps_among_many(n_columns):
+    rows = np.random.default_rng(0).normal(size=(3000, n_columns))
+    y = np.sin(2 * rows[:, 100])
+    assert (
+        MLPRegressorASVRG(random_state=0).fit(rows[:2000], y[:2000]).score(rows[2000:], y[2000:])
+        > 0.8
+    )
+
+
+def test_a_stream_goes_on_beside_many_levels_and_learns_new_ones():
+    rng = np.random.default_rng(0)
+    numbers = rng.normal(size=(4000, 2))
+    rows, levels = beside_levels(numbers, 300)
+    y, new = np.sin(3 * numbers[:, 0]) + 2 * (levels % 2), levels >= 280
+    model = pickle.loads(pickle.dumps(MLPRegressorASVRG(random_state=0).fit(rows[~new], y[~new])))
+    before = model.predict(rows)
+    model.set_params(step_size=1e-12).partial_fit(rows[:50], y[:50])
+    assert_allclose(model.predict(rows), before, atol=1e-4)
+    for _ in range(20):
+        model.set_params(step_size="auto").partial_fit(rows, y)
+    assert mean_squared_error(y[new], model.predict(rows[new])) < 0.2
+    assert mean_squared_error(y[new], before[new]) > 0.8
+
+
+@pytest.mark.parametrize("n_rows", [600, 3000])
+@pytest.mark.parametrize("tail", ["lognormal", "pareto", "losses"])
+def test_a_sum_of_skewed_amounts_is_followed_into_its_tails(tail, n_rows):
+    rng, shape = np.random.default_rng(1), (n_rows + 3000, 4)
+    rows = rng.pareto(1.8, shape) if tail == "pareto" else rng.lognormal(0, 1.5, shape)
+    rows = -rows if tail == "losses" else rows
+    y = rows @ [1, 2, 3, 4] + rng.normal(size=len(rows))
+    model = MLPRegressorASVRG(random_state=0).fit(rows[:n_rows], y[:n_rows])
+    assert mean_squared_error(y[n_rows:], model.predict(rows[n_rows:])) < 1.5**2
+
+
+@pytest.mark.parametrize("sentinel", [-9999, 99999])
+def test_sentinels_in_training_leave_the_other_rows_their_line(sentinel):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(4000, 4))
+    y = rows @ [1, 2, 3, 4] + rng.normal(size=4000)
+    rows[::200, 0] = sentinel
+    model = MLPRegressorASVRG(random_state=0).fit(rows[:2000], y[:2000])
+    assert mean_squared_error(y[2000:], model.predict(rows[2000:])) < 1.2
 
 
 @every_network
@@ -117,15 +187,15 @@ def test_a_sparse_table_gives_the_dense_ones_model():
 @pytest.mark.parametrize(
     ("rows", "parameters"),
     [
-        (np.random.default_rng(0).random((60, 300)), {}),
-        (sp.eye_array(60, 2000, format="csr"), {}),
+        (np.random.default_rng(0).integers(4, size=(6000, 700)), {}),
+        (sp.eye_array(6000, 2000, format="csr"), {}),
         (X[:60], {"early_stopping": False}),
         (X[:60], {"activation": "tanh"}),
     ],
     ids=["pixels", "words", "no early stopping", "tanh"],
 )
 def test_other_fits_get_a_hundred_units(rows, parameters):
-    model = fit(MLPClassifierASVRG(max_iter=1, **parameters), rows, Y[:60])
+    model = fit(MLPClassifierASVRG(max_iter=1, **parameters), rows, np.resize(Y, rows.shape[0]))
     assert [len(intercept) for intercept in model.intercepts_] == [100, 3]
 
 

@@ -1,6 +1,7 @@
 from cython cimport floating
 from libc.stdint cimport int32_t, int64_t
 
+from .ramps cimport Ramps
 from ..simd.machine cimport Lookahead
 from ..matrix.rows cimport DENSE, Matrix
 
@@ -13,24 +14,18 @@ cdef struct RareColumn:
     float factor  # a stored value times this is the input
     float rarity  # 1 over the fraction of rows that hold the column
 
-# A ramp's input is clip(u, low, high) * slope - shift, where u is a frequent column's own input.
-cdef struct Ramps:
-    int64_t n
-    const int32_t* starts  # where each frequent column's ramps start, and where the last one's end
-    const float* lows
-    const float* highs
-    const float* slopes
-    const float* shifts
-
 cdef struct Inputs:
     Matrix X
     int64_t n_frequent
-    const int32_t* slots  # CSR: each column's place, the frequent first; -1 for none
+    const int32_t* slots  # each column's place, the frequent first; -1 for none
+    const int32_t* columns  # dense X: each place's column, or NULL if all are frequent and in order
     const double* centres  # of the frequent columns
     const double* factors  # of the frequent columns
     const RareColumn* rare
     double constant  # the input that the first layer's biases multiply
-    double limit  # inputs are cut to this size
+    double limit  # rare inputs are cut to this size
+    const float* lowest  # and the frequent ones to these bounds, unless they are NULL
+    const float* highest
     Ramps ramps
 
 # A non-zero input in the rare columns.
@@ -51,6 +46,18 @@ cdef int64_t gather(
 cdef int64_t most_entries(
     const Inputs* inputs, const int64_t* rows, int64_t n_rows, int64_t block
 ) noexcept nogil
+
+
+cdef inline int64_t block_width(const Inputs* inputs) noexcept nogil:
+    """The values that `gather` writes for each row: its frequent inputs, a constant and places."""
+    return inputs.n_frequent + 1 + inputs.ramps.n_columns
+
+
+cdef inline floating* places_in(
+    const Inputs* inputs, int64_t n_rows, floating* frequent
+) noexcept nogil:
+    """The rows' places among the knots, which follow the dense block that `gather` wrote."""
+    return frequent + n_rows * (inputs.n_frequent + 1)
 
 
 cdef inline Lookahead lookahead(

@@ -1,14 +1,14 @@
 """A first layer's inputs: rows of X, standardised as they are read.
 
 Frequent columns are those that most minibatches hold, which is all of a dense X. They are gathered
-into a dense block, with any ramps of them and a constant after those. Rare columns stay sparse.
+into a dense block, with a constant after them. Those that have ramps also get their places among
+the knots. Rare columns stay sparse.
 """
 
 from cython.parallel cimport prange
-from libc.math cimport isfinite
 from libc.stdint cimport uint32_t
-from libc.string cimport memcpy
 
+from .ramps cimport locate
 from ..simd.machine cimport prefetch_bytes
 from ..matrix.rows cimport CSR32, DENSE, Rows, column_at, row_start, value_at
 from ..simd cimport vectorised
@@ -20,7 +20,6 @@ cdef enum:
     ROWS_PER_TASK = 64
     # Stored values are sorted into frequent and rare by counting: a branch would be a coin toss.
     RUN = 256
-    LANES = 16
 
 ENTRY = np.dtype([("row", np.int32), ("column", np.int32), ("value", np.float64)])
 
@@ -39,31 +38,50 @@ cdef class Features:
         double limit=np.inf,
     ):
         self.arrays = [X, slots, centres, factors, rare]
-        self.inputs = Inputs(
-            X.matrix, centres.shape[0], &slots[0], NULL, NULL, NULL, constant, limit,
-            Ramps(0, NULL, NULL, NULL, NULL, NULL),
-        )
+        self.inputs.X, self.inputs.slots = X.matrix, &slots[0]
+        self.inputs.n_frequent = centres.shape[0]
+        self.inputs.constant, self.inputs.limit = constant, limit
+        if X.matrix.layout == DENSE and not np.array_equal(slots, np.arange(centres.shape[0])):
+            self._list_columns(np.asarray(slots))
+        if np.isfinite(limit):
+            self.set_bounds(np.repeat(np.float32([[-limit], [limit]]), centres.shape[0], axis=1))
         if centres.shape[0]:
             self.inputs.centres, self.inputs.factors = &centres[0], &factors[0]
         if rare.shape[0]:
             self.inputs.rare = <const RareColumn*> &rare[0, 0]
 
-    def add_ramps(self, const int32_t[::1] starts, const float[:, ::1] ramps):
-        """`ramps` has four rows: the lows, the highs, the slopes and the shifts."""
-        self.arrays += starts, ramps
+    def _list_columns(self, slots):
+        used = np.flatnonzero(slots >= 0)
+        cdef const int32_t[::1] columns = used[slots[used].argsort()].astype(np.int32)
+        self.arrays.append(columns)
+        if columns.shape[0]:
+            self.inputs.columns = &columns[0]
+
+    def set_bounds(self, const float[:, ::1] bounds):
+        """`bounds` has two rows: each frequent column's lowest input, and its highest."""
+        self.arrays.append(bounds)
+        if bounds.shape[1]:
+            self.inputs.lowest, self.inputs.highest = &bounds[0, 0], &bounds[1, 0]
+
+    def add_ramps(
+        self, const int32_t[::1] columns, const int32_t[::1] starts, const float[:, ::1] ramps
+    ):
+        """See `Ramps`. `ramps` has four rows: the lows, the highs, the slopes and the shifts."""
+        self.arrays += columns, starts, ramps
         if ramps.shape[1]:
             self.inputs.ramps = Ramps(
-                ramps.shape[1], &starts[0], &ramps[0, 0], &ramps[1, 0], &ramps[2, 0], &ramps[3, 0]
+                ramps.shape[1], columns.shape[0], &columns[0], &starts[0],
+                &ramps[0, 0], &ramps[1, 0], &ramps[2, 0], &ramps[3, 0],
             )
 
-    def read(self, const int64_t[::1] rows, floating[:, ::1] frequent, int n_threads):
-        """Fill `frequent`, which has the constant's column too, with these rows."""
-        cdef int64_t start, n = rows.shape[0]
-        for start in prange(0, n, ROWS_PER_TASK, nogil=True, num_threads=n_threads):
-            gather(
-                &self.inputs, &rows[start], min(<int64_t> ROWS_PER_TASK, n - start),
-                &frequent[start, 0], NULL,
-            )
+    def read(self, const int64_t[::1] rows, floating[:, ::1] dense, int n_threads):
+        """Fill `dense` with these rows' ramps, their frequent inputs and the constant."""
+        cdef int64_t i
+        for i in prange(
+            rows.shape[0], nogil=True, num_threads=n_threads, schedule="static",
+            chunksize=ROWS_PER_TASK,
+        ):
+            read_row(&self.inputs, rows[i], &dense[i, 0])
 
     def read_rare(self, const int64_t[::1] rows):
         """Return these rows' non-zero rare inputs, with fields row, column and value."""
@@ -88,7 +106,12 @@ cdef inline void dense_row(const Inputs* inputs, int64_t row, floating* frequent
     cdef const double* factors = inputs.factors
     cdef const float* singles = <const float*> inputs.X.values
     cdef const double* doubles = <const double*> inputs.X.values
-    if inputs.X.single:
+    cdef double value
+    if inputs.columns != NULL:
+        for j in range(n):
+            value = value_at(&inputs.X, row * inputs.X.n_columns + inputs.columns[j])
+            frequent[j] = <floating> ((value - centres[j]) * factors[j])
+    elif inputs.X.single:
         for j in range(n):
             frequent[j] = <floating> ((singles[row * n + j] - centres[j]) * factors[j])
     else:
@@ -121,30 +144,35 @@ cdef inline void sparse_frequent(
         start += RUN
 
 
-cdef inline floating ramp(const Ramps* ramps, int64_t k, floating u) noexcept nogil:
-    return min(max(u, ramps.lows[k]), ramps.highs[k]) * ramps.slopes[k] - ramps.shifts[k]
+cdef inline void own_inputs(const Inputs* inputs, int64_t row, floating* frequent) noexcept nogil:
+    """Write a row's frequent inputs before their cut, and the constant."""
+    if inputs.X.layout == DENSE:
+        dense_row(inputs, row, frequent)
+    elif inputs.n_frequent:
+        sparse_frequent(inputs, row, frequent)
+    frequent[inputs.n_frequent] = <floating> inputs.constant
 
 
-cdef inline void fill_ramps(Ramps ramps, int64_t n_frequent, floating* frequent) noexcept nogil:
-    """Work in whole vectors. A column's last reaches into the next's, which then overwrites it."""
-    cdef int64_t j, k, lane
-    cdef floating u
-    cdef floating[LANES] vector
-    for j in range(n_frequent):
-        u, k = frequent[j], ramps.starts[j]
-        while k < ramps.starts[j + 1] and k + LANES <= ramps.n:
-            for lane in range(LANES):
-                vector[lane] = ramp(&ramps, k + lane, u)
-            memcpy(frequent + n_frequent + k, vector, sizeof(vector))
-            k += LANES
-        for k in range(k, ramps.starts[j + 1]):
-            frequent[n_frequent + k] = ramp(&ramps, k, u)
-
-
-cdef inline void cut(floating limit, floating* values, int64_t n) noexcept nogil:
+cdef inline void cut(const Inputs* inputs, floating* frequent) noexcept nogil:
+    cdef const float* lowest = inputs.lowest
+    cdef const float* highest = inputs.highest
     cdef int64_t j
-    for j in range(n):
-        values[j] = max(min(values[j], limit), -limit)
+    if lowest != NULL:
+        for j in range(inputs.n_frequent):
+            frequent[j] = max(min(frequent[j], highest[j]), lowest[j])
+
+
+cdef vectorised read_row(const Inputs* inputs, int64_t row, floating* dense) noexcept nogil:
+    cdef Ramps ramps = inputs.ramps
+    cdef int64_t column, k
+    cdef floating u, clipped
+    own_inputs(inputs, row, dense + ramps.n)
+    for column in range(ramps.n_columns):
+        u = dense[ramps.n + ramps.columns[column]]
+        for k in range(ramps.starts[column], ramps.starts[column + 1]):
+            clipped = min(max(u, ramps.lows[k]), ramps.highs[k])
+            dense[k] = clipped * ramps.slopes[k] - ramps.shifts[k]
+    cut(inputs, dense + ramps.n)
 
 
 cdef inline int64_t sparse_rare(
@@ -168,20 +196,19 @@ cdef vectorised gather_rows(
     const Inputs* inputs, const int64_t* rows, int64_t n_rows, floating* frequent, Entry* entries,
     int64_t* n_entries,
 ) noexcept nogil:
-    cdef int64_t i, width = inputs.n_frequent + inputs.ramps.n + 1
+    cdef int64_t i, column
+    cdef floating* own
+    cdef floating* places
     for i in range(n_rows):
         if i + ROWS_AHEAD < n_rows and (inputs.X.layout != DENSE or inputs.n_frequent < RUN):
             prefetch_row(&inputs.X, rows[i + ROWS_AHEAD])
         if frequent != NULL:
-            if inputs.X.layout == DENSE:
-                dense_row(inputs, rows[i], frequent + i * width)
-            elif inputs.n_frequent:
-                sparse_frequent(inputs, rows[i], frequent + i * width)
-            if inputs.ramps.n:
-                fill_ramps(inputs.ramps, inputs.n_frequent, frequent + i * width)
-            if isfinite(inputs.limit):
-                cut(<floating> inputs.limit, frequent + i * width, inputs.n_frequent)
-            frequent[(i + 1) * width - 1] = <floating> inputs.constant
+            own = frequent + i * (inputs.n_frequent + 1)
+            places = places_in(inputs, n_rows, frequent)
+            own_inputs(inputs, rows[i], own)
+            for column in range(inputs.ramps.n_columns):
+                places[column * n_rows + i] = own[inputs.ramps.columns[column]]
+            cut(inputs, own)
         if entries != NULL and inputs.rare != NULL:
             n_entries[0] += sparse_rare(inputs, rows[i], <int32_t> i, entries + n_entries[0])
 
@@ -192,6 +219,8 @@ cdef int64_t gather(
     """Fill `frequent` and `entries`, either of which may be NULL, and return how many entries."""
     cdef int64_t n_entries = 0
     gather_rows(inputs, rows, n_rows, frequent, entries, &n_entries)
+    if frequent != NULL:
+        locate(&inputs.ramps, n_rows, places_in(inputs, n_rows, frequent))
     return n_entries
 
 

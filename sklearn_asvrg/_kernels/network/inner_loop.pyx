@@ -9,11 +9,16 @@ from cython cimport floating
 from cython.parallel cimport parallel, prange
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
-from .features cimport ENTRIES_AHEAD, Entry, Features, Inputs, gather, lookahead, most_entries
+from .features cimport (
+    ENTRIES_AHEAD, Entry, Features, Inputs, block_width, gather, lookahead, most_entries, places_in
+)
 from .layers cimport (
     Layer, Network, Shape, backward, forward, layer_gradients, start_forward, target_width
+)
+from .ramps cimport (
+    CACHE_LINE, add_interpolated, add_to_knots, aligned, fill_knots, knots_size, ramps_gradient
 )
 from ..simd.machine cimport (
     Lookahead, flush_denormals, omp_destroy_lock, omp_init_lock, omp_lock_t, omp_set_lock,
@@ -55,6 +60,7 @@ cdef struct Scratch:
     void* frequent
     void* records  # the batch's, then as many of the snapshot's
     void* direction
+    void* knots  # the first layer's sums at them, and later their deltas
     void* spare  # a record's length for each vector of a basis, and one more
     void* copy  # of the parameters before the rare columns', for atom
     Entry* entries
@@ -76,6 +82,8 @@ cdef void differentiate(
     const int64_t* rows, floating* records,
 ) noexcept nogil:
     """Fill the batch's records. With a lock, they come from one consistent read."""
+    cdef int64_t width = loop.shape.layers[0].n_outputs
+    cdef floating* knots = <floating*> scratch.knots
     if lock != NULL:
         omp_set_lock(lock)
     start_forward(
@@ -85,6 +93,12 @@ cdef void differentiate(
         memcpy(scratch.copy, parameters, loop.shape.n_dense * sizeof(floating))
         omp_unset_lock(lock)
         parameters = <const floating*> scratch.copy
+    fill_knots(&loop.inputs.ramps, width, parameters, knots)
+    add_interpolated(
+        &loop.inputs.ramps, width, knots, loop.batch_size,
+        places_in(loop.inputs, loop.batch_size, <floating*> scratch.frequent), records,
+        loop.shape.record,
+    )
     forward(
         loop.shape, parameters, loop.batch_size, <const floating*> scratch.frequent, records,
         &scratch.ahead,
@@ -119,6 +133,30 @@ cdef vectorised subtract_snapshot(
             second[j] = -old[j]
 
 
+cdef void differentiate_ramps(const Loop* loop, const Scratch* scratch, floating* v) noexcept nogil:
+    """Write the ramps' rows of the batch's gradient, from the deltas in its records."""
+    cdef const Inputs* inputs = loop.inputs
+    cdef Layer first = loop.shape.layers[0]
+    cdef floating* knots = <floating*> scratch.knots
+    cdef int64_t n_knots = inputs.ramps.n + inputs.ramps.n_columns
+    memset(knots, 0, n_knots * first.n_outputs * sizeof(floating))
+    add_to_knots(
+        &inputs.ramps, first.n_outputs, knots, loop.batch_size,
+        places_in(inputs, loop.batch_size, <floating*> scratch.frequent),
+        <const floating*> scratch.records + first.deltas, loop.shape.record,
+    )
+    ramps_gradient(&inputs.ramps, first.n_outputs, knots, 1.0 / loop.batch_size, False, v)
+
+
+cdef inline Layer whole_layer(const Loop* loop, int64_t number) noexcept nogil:
+    """Return a layer with all its rows of weights, which in the first begin with the ramps'."""
+    cdef Layer layer = loop.shape.layers[number]
+    if number == 0:
+        layer.n_inputs += loop.inputs.ramps.n
+        layer.weights = layer.first_row = 0
+    return layer
+
+
 cdef vectorised add_shared_terms(
     const Loop* loop, Layer layer, const floating* parameters, floating* v, floating* squares,
     double* norm,
@@ -149,7 +187,7 @@ cdef double precondition(const Loop* loop, floating* v, floating* along_basis) n
     cdef Layer layer
     cdef int64_t i, rank, n
     for i in range(loop.shape.n_layers):
-        layer, rank = loop.shape.layers[i], loop.ranks[i]
+        layer, rank = whole_layer(loop, i), loop.ranks[i]
         n = layer.n_outputs
         if rank:
             multiply(
@@ -290,8 +328,9 @@ cdef void compute_step(
         subtract_snapshot(loop, batch, records)
         n_records += size
     layer_gradients(shape, 1.0 / size, size, frequent, n_records, records, False, v, &scratch.ahead)
+    differentiate_ramps(loop, &scratch, v)
     for i in range(shape.n_layers):
-        add_shared_terms(loop, shape.layers[i], x, v, <floating*> scratch.spare, &slope)
+        add_shared_terms(loop, whole_layer(loop, i), x, v, <floating*> scratch.spare, &slope)
 
     slope -= precondition(loop, v, <floating*> scratch.spare)
     add_rare_norm(loop, &scratch, records + shape.layers[0].deltas, &slope)
@@ -376,9 +415,10 @@ def take_steps(
     if bases.shape[0]:
         loop.bases = &bases[0]
 
-    cdef int64_t records = size * shape.layers[0].n_inputs
+    cdef int64_t records = size * block_width(loop.inputs)
     cdef int64_t direction = records + 2 * size * shape.record
-    cdef int64_t spare = direction + shape.n_dense
+    cdef int64_t knots = direction + shape.n_dense + CACHE_LINE
+    cdef int64_t spare = knots + knots_size(&loop.inputs.ramps, shape.layers[0].n_outputs)
     cdef int64_t copy = spare + (np.max(ranks) + 1) * shape.record
     cdef floating[:, ::1] memory = np.empty(
         (n_threads, copy + atom * shape.n_dense + 1),
@@ -390,9 +430,9 @@ def take_steps(
     cdef Scratch[MAX_THREADS] scratches
     for i in range(n_threads):
         scratches[i] = Scratch(
-            &memory[i, 0], &memory[i, records], &memory[i, direction], &memory[i, spare],
-            &memory[i, copy], &entries[i, 0], &entries[n_threads + i, 0], 0,
-            lookahead(loop.inputs, NULL, 0), 0,
+            &memory[i, 0], &memory[i, records], aligned(&memory[i, direction]),
+            aligned(&memory[i, knots]), &memory[i, spare], &memory[i, copy],
+            &entries[i, 0], &entries[n_threads + i, 0], 0, lookahead(loop.inputs, NULL, 0), 0,
         )
     if update == "ordered":
         with nogil, parallel(num_threads=n_threads):

@@ -15,6 +15,7 @@ cdef enum Activation:
 # The parameters are one vector: each layer's (n_inputs, n_outputs) matrix, whose last row is the
 # biases, then the first layer's rows for the rare columns. A row of X has a record: each layer's
 # outputs, with a 1 after a hidden layer's, then each layer's deltas.
+# The first layer's matrix begins with the rows of any ramps. `layers[0]` is the rest of it.
 cdef struct Layer:
     int64_t n_inputs  # with the constant
     int64_t n_outputs

@@ -5,11 +5,13 @@ from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
 from .features cimport (
-    BLOCK, ENTRIES_AHEAD, Entry, Features, Inputs, gather, lookahead, most_entries
+    BLOCK, ENTRIES_AHEAD, Entry, Features, Inputs, block_width, gather, lookahead, most_entries,
+    places_in,
 )
 from .layers cimport (
     Network, Shape, backward, forward, layer_gradients, row_loss, start_forward, target_width
 )
+from .ramps cimport add_interpolated, add_to_knots, aligned, fill_knots, knots_size, ramps_gradient
 from ..simd.machine cimport Lookahead, flush_denormals, prefetch_bytes, restore_denormals
 from ..simd cimport vectorised
 
@@ -36,6 +38,7 @@ cdef double evaluate_block(
     const Inputs* inputs, const Shape* shape, const floating* parameters, const floating* targets,
     const int64_t* rows, const double* weights, int64_t n_left,
     floating* scratch, Entry* entries, floating* records, floating* gradient,
+    const floating* knots, floating* knot_deltas,
 ) noexcept nogil:
     """Evaluate the first block of the `n_left` rows."""
     cdef int64_t n_rows = min(<int64_t> BLOCK, n_left)
@@ -43,10 +46,13 @@ cdef double evaluate_block(
     cdef floating* frequent = scratch + BLOCK * shape.record
     cdef unsigned mode = flush_denormals()
     cdef int64_t i, n_entries = gather(inputs, rows, n_rows, frequent, entries)
+    cdef const floating* places = places_in(inputs, n_rows, frequent)
+    cdef int64_t width = shape.layers[0].n_outputs
     cdef double loss = 0
     if records == NULL:
         records = scratch
     start_forward(shape, parameters, n_rows, entries, n_entries, records)
+    add_interpolated(&inputs.ramps, width, knots, n_rows, places, records, shape.record)
     forward(shape, parameters, n_rows, frequent, records, &ahead)
     for i in range(n_rows):
         loss += weights[i] * row_loss(
@@ -56,6 +62,10 @@ cdef double evaluate_block(
         backward(shape, parameters, n_rows, targets, rows, records)
         weigh_deltas(shape, n_rows, weights, records, scratch)
         layer_gradients(shape, 1, n_rows, frequent, n_rows, scratch, True, gradient, &ahead)
+        add_to_knots(
+            &inputs.ramps, width, knot_deltas, n_rows, places, scratch + shape.layers[0].deltas,
+            shape.record,
+        )
     restore_denormals(mode)
     return loss
 
@@ -79,9 +89,15 @@ def evaluate(
     """
     cdef const Shape* shape = &network.shape
     cdef int64_t n = rows.shape[0], n_blocks = (n + BLOCK - 1) // BLOCK, block, start
+    cdef const Inputs* inputs = &features.inputs
+    cdef int64_t width = shape.layers[0].n_outputs
+    dtype = np.float32 if floating is float else np.float64
     cdef floating[:, ::1] scratch = np.empty(
-        (n_threads, BLOCK * (shape.record + shape.layers[0].n_inputs)),
-        np.float32 if floating is float else np.float64,
+        (n_threads, BLOCK * (shape.record + block_width(inputs))), dtype
+    )
+    cdef floating[::1] knots = np.empty(knots_size(&inputs.ramps, width), dtype)
+    cdef floating[:, ::1] knot_deltas = np.zeros(
+        (n_threads, knots.shape[0] if gradients is not None else 1), dtype
     )
     cdef Entry[:, ::1] entries = np.empty(
         (n_threads, most_entries(&features.inputs, &rows[0], n, BLOCK)), ENTRY
@@ -89,15 +105,21 @@ def evaluate(
     cdef double[::1] losses = np.zeros(n_blocks)
     cdef bint keep = records is not None, differentiate = gradients is not None
     cdef int part
+    fill_knots(&inputs.ramps, width, &parameters[0], aligned(&knots[0]))
     for part in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
         for block in range(n_blocks * part // n_threads, n_blocks * (part + 1) // n_threads):
             start = block * BLOCK
             losses[block] = evaluate_block(
-                &features.inputs, shape, &parameters[0], &targets[0, 0],
+                inputs, shape, &parameters[0], &targets[0, 0],
                 &rows[start], &weights[start], n - start,
                 &scratch[part, 0], &entries[part, 0],
                 &records[start, 0] if keep else <floating*> NULL,
                 &gradients[part, 0] if differentiate else <floating*> NULL,
+                aligned(&knots[0]), aligned(&knot_deltas[part, 0]),
+            )
+        if differentiate:
+            ramps_gradient(
+                &inputs.ramps, width, aligned(&knot_deltas[part, 0]), 1, True, &gradients[part, 0]
             )
     return float(np.sum(losses))
 

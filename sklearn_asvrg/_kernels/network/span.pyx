@@ -10,10 +10,11 @@ from cython cimport floating
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
-from .features cimport BLOCK, Entry, Features, Inputs, gather, most_entries
+from .features cimport BLOCK, Entry, Features, Inputs, block_width, gather, most_entries, places_in
 from .layers cimport (
     Layer, Network, Shape, backward, forward, layer_gradients, row_loss, start_forward, target_width
 )
+from .ramps cimport add_interpolated, add_to_knots, aligned, fill_knots, knots_size, ramps_gradient
 from ..simd.machine cimport flush_denormals, restore_denormals
 from ..linalg.products cimport NEITHER, multiply
 from ..simd cimport vectorised
@@ -29,7 +30,7 @@ cdef enum:
 
 cdef void sum_block(
     const Inputs* inputs, const Shape* shape, const floating* parameters, const int64_t* rows,
-    int64_t n_rows, floating* records, Entry* entries, floating* sums,
+    int64_t n_rows, floating* records, Entry* entries, const floating* knots, floating* sums,
 ) noexcept nogil:
     cdef Layer first = shape.layers[0]
     cdef floating* frequent = records + BLOCK * shape.record
@@ -39,9 +40,10 @@ cdef void sum_block(
         start_forward(shape, parameters, n_rows, entries, n_entries, records)
         copy_rows(n_rows, n, records, shape.record, sums, n)
     multiply(
-        NEITHER, n_rows, n, first.n_inputs, 1, frequent, first.n_inputs, parameters, n,
-        n_entries > 0, sums, n, NULL,
+        NEITHER, n_rows, n, first.n_inputs, 1, frequent, first.n_inputs,
+        parameters + first.weights, n, n_entries > 0, sums, n, NULL,
     )
+    add_interpolated(&inputs.ramps, n, knots, n_rows, places_in(inputs, n_rows, frequent), sums, n)
     restore_denormals(mode)
 
 
@@ -53,8 +55,11 @@ def first_sums(
     cdef const Shape* shape = &network.shape
     cdef int64_t n = rows.shape[0], task, start, end
     cdef floating[:, ::1] scratch = np.empty(
-        (n_threads, BLOCK * (shape.record + shape.layers[0].n_inputs)), sums.base.dtype
+        (n_threads, BLOCK * (shape.record + block_width(&features.inputs))), sums.base.dtype
     )
+    cdef int64_t width = shape.layers[0].n_outputs
+    cdef floating[::1] knots = np.empty(knots_size(&features.inputs.ramps, width), sums.base.dtype)
+    fill_knots(&features.inputs.ramps, width, &parameters[0], aligned(&knots[0]))
     cdef Entry[:, ::1] entries = np.empty(
         (n_threads, 2 * most_entries(&features.inputs, &rows[0], n, BLOCK)), ENTRY
     )  # A task's block may lie across two of those that were counted.
@@ -64,7 +69,7 @@ def first_sums(
             sum_block(
                 &features.inputs, shape, &parameters[0], &rows[start],
                 min(<int64_t> BLOCK, end - start), &scratch[task, 0], &entries[task, 0],
-                &sums[start, 0],
+                aligned(&knots[0]), &sums[start, 0],
             )
 
 
@@ -181,12 +186,18 @@ cdef void differentiate_block(
     const Inputs* inputs, const Shape* shape, const Shape* upper, const floating* parameters,
     const floating* targets, const int64_t* rows, const double* weights, int64_t n_rows,
     floating* frequent, floating* records, double* errors, floating* gradient,
+    floating* knot_deltas,
 ) noexcept nogil:
+    cdef Layer first = shape.layers[0]
     cdef unsigned mode = flush_denormals()
     backward(upper, parameters, n_rows, targets, rows, records)
     weigh_deltas(upper, n_rows, weights, records, errors)
     gather(inputs, rows, n_rows, frequent, <Entry*> NULL)
     layer_gradients(shape, 1, n_rows, frequent, n_rows, records, True, gradient, NULL)
+    add_to_knots(
+        &inputs.ramps, first.n_outputs, knot_deltas, n_rows, places_in(inputs, n_rows, frequent),
+        records + first.deltas, shape.record,
+    )
     restore_denormals(mode)
 
 
@@ -204,7 +215,11 @@ def differentiate(
     cdef int64_t n = rows.shape[0], task, start, end
     cdef int n_threads = gradients.shape[0]
     cdef floating[:, ::1] heads = np.empty(
-        (n_threads, BLOCK * shape.layers[0].n_inputs), records.base.dtype
+        (n_threads, BLOCK * block_width(&features.inputs)), records.base.dtype
+    )
+    cdef int64_t width = shape.layers[0].n_outputs
+    cdef floating[:, ::1] knot_deltas = np.zeros(
+        (n_threads, knots_size(&features.inputs.ramps, width)), records.base.dtype
     )
     for task in prange(n_threads, nogil=True, num_threads=n_threads):
         end = task_start(n, task + 1, n_threads)
@@ -213,4 +228,9 @@ def differentiate(
                 &features.inputs, shape, &upper.shape, &parameters[0], &targets[0, 0],
                 &rows[start], &weights[start], min(<int64_t> BLOCK, end - start), &heads[task, 0],
                 &records[start, 0], &errors[start], &gradients[task, 0],
+                aligned(&knot_deltas[task, 0]),
             )
+        ramps_gradient(
+            &features.inputs.ramps, width, aligned(&knot_deltas[task, 0]), 1, True,
+            &gradients[task, 0],
+        )

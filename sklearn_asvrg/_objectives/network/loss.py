@@ -62,7 +62,7 @@ class NetworkObjective:
         return sums.T
 
     def bind(self, standardisation: Standardisation, layout: Layout) -> None:
-        self.layout, self.network = layout, layout.compile()
+        self.layout, self.network = layout, layout.compile(standardisation.n_ramps)
         self.features = standardisation.features(self.X)
         self.targets = np.require(self.targets, layout.dtype, ["C", "A"])
         stored = self.stored_per_row * (SPARSE_VALUE + DENSE_VALUE * layout.widths[0])
@@ -106,7 +106,7 @@ class NetworkObjective:
         return np.vstack([none, *(block.copy() for block in blocks)])
 
     def frequent(self, positions: np.ndarray) -> np.ndarray:
-        """Return these rows' dense inputs, which end with the constant."""
+        """Return these rows' dense inputs, from any ramps to the constant."""
         frequent = np.empty((len(positions), self.layout.n_frequent + 1), self.layout.dtype)
         if len(frequent):
             self.features.read(self.rows[positions], frequent, self.n_threads)

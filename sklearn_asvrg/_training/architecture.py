@@ -1,0 +1,109 @@
+"""Which architecture a network's settings and rows ask for."""
+
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from .._data.standardisation import ColumnStatistics, Moments, Quantiles, Standardisation
+from .._data.table import Table
+from .._data.table_columns import choose_encoded
+from .._estimator.shards import new_seed
+from .._model.architectures import PLAIN_WIDTH, Architecture, Part, Plain, TableSize, Tabular
+from .._model.parametrisation import Model
+from .._solvers.columns import column_means, find_quantiles
+from .._solvers.recovery import repeated
+from .methods import Method
+from .rows import TargetRows
+
+# In the size of a table, a numeric column counts as so many more columns.
+NUMERIC_COST = 2
+
+
+def hidden_sizes(setting: Any, previous: Model | None = None) -> list[int]:
+    """Return the sizes of a plain network. "auto" is the last fit's, or scikit-learn's default."""
+    if not isinstance(setting, str):
+        return [int(width) for width in np.atleast_1d(setting)]
+    if previous:
+        return [coef.shape[1] for coef in previous[0][:-1]]
+    return [PLAIN_WIDTH]
+
+
+class Planner:
+    """`seen` is `Fit.seen`. `n_seen` counts these rows and those of a stream's earlier chunks."""
+
+    def __init__(
+        self,
+        settings: Any,
+        method: Method,
+        rows: TargetRows,
+        seen: dict[str, Any],
+        n_seen: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self.settings, self.method, self.rows = settings, method, rows
+        self.seen, self.n_seen, self.rng = seen, n_seen, rng
+
+    def architecture(self, previous: Model | None, guarded: bool, folds: bool) -> Architecture:
+        """A `guarded` fit has rows to stop on, and with `folds` it may cross-validate."""
+        if not isinstance(self.settings.hidden_layer_sizes, str):
+            tabular = None
+        elif previous:
+            tabular = self._resumed(previous)
+        else:  # Without rows to stop on, ramps would only memorise.
+            tabular = self._tabular() if guarded else None
+        return tabular or self._plain(previous, guarded and folds)
+
+    def _tabular(self) -> Tabular | None:
+        """Ramps are ReLU units on standardised columns."""
+        if self.settings.activation != "relu" or not self.method.standardises:
+            return None
+        rows, statistics = self.rows, self._statistics
+        encoded = choose_encoded(statistics, rows.n_rows, partial(rows.sample, self.rng))
+        n_inputs = rows.shards.n_features + NUMERIC_COST * encoded.n_numeric
+        has_ramps = bool(encoded.n_ramps.any())
+        size = TableSize.of(rows.n_rows, n_inputs, len(rows.output.kept), has_ramps)
+        if size.is_plain and not len(encoded.columns):
+            return None
+        inputs = statistics.take(encoded.columns).moments(sparse=False).for_network(0, self.n_seen)
+        # A sum grows with its amounts' tails. Probabilities level off, and counts would explode.
+        follows_tails = rows.output.activation == "identity"
+        table = Table.of(encoded.columns, inputs, encoded.n_ramps, encoded.sample, follows_tails)
+        return Tabular(table, self._other_columns(table), size, rows.shards.dtype)
+
+    def _resumed(self, previous: Model) -> Tabular | None:
+        state = self.seen.get("architecture")
+        if not state or not (table := Tabular.table_of(state, previous)):
+            return None
+        return Tabular.resumed(state, previous, table, self._other_columns(table))
+
+    def _other_columns(self, table: Table) -> Standardisation:
+        shards = self.rows.shards
+        if len(table.encoded) == shards.n_features:
+            return self._standardised(Moments.of_none(shards.n_features))
+        return self._standardised(self._statistics.moments(shards.sparse).without(table.encoded))
+
+    def _plain(self, previous: Model | None, folds: bool) -> Plain:
+        shards = self.rows.shards
+        inputs = self._standardised(self._statistics.moments(shards.sparse))
+        hidden = hidden_sizes(self.settings.hidden_layer_sizes, previous)
+        part = Part(inputs, hidden, shards.dtype, [previous] if previous else [])
+        return Plain(part, self.rows.n_rows if folds else 0)
+
+    def _standardised(self, moments: Moments) -> Standardisation:
+        if not self.method.standardises:
+            return moments.as_given()
+        strength = 0 if self.settings.alpha == "auto" else self.method.strength(self.rows)
+        return moments.for_network(strength / self.rows.output.unit, self.n_seen)
+
+    @cached_property
+    def _statistics(self) -> ColumnStatistics:
+        """Those of these rows, and of the rows that earlier chunks brought."""
+        rows, seen = self.rows, self.seen
+        quantiles = find_quantiles(rows.rows, new_seed(self.rng))
+        quantiles = Quantiles(seen.setdefault("origins", quantiles.origins), quantiles.spreads)
+        means = repeated(partial(column_means, rows.whole(), quantiles.origins, rows.shards.sparse))
+        if "means" in seen:
+            means = seen["means"] + rows.weight / seen["weight"] * (means - seen["means"])
+        seen["means"] = means
+        return ColumnStatistics(quantiles.origins, quantiles.spreads, means, rows.shards.dtype)
