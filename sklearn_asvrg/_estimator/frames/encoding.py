@@ -44,11 +44,11 @@ class Encoding:
     # For the position in X of each column of categories, its levels' positions in its one-hot
     # block. The level None stands for a missing value.
     levels: dict[int, dict[Any, int]]
-    # For each column of numbers, its median and whether that may stand in for a missing value.
-    # Both are empty if none may.
-    medians: np.ndarray
-    fillable: np.ndarray
-    flagged: np.ndarray  # the positions, among the columns of numbers, of those that have a flag
+    # The rest counts positions among the columns of numbers, and nothing has an entry for each of
+    # those, as a sparse X may have billions.
+    medians: dict[int, float]  # those that are not 0
+    fillable: list[int] | None  # the columns whose median may fill a gap. None is all of them.
+    flagged: np.ndarray  # the columns that have a flag
     library: str | None  # that of the fit's frame
 
     @property
@@ -107,30 +107,30 @@ class Encoding:
             numbers = sp.csr_array(numbers, copy=True)
             numbers.sum_duplicates()
             gaps = np.isnan(numbers.data)
-            columns = numbers.indices[gaps]
-            self._check_fillable(np.unique(columns), estimator)
-            numbers.data[gaps] = self.medians[columns]
+            with_gaps, which = np.unique(numbers.indices[gaps], return_inverse=True)
+            numbers.data[gaps] = self._fills(with_gaps, estimator)[which]
             flags = sp.csr_array((gaps, numbers.indices, numbers.indptr), numbers.shape)
             flags = flags[:, self.flagged]
             flags.eliminate_zeros()
             return sp.hstack([numbers, flags], format="csr", dtype=numbers.dtype)
         gaps, n_numbers = np.isnan(numbers), numbers.shape[1]
-        self._check_fillable(np.flatnonzero(gaps.any(axis=0)), estimator)
+        with_gaps, fills = np.flatnonzero(gaps.any(axis=0)), np.zeros(n_numbers)
+        fills[with_gaps] = self._fills(with_gaps, estimator)
         matrix = np.empty((len(numbers), self._n_dense), numbers.dtype)
         matrix[:, :n_numbers], matrix[:, n_numbers:] = numbers, gaps[:, self.flagged]
-        if gaps.any():
-            np.copyto(matrix[:, :n_numbers], self.medians, where=gaps)
+        np.copyto(matrix[:, :n_numbers], fills, where=gaps)
         return matrix
 
-    def _check_fillable(self, with_gaps: np.ndarray, estimator: Any) -> None:
-        refused = np.setdiff1d(with_gaps, np.flatnonzero(self.fillable), assume_unique=True)
-        if len(refused):
+    def _fills(self, with_gaps: np.ndarray, estimator: Any) -> np.ndarray:
+        """Return what stands in for a missing value in each of these columns."""
+        if self.fillable is not None and len(refused := np.setdiff1d(with_gaps, self.fillable)):
             name = column_name(estimator, self.numeric[refused[0]])
             raise ValueError(
                 f"Input X contains NaN in its column {name}, and {type(estimator).__name__} takes "
                 "no missing numbers. Fill them in, as sklearn.impute.SimpleImputer does with "
                 "add_indicator=True, or use a network such as MLPClassifierASVRG, which takes them."
             )
+        return np.array([self.medians.get(column, 0.0) for column in with_gaps.tolist()])
 
 
 def _find_ones(

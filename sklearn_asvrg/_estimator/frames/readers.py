@@ -59,7 +59,8 @@ def reader_of(X: Any) -> Reader:
 def frame_library(X: Any) -> str | None:
     """Return "pandas" or "polars" if X is a frame of that library."""
     for name in ("pandas", "polars"):
-        if name in sys.modules and isinstance(X, sys.modules[name].DataFrame):
+        module = sys.modules.get(name)
+        if module is not None and isinstance(X, module.DataFrame):
             return name
     return None
 

@@ -37,7 +37,8 @@ def _transformer(encoding: Encoding, names: np.ndarray | None) -> Any:
     numeric, categorical = encoding.numeric.tolist(), list(encoding.levels)
     parts = [("categories", _one_hot(encoding), categorical)]
     if numeric:
-        parts.insert(0, ("numbers", imputer if encoding.fillable.any() else "passthrough", numeric))
+        fills = encoding.fillable is None or len(encoding.fillable) > 0
+        parts.insert(0, ("numbers", imputer if fills else "passthrough", numeric))
     threshold = 1.0 if encoding.sparse else 0.0
     transformer = ColumnTransformer(
         parts, sparse_threshold=threshold, verbose_feature_names_out=False
@@ -55,8 +56,7 @@ def _transformer(encoding: Encoding, names: np.ndarray | None) -> Any:
 def _example_rows(encoding: Encoding) -> np.ndarray:
     """Return two rows from which the transformers learn the medians and the flags."""
     rows, numeric = np.zeros((2, encoding.n_columns), object), encoding.numeric
-    if len(encoding.medians):
-        rows[:, numeric] = encoding.medians
+    rows[:, numeric[list(encoding.medians)]] = list(encoding.medians.values())
     rows[1, numeric[encoding.flagged]] = np.nan
     for position, levels in encoding.levels.items():
         rows[0, position] = rows[1, position] = next(iter(levels))

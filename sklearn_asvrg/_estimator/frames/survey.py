@@ -1,7 +1,9 @@
 """Learning an `Encoding`: each block of rows is surveyed where it is, and the surveys merged."""
 
+import math
 from collections.abc import Collection, Sequence
 from itertools import chain
+from statistics import median_high
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +24,7 @@ class Survey(NamedTuple):
     undeclared: list[int]  # the columns of categories whose type does not list the levels
     booleans: list[int]
     with_gaps: np.ndarray  # positions among the columns of numbers
-    medians: np.ndarray  # NaN for a column with no value, and empty if nothing will be filled in
+    medians: dict[int, float]  # NaN for a column with no value
     library: str | None
 
 
@@ -35,7 +37,7 @@ def survey(rows: Split, estimator: Any) -> Survey:
             undeclared.append(position)
     with_gaps = np.empty(0, int) if rows.complete else _columns_with_gaps(rows.numbers)
     fills = estimator._takes_missing_numbers or rows.booleans
-    medians = _medians(rows.numbers, with_gaps) if fills else np.empty(0)
+    medians = _medians(rows.numbers, with_gaps) if fills else {}
     return Survey(levels, undeclared, rows.booleans, with_gaps, medians, rows.library)
 
 
@@ -46,26 +48,35 @@ def _columns_with_gaps(numbers: Any) -> np.ndarray:
     return np.flatnonzero(np.isnan(numbers).any(axis=0))
 
 
-def _medians(numbers: Any, with_gaps: np.ndarray) -> np.ndarray:
+def _medians(numbers: Any, with_gaps: np.ndarray) -> dict[int, float]:
     n_rows, n_columns = numbers.shape
     sample = numbers[np.linspace(0, n_rows - 1, min(n_rows, MEDIAN_ROWS)).astype(int)]
-    medians, columns = np.zeros(n_columns), np.arange(n_columns)
     if sp.issparse(numbers):  # A column that is mostly zeros has the median 0.
-        columns, counts = np.unique(sample.indices, return_counts=True)
-        columns = columns[2 * counts >= sample.shape[0]]
-        sample = sample[:, columns].toarray()
-        incomplete = (column.toarray() for column in sp.csr_array(numbers[:, with_gaps].T))
+        stored = sample.tocoo()
+        columns, which, counts = np.unique(stored.col, return_inverse=True, return_counts=True)
+        sample = sp.csc_array((stored.data, (stored.row, which)), (sample.shape[0], len(columns)))
+        common = 2 * counts >= sample.shape[0]
+        columns, sample = columns[common], sample[:, common].toarray()
     else:
-        incomplete = (numbers[:, column] for column in with_gaps)
-    medians[columns] = np.sort(sample, axis=0)[len(sample) // 2]
-    medians[with_gaps] = [_median(values) for values in incomplete]
-    return medians
+        columns = np.arange(n_columns)
+    middle = np.sort(sample, axis=0)[len(sample) // 2]
+    medians = dict(zip(columns.tolist(), middle.tolist(), strict=True))
+    return medians | dict(zip(with_gaps.tolist(), _exact_medians(numbers, with_gaps), strict=True))
+
+
+def _exact_medians(numbers: Any, columns: np.ndarray) -> list[float]:
+    """A sample of a column that has gaps might hold nothing else."""
+    if not len(columns):
+        return []
+    if sp.issparse(numbers):
+        return [_median(column.toarray()) for column in sp.csr_array(numbers[:, columns].T)]
+    return [_median(numbers[:, column]) for column in columns]
 
 
 def _median(values: np.ndarray) -> float:
     """Return the middle one of the values that are not missing. It is a value that a row has."""
     values = values[~np.isnan(values)]
-    return np.sort(values)[len(values) // 2] if len(values) else np.nan
+    return float(np.sort(values)[len(values) // 2]) if len(values) else np.nan
 
 
 def merge(surveys: Sequence[Survey], estimator: Any, in_parts: str | None) -> Encoding:
@@ -92,12 +103,12 @@ def merge(surveys: Sequence[Survey], estimator: Any, in_parts: str | None) -> En
         found = dict.fromkeys(chain.from_iterable(each.levels[position] for each in surveys))
         levels[position] = _number_levels(found, column_name(estimator, position))
 
-    medians, fillable = np.empty(0), np.empty(0, bool)
-    if measured := [each.medians for each in surveys if len(each.medians)]:
-        medians = _median_of_medians(np.array(measured))
-        fillable = np.full(n_columns, estimator._takes_missing_numbers)
-        fillable[[position for each in surveys for position in each.booleans]] = True
-        fillable = np.delete(fillable, list(levels))
+    fillable = None
+    if not estimator._takes_missing_numbers:
+        booleans = {position for each in surveys for position in each.booleans}
+        # Among the numbers, a column moves up by the columns of categories before it.
+        fillable = sorted(at - sum(other < at for other in levels) for at in booleans)
+    medians = _median_of_medians([each.medians for each in surveys])
     flagged = np.unique(np.concatenate([each.with_gaps for each in surveys]))
     return Encoding(n_columns, levels, medians, fillable, flagged, first.library)
 
@@ -118,9 +129,12 @@ def _number_levels(found: Collection[Any], name: str) -> dict[Any, int]:
     return {level: position for position, level in enumerate(ordered)}
 
 
-def _median_of_medians(medians: np.ndarray) -> np.ndarray:
-    """`medians` has a row for each block. A column that has no value in any block gets 0."""
-    if len(medians) == 1:
-        return np.nan_to_num(medians[0])
-    middle = np.count_nonzero(~np.isnan(medians), axis=0) // 2  # NaN is sorted last.
-    return np.nan_to_num(np.sort(medians, axis=0)[middle, np.arange(medians.shape[1])])
+def _median_of_medians(blocks: list[dict[int, float]]) -> dict[int, float]:
+    """A column that has no value in any block is left out, and so is filled with 0."""
+    merged = {}
+    for column in dict.fromkeys(chain.from_iterable(blocks)):
+        medians = [block.get(column, 0.0) for block in blocks]
+        known = [median for median in medians if not math.isnan(median)]
+        if known and (median := median_high(known)) != 0:
+            merged[column] = median
+    return merged
