@@ -60,8 +60,8 @@ class MLPClassifierASVRG(NetworkClassifier, NetworkASVRG):
         The most epochs.
     early_stopping : bool or "auto", default="auto"
         Apply `tol` to a validation loss instead, and keep the epoch where that was least.
-        "auto" holds out 8 sqrt(n) of n rows, or cross-validates if they are few, and calibrates
-        the outputs. False trains on every row.
+        "auto" holds out 8 sqrt(n) of n rows, or cross-validates if they are few. It calibrates
+        the outputs, or adds a numeric `alpha`'s penalty to that loss. False trains on every row.
     validation_fraction : float, default=0.1
         The fraction of the rows that `early_stopping=True` holds out, unless `fit` gets `X_val`.
     n_iter_no_change : int, default=3
@@ -85,8 +85,11 @@ class MLPClassifierASVRG(NetworkClassifier, NetworkASVRG):
         The sorted labels.
     coefs_, intercepts_ : list of ndarray
         Each layer's weights, of shape (n_inputs, n_units), and biases. They apply to X as given.
-    loss_, best_loss_ : float
-        The last and the least objective. With early stopping `best_loss_` is None.
+    loss_ : float
+        The returned model's objective on the rows of the last call. With early stopping it leaves
+        out the falling penalty of `alpha="auto"`.
+    best_loss_ : float or None
+        The least of `loss_curve_`, or None with early stopping.
     loss_curve_ : list of float
         The objective, penalty included, after each epoch.
     validation_scores_, best_validation_score_ : list of float and float, or None
