@@ -1,6 +1,7 @@
 """Logistic regression and its search, from scikit-learn's parameters and to its attributes."""
 
 import inspect
+from collections.abc import Iterator
 from copy import copy
 from functools import wraps
 from numbers import Integral
@@ -168,13 +169,20 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV, LogisticRegression
     """
 
     _parent = linear_model.LogisticRegressionCV
+    cv: Any
     scores_: Any
     coefs_paths_: Any
     n_iter_: np.ndarray
 
     @wraps(_parent.fit, assigned=["__doc__"])
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        return self._fit_by(self._search, "fit", X, y, sample_weight, **params)
+        cv = self.cv
+        if isinstance(cv, Iterator):  # Our search would leave the parent's no splits.
+            self.cv = list(cv)
+        try:
+            return self._fit_by(self._search, "fit", X, y, sample_weight, **params)
+        finally:
+            self.cv = cv
 
     def _search(self, X: Any, y: Any, sample_weight: Any, **params: Any) -> StandIn:
         groups = self._groups(sample_weight, params)

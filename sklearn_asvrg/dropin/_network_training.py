@@ -115,7 +115,7 @@ class Training(StandIn, TrainedNetwork):
             raise FallBack("held-out rows show no gain over the network that the fit started from")
         constant, least = (validation.measure([kept], np.array([share]))[0] for share in (0.0, 1.0))
         gain = validation.n_rows * (constant - least)
-        if not gain > CHANCE_GAIN * fit.rows.output.dispersion(least):
+        if not gain >= CHANCE_GAIN * fit.rows.output.dispersion(least):
             raise FallBack("held-out rows show that nothing generalises")
 
     def _problem(self, fit: Fit) -> None:

@@ -87,3 +87,10 @@ def test_each_cause_is_logged(model, target, cause, caplog):
     with caplog.at_level(logging.INFO, "sklearn_asvrg"):
         assert outcome(clone(model), X, target) == outcome(stock, X, target)
     assert cause in caplog.text
+
+
+def test_the_parents_search_gets_the_splits_of_a_generator():
+    splits = [(np.flatnonzero(y), np.arange(120))]
+    model = changed(SEARCH, cv=(generator := iter(splits)))
+    assert outcome(model, X, y) == outcome(changed(SEARCH, cv=splits), X, y)
+    assert model.cv is generator

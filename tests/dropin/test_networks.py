@@ -151,6 +151,10 @@ def test_a_truth_table_is_learnt_although_nothing_generalises(caplog):
     assert "nothing generalises" in caplog.text
 
 
+def test_a_constant_target_leaves_nothing_to_train_on_for():
+    assert regressor().fit(X, np.full(len(X), 3.0)).predict(X) == pytest.approx(3)
+
+
 def test_targets_of_unlike_scales_are_the_parents():
     model, targets = regressor(max_iter=5), np.c_[30 * VALUES, X[:, 2]]
     assert_same_weights(model.fit(X, targets), stock(model).fit(X, targets))
