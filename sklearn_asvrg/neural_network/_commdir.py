@@ -7,9 +7,11 @@ from .._estimator.labels import ClassWeight
 from .._estimator.parameters import CLASS_WEIGHT, integer, one_of
 from .._training.methods import CommDirMethod
 from ._base import NETWORK_RULES, NetworkClassifier
+from ._docstrings import with_shared_text
 from ._training import TrainedNetwork
 
 
+@with_shared_text
 class MLPClassifierCommDir(NetworkClassifier, TrainedNetwork):
     """A multilayer perceptron classifier, trained by the common-directions method.
 
@@ -18,14 +20,8 @@ class MLPClassifierCommDir(NetworkClassifier, TrainedNetwork):
 
     Parameters
     ----------
-    hidden_layer_sizes : sequence of int or "auto", default="auto"
-        The units in each hidden layer. On a table, "auto" is a fixed layer of piecewise-linear
-        inputs, and then a few networks and a linear model side by side. It is `(100,)` on images
-        and text, without early stopping, and for activations other than "relu".
-    activation : {"identity", "logistic", "tanh", "relu"}, default="relu"
-        The hidden layers' activation.
-    class_weight : dict, "balanced" or None, default=None
-        A factor on the weights of each class's rows.
+    $layers
+    $class_weight
     alpha : float or "auto", default="auto"
         The L2 penalty. A number means what it does to scikit-learn's L-BFGS, so a tuned value
         carries over. "auto" is on the standardised inputs, and falls until early stopping ends it.
@@ -43,12 +39,10 @@ class MLPClassifierCommDir(NetworkClassifier, TrainedNetwork):
         Apply `tol` to a validation loss instead, and keep the iteration where that was least.
         "auto" holds out 8 sqrt(n) of n rows, or cross-validates if they are few. It calibrates
         the outputs, or adds a numeric `alpha`'s penalty to that loss. False trains on every row.
-    validation_fraction : float, default=0.1
-        The fraction of the rows that `early_stopping=True` holds out, unless `fit` gets `X_val`.
+    $validation_fraction
     n_iter_no_change : int, default=10
         See `tol`.
-    warm_start : bool, default=False
-        Continue from the previous fit's weights.
+    $warm_start
     random_state : int, RandomState or None, default=None
         Seeds the weights and the samples. At a fixed number of threads a fit then repeats exactly.
     verbose : int, default=0
@@ -62,15 +56,8 @@ class MLPClassifierCommDir(NetworkClassifier, TrainedNetwork):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The sorted labels.
-    coefs_, intercepts_ : list of ndarray
-        Each layer's weights, of shape (n_inputs, n_units), and biases. They apply to X as given.
-    loss_ : float
-        The returned model's objective on the rows of the last call. With early stopping it leaves
-        out the falling penalty of `alpha="auto"`.
-    best_loss_ : float or None
-        The least of `loss_curve_`, or None with early stopping.
+    $classes_
+    $weights_and_losses
     loss_curve_ : list of float
         The objective, penalty included, after each iteration.
     validation_scores_, best_validation_score_ : list of float and float, or None
@@ -80,11 +67,7 @@ class MLPClassifierCommDir(NetworkClassifier, TrainedNetwork):
         validation_loss.
     n_iter_, t_ : int
         The iterations of the last call, and the rows times the iterations of all.
-    n_layers_, n_outputs_, out_activation_, n_features_in_, feature_names_in_
-        As in scikit-learn.
-    encoded_feature_names_ : ndarray of shape (n_encoded,)
-        A name for each row of ``coefs_[0]``: X's numbers, a flag for each of those columns that had
-        missing values, and each level of a frame's string and categorical columns.
+    $shapes_and_names
 
     Examples
     --------
