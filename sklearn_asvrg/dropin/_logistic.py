@@ -67,7 +67,8 @@ class _Solver(StandIn):
 
 
 class _Fit(_Solver, LogisticRegressionCommDir, shown_as="LogisticRegression"):
-    pass
+    def _step_name(self) -> str:
+        return f"{self.model.solver}-iter"
 
 
 class _Search(_Solver, LogisticRegressionCommDirCV, shown_as="LogisticRegressionCV"):

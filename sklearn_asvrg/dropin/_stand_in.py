@@ -29,6 +29,10 @@ class StandIn:
         vars(self).update(state_of(model), model=model, warnings=[])
         return self
 
+    def _step_name(self) -> str:
+        """Return the `task_name` by which a program finds the steps in a callback's log."""
+        return "iteration"
+
     def _init_callback_context(self, **options: Any) -> "_Context":
         return _Context(CallbackSupportMixin._init_callback_context(self.model, **options), self)
 
@@ -45,6 +49,7 @@ class _Context:
         return self.context.estimator_name
 
     def subcontext(self, **options: Any) -> "_Context":
+        options["task_name"] = self.stand_in._step_name()
         return _Context(self.context.subcontext(**options), self.stand_in)
 
     def call_on_fit_task_begin(self, *, estimator: Any, **task: Any) -> None:

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from logistic_reference import table
 from numpy.testing import assert_allclose
+from sklearn import linear_model
+from sklearn.callback import ScoringMonitor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import f1_score, make_scorer, recall_score
 
@@ -55,6 +57,15 @@ def test_a_warning_names_the_users_class_tol_and_line(model):
     with pytest.warns(ConvergenceWarning, match=expected) as caught:
         model.fit(X, y)
     assert {each.filename for each in caught if each.category is ConvergenceWarning} == {__file__}
+
+
+def test_a_monitors_log_has_the_parents_task_names():
+    def names(kind):
+        monitor = ScoringMonitor(scoring="accuracy")
+        kind().set_callbacks(monitor).fit(X, y)
+        return {(row["estimator_name"], row["task_name"]) for row in monitor.get_logs().data}
+
+    assert names(LogisticRegression) == names(linear_model.LogisticRegression)
 
 
 def test_callbacks_get_the_users_estimator():
