@@ -123,7 +123,6 @@ class TableInputs(Standardisation):
     """
 
     def __init__(self, table: Table, bounds: np.ndarray, others: Standardisation) -> None:
-        self.table, self.bounds, self.others = table, bounds, others
         n_ramps, n_own = len(table.columns), len(table.encoded)
         variances = np.roll(table.variances, n_ramps)  # The kernels take the ramps first.
         zeros, ones, rest = np.zeros_like(variances), np.ones_like(variances), others.moments
@@ -142,17 +141,20 @@ class TableInputs(Standardisation):
         super().__init__(moments, np.r_[zeros, others.centres], scales, limit=others.limit)
         self.n_ramps = n_ramps
 
-    def features(self, X: Rows) -> Features:
-        table, others = self.table, self.others
-        columns = self.moments.columns[self.n_ramps :]
-        slots = np.full(others.n_features, -1, np.int32)
-        slots[columns] = np.arange(len(columns))
-        centres = np.r_[table.centres, others.centres]
-        factors = np.r_[table.factors, others.frequent_factors]
-        features = Features(X, slots, centres, factors, self.rare_columns(), 1, self.limit)
+        # What the kernels need, which every member and every fold asks for.
+        self.own_centres = np.r_[table.centres, others.centres]
+        self.own_factors = np.r_[table.factors, others.frequent_factors]
         limits = np.outer([-self.limit, self.limit], np.ones(others.n_frequent))
-        features.set_bounds(np.hstack([self.bounds, limits], dtype=np.float32))
+        self.bounds = np.hstack([bounds, limits], dtype=np.float32)
         numeric, starts = np.unique(table.columns, return_index=True)
-        starts = np.append(starts, self.n_ramps)
-        features.add_ramps(numeric.astype(np.int32), starts.astype(np.int32), table.ramps)
+        self.ramps = numeric.astype(np.int32), np.r_[starts, n_ramps].astype(np.int32), table.ramps
+
+    def features(self, X: Rows) -> Features:
+        columns = self.moments.columns[self.n_ramps :]
+        slots = np.full(self.n_features - self.n_ramps, -1, np.int32)
+        slots[columns] = np.arange(len(columns))
+        rare = self.rare_columns()
+        features = Features(X, slots, self.own_centres, self.own_factors, rare, 1, self.limit)
+        features.set_bounds(self.bounds)
+        features.add_ramps(*self.ramps)
         return features

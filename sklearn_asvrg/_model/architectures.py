@@ -56,6 +56,7 @@ class Architecture(Protocol):
     n_folds: int  # so many of the members hold rows out
     parts: list[Part]
     factors: np.ndarray  # unless validation rows choose others
+    predicts_as_trained: bool  # or else the network leaves out training's cut of outlying inputs
 
     def network(self, parts: list[Trained], constant: np.ndarray) -> Model: ...
 
@@ -73,7 +74,7 @@ class Plain:
     def __init__(self, part: Part, cross_validated: int = 0) -> None:
         n_folds = min(SPARE_ROWS // cross_validated, MAX_FOLDS) if cross_validated else 1
         self.n_folds, self.n_members = (n_folds, n_folds + 1) if n_folds > 1 else (1, 1)
-        self.parts, self.factors = [part], np.ones(1)
+        self.parts, self.factors, self.predicts_as_trained = [part], np.ones(1), False
 
     def network(self, parts: list[Trained], constant: np.ndarray) -> Model:
         [part] = parts
@@ -121,6 +122,7 @@ class Tabular:
     ) -> None:
         self.table, self.dtype, self.n_columns = table, dtype, others.n_features
         self.n_folds = self.n_members = size.n_members
+        self.predicts_as_trained = len(table.encoded) == self.n_columns
         # The other columns' weights go into the model as they are, so biases fit their rounding.
         own_dtype = np.dtype(float) if len(table.encoded) == self.n_columns else dtype
         bounds = usual_bounds(len(table.encoded))

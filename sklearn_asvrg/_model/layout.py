@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -37,24 +37,22 @@ class Layout:
     def size(self) -> int:
         return sum(rows * columns for rows, columns in self.shapes)
 
-    @property
+    @cached_property
     def n_dense(self) -> int:
         """How many parameters come before the rare columns'."""
         return self.size - self.n_rare * self.widths[0]
 
-    @property
+    @cached_property
     def record(self) -> int:
         return 2 * sum(self.widths) + len(self.widths) - 1
 
     def split(self, parameters: np.ndarray) -> list[np.ndarray]:
         """Return views of each layer's matrix, and last of the rare columns'."""
-        ends = accumulate(rows * columns for rows, columns in self.shapes)
-        pairs = zip(ends, self.shapes, strict=True)
-        return [parameters[end - m * n : end].reshape(m, n) for end, (m, n) in pairs]
+        return [parameters[part].reshape(shape) for part, shape in self._matrices]
 
     def split_rows(self, values: np.ndarray) -> list[np.ndarray]:
         """Like `split`, for a vector with a value for each row of those matrices."""
-        return np.split(values, np.cumsum([rows for rows, _ in self.shapes[:-1]]))
+        return [values[part] for part in _slices([rows for rows, _ in self.shapes])]
 
     def penalty(self, parameters: np.ndarray, penalties: np.ndarray) -> float:
         """Return half the sum of each row's penalty times its weights' squares."""
@@ -67,12 +65,12 @@ class Layout:
 
     def outputs(self, records: np.ndarray) -> list[np.ndarray]:
         """Return views of each hidden layer's outputs with their 1, and of the last's raw ones."""
-        ends = np.cumsum(np.add(self.widths, 1))
-        return np.split(records[:, : ends[-1] - 1], ends[:-1], axis=1)
+        sizes = [*(width + 1 for width in self.widths[:-1]), self.widths[-1]]
+        return [records[:, part] for part in _slices(sizes)]
 
     def deltas(self, records: np.ndarray) -> list[np.ndarray]:
         """Return views of each layer's deltas."""
-        return np.split(records[:, -sum(self.widths) :], np.cumsum(self.widths[:-1], dtype=int), 1)
+        return [records[:, -sum(self.widths) :][:, part] for part in _slices(self.widths)]
 
     def compile(self, n_ramps: int = 0) -> Network:
         """Return the layout as the kernels take it. The first `n_ramps` inputs are ramps."""
@@ -87,3 +85,13 @@ class Layout:
         weights[0], rows[0] = n_ramps * n_outputs[0], n_ramps
         table = np.column_stack([n_inputs, n_outputs, weights, rows, outputs, deltas])
         return Network(table, self.activation, self.output)
+
+    @cached_property
+    def _matrices(self) -> list[tuple[slice, tuple[int, int]]]:
+        parts = _slices([rows * columns for rows, columns in self.shapes])
+        return list(zip(parts, self.shapes, strict=True))
+
+
+def _slices(sizes: Sequence[int]) -> list[slice]:
+    """Return consecutive slices of these sizes. `np.split` takes longer than a small layer."""
+    return [slice(start, end) for start, end in pairwise(accumulate(sizes, initial=0))]

@@ -6,7 +6,7 @@ Training passes use the kernels' fused forms of these, and the tests compare the
 from typing import Protocol
 
 import numpy as np
-from scipy.special import expit, kl_div, log_softmax, softmax
+from scipy.special import expit, kl_div, softmax
 
 # The raw output of a class that has no weight. Its probability is under 1e-43.
 ABSENT = -100.0
@@ -34,7 +34,8 @@ class Softmax:
     """log(sum(exp(z))) - z[y], where a row's one target is its class y."""
 
     def value(self, z: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return -np.take_along_axis(log_softmax(z, axis=1), targets, axis=1)[:, 0]
+        shifted = z - z.max(axis=1, keepdims=True)
+        return np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(z)), targets[:, 0]]
 
     def hessian_times(self, z: np.ndarray, change: np.ndarray) -> np.ndarray:
         p = softmax(z, axis=1)

@@ -71,11 +71,13 @@ def knot_layer(
     lows, highs, slopes, shifts = ramps
     sides = np.where(highs > 0, 1.0, -1.0)
     near, far = np.where(sides > 0, [lows, highs], [highs, lows])
-    ends = np.vstack([np.c_[places, sides, near], np.c_[places, sides, far]])
-    units, numbers = np.unique(ends, axis=0, return_inverse=True)
-    positions = numbers.ravel(), np.tile(np.arange(len(places)), 2)
+    # Ramps that end at one knot share its unit. Complex numbers sort as pairs, and quickly.
+    ends = np.tile(2 * places + (sides > 0), 2) + 1j * np.r_[near, far]
+    units, numbers = np.unique(ends, return_inverse=True)
+    positions = numbers, np.tile(np.arange(len(places)), 2)
     mixing = sp.csr_array((np.r_[sides * slopes, -sides * slopes], positions))
-    column, side, knot = units[:, 0].astype(int), *units[:, 1:].T
+    column, above = np.divmod(units.real.astype(int), 2)
+    side, knot = np.where(above, 1.0, -1.0), units.imag
     coef = np.zeros((n_columns, len(units)))
     coef[column, np.arange(len(units))] = side
     return (coef, -side * knot), mixing, near * slopes - shifts

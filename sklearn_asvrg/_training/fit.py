@@ -68,13 +68,12 @@ class Fit:
         self.alpha_is_given = settings.alpha != "auto"
         carries_scale = previous and isinstance(self.architecture, Plain)
         calibrates = automatic and not (self.alpha_is_given or carries_scale)
-        self.validation = None
+        self.at_once, self.validation = self._divide_threads(), None
         if given or (guarded and self._hold_out(automatic, groups)):
             self.validation = Validation((given or rows).validation(rows), rows.output, calibrates)
-        self.at_once = self._divide_threads()
         parts = enumerate(self.architecture.parts)
         self.ensembles = [self._ensemble(number, part, seed) for number, part in parts]
-        self.reported = self.ensembles[0]
+        self.reported, self.factors = self.ensembles[0], self.architecture.factors
 
     def steps(self) -> Generator[Step, None, None]:
         """Train the other ensembles, and then yield each step of the first."""
@@ -90,12 +89,12 @@ class Fit:
 
     def final_attributes(self) -> dict[str, Any]:
         """Also bring `seen` up to date."""
-        kept, factors = [ensemble.kept for ensemble in self.ensembles], self.architecture.factors
+        kept = [ensemble.kept for ensemble in self.ensembles]
         scores = score = None
         if validation := self.validation:
-            factors, scores = repeated(partial(validation.stack, *kept)), self.reported.scores
-            score = repeated(partial(validation.measure, kept, factors))[1]
-        parts = self._trained([candidate.members for candidate in kept], factors)
+            self.factors, scores = repeated(partial(validation.stack, *kept)), self.reported.scores
+            score = repeated(partial(validation.measure, kept, self.factors))[1]
+        parts = self._trained([candidate.members for candidate in kept], self.factors)
         attributes = self._attributes(parts)
         self.network = attributes["coefs_"], attributes["intercepts_"]
         self.seen["architecture"] = self.architecture.state(parts, self.network)
@@ -116,7 +115,12 @@ class Fit:
 
     @cached_property
     def _final_loss(self) -> float:
-        return repeated(partial(self.rows.loss_of, self.network, self.settings.activation))
+        rows = self.rows
+        if not self.architecture.predicts_as_trained:
+            return repeated(partial(rows.loss_of, self.network, self.settings.activation))
+        # The members give the same loss far sooner than the merged network, which is wide.
+        kept = [ensemble.kept for ensemble in self.ensembles]
+        return repeated(partial(rows.validation_on_all().measure, kept, self.factors)).loss
 
     def _final_objective(self) -> float:
         """Validation rows choose an earlier step, and a blend and a scale that no step has seen."""

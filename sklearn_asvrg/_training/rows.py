@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from .._data.holdout import Holdout, Split, split
 from .._data.sampling import SAMPLE_ROWS, draw
 from .._data.table_columns import Sample
-from .._engines.interface import Result
+from .._engines.interface import Result, Sharded
 from .._estimator.shards import Shard, Shards, new_seed
 from .._model.activations import raw_outputs
 from .._model.outputs import Constant, Output
@@ -77,8 +77,17 @@ class TargetRows:
 
     def validation(self, training: "TargetRows") -> ValidationLoss:
         """Return the objective of the rows that these hold out, or of all if they hold out none."""
-        arguments = self.weight, training.shards.sparse, self.output, training.constant.outputs
-        return self.rows.map(_build_validation, *arguments).summed(ValidationLoss)
+        return self._validation(self.rows, training)
+
+    def validation_on_all(self) -> ValidationLoss:
+        """Return the objective of the members' mean on all the rows, held out or not."""
+        return self._validation(self.rows.map(_hold_none), self)
+
+    def _validation(self, rows: Sharded[TargetShard], training: "TargetRows") -> ValidationLoss:
+        """It gets one member's threads, as idle ones would spin on the other members' cores."""
+        model = training.shards.sparse, self.output, training.constant.outputs
+        arguments = self.weight, *model, training.member_threads
+        return rows.map(_build_validation, *arguments).summed(ValidationLoss)
 
     def sample(self, rng: np.random.Generator, columns: np.ndarray) -> Sample:
         """Return these columns of about SAMPLE_ROWS rows, drawn by their weights."""
@@ -166,6 +175,10 @@ def _hold_out(shard: TargetShard, output: Output, holdout: Holdout, seed: int) -
     return replace(shard, splits=split(shard.X, shard.y, strata, shard.weights, holdout, rng))
 
 
+def _hold_none(shard: TargetShard) -> TargetShard:
+    return replace(shard, splits=[])
+
+
 def _count_held(shard: TargetShard) -> int:
     return int(np.count_nonzero(shard.splits[0].held))
 
@@ -182,12 +195,17 @@ def _build_training(
 
 
 def _build_validation(
-    shard: TargetShard, total: float, sparse: bool, output: Output, constant: np.ndarray
+    shard: TargetShard,
+    total: float,
+    sparse: bool,
+    output: Output,
+    constant: np.ndarray,
+    n_jobs: int,
 ) -> ValidationObjective:
     # Only sparse rows can have rare columns.
     X = sp.csr_array(shard.X) if sparse and not sp.issparse(shard.X) else shard.X
     weights = [each.held / total for each in shard.splits] or [shard.weights / total]
-    return ValidationObjective(X, shard.y, weights, shard.n_jobs, output, constant)
+    return ValidationObjective(X, shard.y, weights, n_jobs or shard.n_jobs, output, constant)
 
 
 def _sample(shard: Shard, columns: np.ndarray, total: float, size: int, seed: int) -> Sample:

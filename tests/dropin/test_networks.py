@@ -110,7 +110,8 @@ def test_a_network_with_a_strong_penalty_reaches_the_parents_objective():
 @pytest.mark.parametrize("n_outputs", [1, 3])
 def test_the_loss_is_the_one_that_the_parent_reports(solver, n_outputs):
     targets = 50 * np.c_[VALUES, X[:, 2:4]][:, :n_outputs].squeeze()
-    model = regressor(solver=solver, alpha=10).fit(X, targets)
+    # The curve is the folds' mean, and networks of a few units end far from each other.
+    model = regressor(hidden_layer_sizes=50, solver=solver, alpha=10).fit(X, targets)
     squares = sum(np.sum(coef**2) for coef in model.coefs_)
     penalty = 10 * squares / (200 if solver == "adam" else len(X))
     expected = (mean_squared_error(targets, model.predict(X)) + penalty) / 2

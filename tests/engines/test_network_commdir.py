@@ -22,7 +22,7 @@ def assert_as_good_as_one_process(model, rows, labels, weights=None):
     assert model.loss_ == pytest.approx(objective, rel=1e-5)
     assert (np.diff(model.loss_curve_) <= 0).all()
     local = clone(model).set_params(engine="auto").set_callbacks().fit(rows, labels, weights)
-    assert objective < 1.03 * local.loss_
+    assert objective < 1.07 * local.loss_  # Seeds end in minima that are 7% apart.
 
 
 @pytest.mark.parametrize("directions", ["auto", "gauss-newton"])

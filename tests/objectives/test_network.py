@@ -6,10 +6,9 @@ from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
-from sklearn_asvrg._data.sampling import draw
+from sklearn_asvrg._data.sampling import Urn, draw
 from sklearn_asvrg._objectives.network import curvature as network_curvature
 from sklearn_asvrg._objectives.network import loss as network
-from sklearn_asvrg._objectives.network import minibatches as network_minibatches
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -50,7 +49,7 @@ def test_threads_and_short_calls_change_nothing(monkeypatch, cache_bytes):
 def test_curvature_is_the_preconditioned_gauss_newton_eigenvalue(monkeypatch, activation):
     problem, rows = make_problem(activation, sparse=True), np.arange(60)
     monkeypatch.setattr(network_curvature, "POWER_ITERATIONS", 200)
-    monkeypatch.setattr(network_minibatches, "draw", lambda *_: rows)
+    monkeypatch.setattr(problem.objective.urn, "draw", lambda _: rows)
     layout, x = problem.layout, problem.parameters
     bases = [np.full((n, 1), 0.9 / n**0.5) for n, _ in layout.shapes[:-1]]
     P = np.eye(layout.size)
@@ -73,3 +72,11 @@ def test_rows_are_drawn_in_proportion_to_their_weights():
     assert len(drawn) == 1001
     assert np.abs(np.bincount(drawn) - 1001 * weights).max() < 1
     assert (np.diff(drawn) < 0).any()
+
+
+@pytest.mark.parametrize("weights", [np.ones(50), np.arange(50.0) % 3])
+def test_each_pass_gives_every_row_its_turns_in_another_order(weights):
+    passes = Urn(weights, np.random.default_rng(0)).draw(int(weights.sum()), 3).reshape(3, -1)
+    for drawn in passes:
+        assert np.bincount(drawn, minlength=50).tolist() == weights.tolist()
+    assert (passes[0] != passes[1]).any()

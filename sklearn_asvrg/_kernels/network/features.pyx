@@ -16,7 +16,10 @@ from ..simd cimport vectorised
 import numpy as np
 
 cdef enum:
-    ROWS_AHEAD = 2  # A minibatch's rows are scattered, so the processor cannot guess the next.
+    # A minibatch's rows are scattered, so the processor cannot guess the next. A short dense row
+    # takes little time to read, and must be asked for sooner.
+    ROWS_AHEAD = 2
+    SHORT_ROWS_AHEAD = 8
     ROWS_PER_TASK = 64
     # Stored values are sorted into frequent and rare by counting: a branch would be a coin toss.
     RUN = 256
@@ -199,9 +202,10 @@ cdef vectorised gather_rows(
     cdef int64_t i, column
     cdef floating* own
     cdef floating* places
+    cdef int64_t ahead = SHORT_ROWS_AHEAD if inputs.X.layout == DENSE else ROWS_AHEAD
     for i in range(n_rows):
-        if i + ROWS_AHEAD < n_rows and (inputs.X.layout != DENSE or inputs.n_frequent < RUN):
-            prefetch_row(&inputs.X, rows[i + ROWS_AHEAD])
+        if i + ahead < n_rows and (inputs.X.layout != DENSE or inputs.n_frequent < RUN):
+            prefetch_row(&inputs.X, rows[i + ahead])
         if frequent != NULL:
             own = frequent + i * (inputs.n_frequent + 1)
             places = places_in(inputs, n_rows, frequent)

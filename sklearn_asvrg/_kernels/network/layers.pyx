@@ -12,6 +12,9 @@ from ..simd cimport vectorised
 cdef extern from "exponential_float.h" nogil:
     float exp_float(float x)
 
+cdef enum:
+    LANES = 16
+
 ACTIVATIONS = ("identity", "logistic", "tanh", "relu", "softmax", "exp")
 
 
@@ -209,6 +212,29 @@ cdef inline void softmax_delta(
         delta[j] /= own + others
 
 
+cdef inline floating logistic_delta(floating z, floating target) noexcept nogil:
+    """A probability near 1, less 1, would lose its digits."""
+    cdef floating sign = 1 - 2 * target
+    return sign * sigmoid(sign * z)
+
+
+cdef inline void binary_deltas(
+    int64_t n_rows, const floating* targets, const int64_t* rows, const floating* z,
+    floating* delta, int64_t stride,
+) noexcept nogil:
+    """One output fills no vector, so take those of several rows together."""
+    cdef floating[LANES] values, labels
+    cdef int64_t start, i, row
+    for start from 0 <= start < n_rows by LANES:
+        for i in range(LANES):
+            row = min(start + i, n_rows - 1)
+            values[i], labels[i] = z[row * stride], targets[rows[row]]
+        for i in range(LANES):
+            values[i] = logistic_delta(values[i], labels[i])
+        for i in range(min(<int64_t> LANES, n_rows - start)):
+            delta[(start + i) * stride] = values[i]
+
+
 cdef vectorised output_deltas(
     const Shape* shape, int64_t n_rows, const floating* targets, const int64_t* rows,
     floating* records,
@@ -219,7 +245,11 @@ cdef vectorised output_deltas(
     cdef const floating* target
     cdef floating* z
     cdef floating* delta
-    cdef floating sign
+    if shape.output == LOGISTIC and n == 1:
+        binary_deltas(
+            n_rows, targets, rows, records + last.outputs, records + last.deltas, shape.record
+        )
+        return
     for i in range(n_rows):
         target = targets + rows[i] * target_width(shape)
         z = records + i * shape.record + last.outputs
@@ -228,8 +258,7 @@ cdef vectorised output_deltas(
             softmax_delta(z, n, <int64_t> target[0], delta)
         elif shape.output == LOGISTIC:
             for j in range(n):
-                sign = 1 - 2 * target[j]
-                delta[j] = sign * sigmoid(sign * z[j])
+                delta[j] = logistic_delta(z[j], target[j])
         elif shape.output == EXPONENTIAL:
             for j in range(n):
                 delta[j] = exponential(z[j]) - target[j]
@@ -248,9 +277,11 @@ cdef void backward(
     output_deltas(shape, n_rows, targets, rows, records)
     for i in range(shape.n_layers - 1, 0, -1):
         layer, below = shape.layers[i], shape.layers[i - 1]
+        # The transpose of one column of weights lies in memory as it is, and needs no repacking.
         multiply(
-            RIGHT, n_rows, below.n_outputs, layer.n_outputs, 1, records + layer.deltas,
-            shape.record, parameters + layer.weights, layer.n_outputs, False,
+            NEITHER if layer.n_outputs == 1 else RIGHT, n_rows, below.n_outputs, layer.n_outputs,
+            1, records + layer.deltas, shape.record, parameters + layer.weights,
+            below.n_outputs if layer.n_outputs == 1 else layer.n_outputs, False,
             records + below.deltas, shape.record, NULL,
         )
         times_slope(

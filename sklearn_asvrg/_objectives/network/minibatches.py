@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._data.sampling import SAMPLE_ROWS, draw
+from ..._data.sampling import SAMPLE_ROWS, Urn
 from ..._kernels.linalg.products import matmul
 from ..._kernels.network.inner_loop import take_steps
 from ..._runtime.work import DENSE_VALUE, WORK_PER_CALL, heed_cancellation
@@ -25,6 +25,7 @@ class MinibatchObjective(NetworkObjective, MinibatchLoss):
     ) -> None:
         super().__init__(X, targets, weights, n_jobs)
         self.rng = np.random.default_rng(seed)
+        self.urn = Urn(self.weights, self.rng)
         self.fraction = float(self.weights.sum())
 
     def threads_at_work(self) -> int:
@@ -37,8 +38,8 @@ class MinibatchObjective(NetworkObjective, MinibatchLoss):
     def draw_batches(self, n_batches: int, size: int) -> np.ndarray:
         """Draw a pass at a time, so that a row's turns are spread out."""
         passes = max(1, round(n_batches * size / max(len(self.rows), MIN_BATCHES_PER_PASS * size)))
-        sizes = np.diff(np.arange(passes + 1) * (n_batches * size) // passes)
-        return np.concatenate([draw(self.weights, n, self.rng) for n in sizes]).reshape(-1, size)
+        positions = self.urn.draw(ceil(n_batches * size / passes), passes)
+        return positions[: n_batches * size].reshape(-1, size)
 
     def run_epoch(self, x: np.ndarray, rates: np.ndarray, size: int, rule: StepRule) -> None:
         """Take a step at each rate, on all the threads, changing the parameters x in place."""
@@ -46,7 +47,8 @@ class MinibatchObjective(NetworkObjective, MinibatchLoss):
         step_work = 2 * size * self.row_work + (2 * rank + DENSE_VALUE) * self.layout.n_dense
         per_call = self.n_threads * ceil(WORK_PER_CALL / step_work)
         per_draw = max(per_call, 2 * len(self.rows) // size + 1)  # however long an epoch is
-        for some in np.split(rates, range(per_draw, len(rates), per_draw)):
+        for first in range(0, len(rates), per_draw):
+            some = rates[first : first + per_draw]
             batches = self.draw_batches(len(some), size)
             for start in range(0, len(some), per_call):
                 heed_cancellation()
@@ -103,7 +105,7 @@ class MinibatchObjective(NetworkObjective, MinibatchLoss):
 
         Return the mean square of each one's inputs.
         """
-        positions = draw(self.weights, min(SAMPLE_ROWS, len(self.rows)), self.rng)
+        positions = self.urn.draw(min(SAMPLE_ROWS, len(self.rows)))
         hidden = self.layout.outputs(self.records(parameters, positions))[:-1]
         frequent = [] if first_layer else [self.frequent(positions)]
         self.sample = [np.ascontiguousarray(a) for a in frequent + hidden]
@@ -123,7 +125,7 @@ class MinibatchObjective(NetworkObjective, MinibatchLoss):
         """Return the largest preconditioned curvature of a random batch's loss."""
         if not self.fraction:
             return 0.0
-        positions = draw(self.weights, n_rows, self.rng)
+        positions = self.urn.draw(n_rows)
         outputs = self.layout.outputs(self.records(parameters, positions))
         grams = []
         for inputs, basis in zip([self.frequent(positions), *outputs[:-1]], bases, strict=True):

@@ -27,27 +27,38 @@ class ValidationObjective(ValidationLoss):
         self.folds = [NetworkObjective(X, targets, each, n_jobs) for each in weights]
         self.targets = np.concatenate([targets[fold.rows] for fold in self.folds])
         self.weights = np.concatenate([fold.weights for fold in self.folds])
+        self.recent: list[tuple[Candidate, np.ndarray]] = []  # the last call's parts and changes
 
     def weight_sums(self) -> Weights:
         return Weights(float(self.weights.sum()), float(self.weights @ self.weights))
 
     @np.errstate(all="ignore")  # A diverged network has no loss.
     def measure(self, parts: Sequence[Candidate], factors: np.ndarray) -> Measure:
-        raw = self.constant + np.tensordot(factors, self._changes(parts), 1)
+        raw = self._blend(self._changes(parts), factors)
         tally = self.output.tally(raw, self.targets, self.weights)
         return Measure(float(self.weights @ self._row_losses(raw)), tally)
 
     @np.errstate(all="ignore")
     def losses(self, parts: Sequence[Candidate], grid: np.ndarray) -> np.ndarray:
         changes = self._changes(parts)
-        raws = (self.constant + np.tensordot(factors, changes, 1) for factors in grid)
+        raws = (self._blend(changes, factors) for factors in grid)
         return np.array([self.weights @ self._row_losses(raw) for raw in raws])
 
     def _row_losses(self, raw: np.ndarray) -> np.ndarray:
         return self.output.loss.value(raw, self.targets)
 
-    def _changes(self, parts: Sequence[Candidate]) -> np.ndarray:
-        return np.array([self._outputs(part) for part in parts]) - self.constant
+    def _blend(self, changes: list[np.ndarray], factors: np.ndarray) -> np.ndarray:
+        return sum(map(np.multiply, changes, factors), start=self.constant)
+
+    def _changes(self, parts: Sequence[Candidate]) -> list[np.ndarray]:
+        """Return each part's outputs less the constant. Stacking asks for the same ones again."""
+        known = {id(part): change for part, change in self.recent}
+        changes = [
+            known[id(part)] if id(part) in known else self._outputs(part) - self.constant
+            for part in parts
+        ]
+        self.recent = list(zip(parts, changes, strict=True))
+        return changes
 
     def _outputs(self, candidate: Candidate) -> np.ndarray:
         for fold in self.folds:
