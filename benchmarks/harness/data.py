@@ -56,14 +56,23 @@ def table_paths(names: list[str]) -> dict[str, Path]:
     return {path.name.split(".")[0]: path for path in paths}
 
 
-def read_table(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Return one-hot columns with medians for missing numbers, and y: floats for a regression."""
+def read_frame(path: Path) -> tuple[Any, np.ndarray]:
+    """Return a pandas frame with categories and gaps, and y: floats for a regression."""
     import pandas as pd
 
     table = pd.read_csv(path)
     X, y = table.iloc[:, :-1], table.iloc[:, -1]
-    X = pd.get_dummies(X.fillna(X.median(numeric_only=True))).to_numpy(float)
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    X.columns = [f"x{position}" for position in range(X.shape[1])]  # LightGBM refuses some names.
     return X, y.to_numpy(float) if y.dtype.kind in "if" else pd.factorize(y)[0]
+
+
+def read_table(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Like `read_frame`, but X is an array of one-hot columns, with medians for missing numbers."""
+    import pandas as pd
+
+    X, y = read_frame(path)
+    return pd.get_dummies(X.fillna(X.median(numeric_only=True))).to_numpy(float), y
 
 
 def _folder() -> Path:

@@ -19,7 +19,7 @@ from .clock import THREADS
 FOLDER = Path(__file__).parents[1] / "results"
 PACKAGES = {
     *("numpy", "scipy", "torch", "dask", "dask-ml", "mpi4py", "liblinear-multicore"),
-    *("snapml", "cyanure", "glum", "skglm", "scikit-learn-intelex"),
+    *("snapml", "cyanure", "glum", "skglm", "scikit-learn-intelex", "lightgbm"),
 }
 
 

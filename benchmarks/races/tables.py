@@ -3,16 +3,17 @@
     python benchmarks races/tables [TABLE ...]
     python benchmarks races/tables letter --entrants commdir boosting
 
-Every entrant gets the same one-hot columns: ours raw, and the peers scaled, targets included. The
-error is the log-loss or the root mean squared error, over three shuffled folds, whole and with 300
-training rows.
+Our networks and LightGBM get the frame as it is, with its categories and gaps. The other models
+get one-hot columns with medians in the gaps, scaled if that helps them, as are targets. The error
+is the log-loss or the root mean squared error, over three shuffled folds, whole and with 300
+training rows. LightGBM needs `pip install lightgbm`.
 """
 
 from itertools import product
 
 import numpy as np
 from harness.clock import THREADS, timed
-from harness.data import read_table, table_paths
+from harness.data import read_frame, read_table, table_paths
 from harness.results import Results, make_parser
 from sklearn import ensemble, linear_model, neural_network
 from sklearn.compose import TransformedTargetRegressor
@@ -24,7 +25,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_asvrg import MLPClassifierASVRG, MLPClassifierCommDir, MLPRegressorASVRG
 
 FEW_ROWS = 300
-ENTRANTS = ["ours", "network", "boosting", "linear"]
+ENTRANTS = ["ours", "network", "boosting", "lightgbm", "linear"]
+TAKE_FRAMES = ["ours", "commdir", "lightgbm"]
 
 
 def models(classes, seed):
@@ -47,6 +49,13 @@ def models(classes, seed):
     }
 
 
+def lightgbm(classes, seed):
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    kind = LGBMClassifier if classes else LGBMRegressor
+    return kind(random_state=seed, n_jobs=THREADS, verbose=-1)
+
+
 def scaled(model):
     return make_pipeline(StandardScaler(), model)
 
@@ -65,8 +74,9 @@ def measure(entrant, X, y, few):
         if few:
             options = {"stratify": y[train] if classes else None, "random_state": 0}
             train = train_test_split(train, train_size=FEW_ROWS, **options)[0]
-        seconds, model = timed(models(classes, seed)[entrant].fit, X[train], y[train])
-        results.append((held_out_error(model, X[test], y[test]), seconds))
+        model = lightgbm(classes, seed) if entrant == "lightgbm" else models(classes, seed)[entrant]
+        seconds, _ = timed(model.fit, X.take(train, axis=0), y[train])
+        results.append((held_out_error(model, X.take(test, axis=0), y[test]), seconds))
     return np.mean(results, axis=0)
 
 
@@ -77,10 +87,11 @@ def main():
     args = parser.parse_args()
     results = Results("tables", args.save)
     for name, path in table_paths(args.names).items():
-        X, y = read_table(path)
+        frame, (one_hot, y) = read_frame(path)[0], read_table(path)
         sizes = (False, True) if len(y) > 2 * FEW_ROWS else (False,)
         for few, entrant in product(sizes, args.entrants):
             if entrant != "commdir" or y.dtype.kind != "f":
+                X = frame if entrant in TAKE_FRAMES else one_hot
                 error, seconds = measure(entrant, X, y, few)
                 key = {"data": name, "few": few, "entrant": entrant}
                 results.add(key, error=error, seconds=seconds)

@@ -107,10 +107,15 @@ def against(peer, few, figure):
     return [row[figure] / mine[row["data"]] for row in rows("tables", entrant=peer, few=few)]
 
 
+def total_seconds(entrant, few):
+    return sum(row["seconds"] for row in rows("tables", entrant=entrant, few=few))
+
+
 def tables():
     peers = {
         "network": "scikit-learn's network, stopped early",
         "boosting": "`HistGradientBoosting`, stopped early",
+        "lightgbm": "LightGBM",
         "linear": "a linear model",
     }
     body = [
@@ -120,12 +125,14 @@ def tables():
             f"{gmean(errors):.2f}",
             f"{min(errors):.2f}",
             digits(gmean(against(peer, few, "seconds"))),
+            digits(total_seconds(peer, few) / total_seconds("ours", few)),
         ]
         for peer, label in peers.items()
         for few in (False, True)
         if (errors := against(peer, few, "error"))
     ]
-    return table(["Peer", "Rows", "Its error over ours", "At worst", "Its time over ours"], body)
+    head = ["Peer", "Rows", "Its error over ours", "At worst", "Its time over ours", "In total"]
+    return table(head, body)
 
 
 def dropin_networks():
