@@ -24,6 +24,8 @@ MAX_PENALTY_CURVATURE = 3e-3
 # A float64 column may have been computed in float32. Differences under float32's last bits are
 # taken for its rounding only below this size, as timestamps and serial numbers differ by 1 or more.
 MAX_FLOAT32_ROUNDING = 0.1
+# Rounding may have changed a value by this many times its type's precision: its last three bits.
+ROUNDING_UNITS = 8
 # Deviations whose variance is under this fraction of their mean square are all one value.
 ALIKE = 1e-9
 FLOAT32_RANGE = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
@@ -100,7 +102,8 @@ class Moments:
 
     def without_rounding(self, dtype: np.dtype) -> "Moments":
         """Count a column as constant if its values differ only in their last three bits."""
-        own, single = (8 * np.finfo(t).eps.item() * abs(self.origins) for t in (dtype, np.float32))
+        sizes = ROUNDING_UNITS * abs(self.origins)
+        own, single = sizes * np.finfo(dtype).eps, sizes * np.finfo(np.float32).eps
         last_bits = np.maximum(own, np.minimum(single, MAX_FLOAT32_ROUNDING))
         with np.errstate(over="ignore"):
             rounding = self.square < self.density * last_bits**2
@@ -152,7 +155,7 @@ class Moments:
             squares[frequent] += means[frequent] ** 2
         densities = np.where((self.origins == 0) & (self.density > 0), self.density, 1)
         scales = np.sqrt(squares.clip(0) / densities + penalty / MAX_PENALTY_CURVATURE)
-        centres = means[frequent] * intercept
+        centres = means[frequent] if intercept else np.zeros(self.n_frequent)
         return Standardisation(self, centres, np.where(scales > 0, scales, 1), float(intercept))
 
 
@@ -193,7 +196,9 @@ def idf_factors(densities: np.ndarray) -> np.ndarray:
 
 
 def is_frequent(origins: np.ndarray, densities: np.ndarray, sparse: bool) -> np.ndarray:
-    return (origins != 0) | (densities >= FREQUENT_DENSITY) | (not sparse)
+    if not sparse:
+        return np.ones(len(origins), bool)
+    return (origins != 0) | (densities >= FREQUENT_DENSITY)
 
 
 class Standardisation:
@@ -253,5 +258,8 @@ class Standardisation:
     ) -> None:
         """Write into `frequent` and `rare` what `fold` would turn into `coef` and `intercept`."""
         frequent[:-1] = coef[self.frequent] / self.frequent_factors[:, None]
-        frequent[-1] = (intercept + self.centres @ coef[self.frequent]) / (self.constant or np.inf)
+        if self.constant:
+            frequent[-1] = (intercept + self.centres @ coef[self.frequent]) / self.constant
+        else:
+            frequent[-1] = 0
         rare[:] = coef[self.rare] / self.rare_factors[:, None]

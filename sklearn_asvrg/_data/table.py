@@ -14,7 +14,7 @@ from .standardisation import Moments, Standardisation
 
 # Knots lie on this grid, in standardised units, and within its inverse. Steeper ramps would lose
 # their digits in float32.
-GRID = float(np.finfo(np.float32).eps) ** 0.5
+GRID = 3.5e-4
 # A column's own input is cut to this size, in training and in prediction.
 BOUND = 5.0
 # A numeric column's ramps together are this many times a flag's size, and its own input as many

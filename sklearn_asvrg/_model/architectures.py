@@ -29,6 +29,15 @@ MEMBERS_INPUTS = 1536
 MAX_LINEAR_OUTPUTS = 8
 
 
+def hidden_sizes(setting: Any, previous: Model | None = None) -> list[int]:
+    """Return the sizes of a plain network. "auto" is the last fit's, or scikit-learn's default."""
+    if not isinstance(setting, str):
+        return [int(width) for width in np.atleast_1d(setting)]
+    if previous:
+        return [coef.shape[1] for coef in previous[0][:-1]]
+    return [PLAIN_WIDTH]
+
+
 class Part(NamedTuple):
     """The plan of one ensemble. The first of an architecture's is the one that a fit reports."""
 

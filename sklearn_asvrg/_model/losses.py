@@ -10,6 +10,8 @@ from scipy.special import expit, kl_div, softmax
 
 # The raw output of a class that has no weight. Its probability is under 1e-43.
 ABSENT = -100.0
+# A predicted count that underflows is taken as this, so that its logarithm is finite.
+MIN_COUNT = 1e-300
 
 
 class Loss(Protocol):
@@ -56,7 +58,7 @@ class Poisson:
     """Half the deviance of the mean m = exp(z): y log(y / m) - y + m."""
 
     def value(self, z: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return kl_div(targets, np.exp(z).clip(1e-300)).sum(axis=1)
+        return kl_div(targets, np.exp(z).clip(MIN_COUNT)).sum(axis=1)
 
     def hessian_times(self, z: np.ndarray, change: np.ndarray) -> np.ndarray:
         return np.exp(z) * change

@@ -8,6 +8,9 @@ import numpy as np
 from .._data.labels import distinct_labels, numbers_among
 from .losses import ABSENT, LOSSES
 
+# Targets whose variance is under this fraction of their mean square differ by rounding alone.
+MIN_RELATIVE_VARIANCE = 1e-12
+
 
 class Constant(NamedTuple):
     """The best model that ignores X."""
@@ -178,5 +181,5 @@ class Values(Output):
 
     def score(self, tally: np.ndarray) -> float:
         mean, square, error = tally
-        varies = (variance := square - mean**2) > 1e-12 * square
+        varies = (variance := square - mean**2) > MIN_RELATIVE_VARIANCE * square
         return float(np.where(varies, 1 - error / np.where(varies, variance, 1), error == 0).mean())

@@ -24,6 +24,10 @@ START_GAIN = 0.4
 ONE_INPUT_STEEPNESS, STEEPNESS_POWER = 6.0, 1.5
 # A uniform input of variance 1 reaches this far from its mean.
 UNIFORM_REACH = 3**0.5
+# The logistic function has a quarter of the other activations' slope.
+LOGISTIC_GAIN = 4.0
+# A tiny column's penalty is cut to this, which float32 can still multiply by a weight.
+MAX_ROW_PENALTY = 1e30
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,9 @@ class Parametrisation:
 
     @property
     def gain(self) -> float:
-        """The logistic function has a quarter of the others' slope, and needs longer weights."""
-        return 4 if self.layout.activation == "logistic" and len(self.layout.widths) > 1 else 1
+        """How much longer than usual the hidden units' activation needs their weights."""
+        has_hidden_units = len(self.layout.widths) > 1
+        return LOGISTIC_GAIN if has_hidden_units and self.layout.activation == "logistic" else 1
 
     def check_memory(self, n_threads: int) -> None:
         layout = self.layout
@@ -95,8 +100,9 @@ class Parametrisation:
         for layer in layers[1:-1]:  # so that a deep network's signal does not fade (He and others)
             layer[:-1] *= 2**0.5 if self.layout.activation == "relu" else self.gain
         # A linear model needs no random start, and constant targets no more than their constant.
+        is_random = len(layers) > 1 and constant.loss > 0
         for last in self.layout.feeding_outputs([*layers, rare]):
-            last *= START_GAIN * (len(layers) > 1 and constant.loss > 0)
+            last *= START_GAIN if is_random else 0
             last *= self.output.spreads[self.output.kept]
         layers[-1][-1] = constant.outputs
 
@@ -135,7 +141,7 @@ class Parametrisation:
         for layer in rows[:-1]:
             layer[-1] = 0  # the biases
         joined = np.concatenate(rows) / (1 if standardised else self.output.unit)
-        return joined.clip(max=1e30).astype(self.layout.dtype)
+        return joined.clip(max=MAX_ROW_PENALTY).astype(self.layout.dtype)
 
     @np.errstate(over="ignore", invalid="ignore")
     def to_model(self, parameters: np.ndarray, member: int = 0) -> Model:

@@ -17,6 +17,8 @@ FEW_INPUTS = 10
 # A classifier's path ends at PRIOR over the rows, or separable ones would make it ever surer. With
 # no rows to watch, that is any network's penalty, up to MAX_PENALTY.
 PRIOR, MAX_PENALTY = 5.0, 2e-4
+# An input's weights count as at least this fraction of the usual length, so none is divided by 0.
+MIN_LENGTH = 1.5e-8
 
 
 class Standing(NamedTuple):
@@ -71,6 +73,7 @@ class PenaltyPath:
         first, variances = model.layout.split(parameters)[0][:-1], model.inputs.frequent_density
         squares = np.einsum("ij,ij->i", first, first, dtype=float)
         if (total := squares @ variances) > 0:
-            frequent[:-1] /= np.sqrt(squares * (variances.sum() / total) + np.finfo(float).eps)
+            lengths = np.sqrt(squares * (variances.sum() / total))
+            frequent[:-1] /= np.maximum(lengths, MIN_LENGTH)
         self.ceilings = np.minimum(penalties, self.ceilings)
         return self.ceilings

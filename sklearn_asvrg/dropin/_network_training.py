@@ -8,10 +8,10 @@ from sklearn.exceptions import ConvergenceWarning
 from .._estimator.reporting import Reporter
 from .._model.outputs import Output
 from .._solvers.ensemble.members import Step
-from .._training.fit import Fit
-from .._training.methods import CommDirMethod
 from ..neural_network import MLPClassifierASVRG, MLPClassifierCommDir, MLPRegressorASVRG
-from ..neural_network._training import TrainedNetwork
+from ..neural_network._training.estimator import TrainedNetwork
+from ..neural_network._training.fit import Fit
+from ..neural_network._training.methods import CommDirMethod
 from ._causes import FallBack
 from ._stand_in import StandIn
 

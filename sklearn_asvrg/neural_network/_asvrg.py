@@ -8,10 +8,10 @@ from .._estimator.inputs import refuse_dask
 from .._estimator.reporting import Reporter
 from .._estimator.shards import Shards
 from .._model.outputs import Output
-from .._training.fit import Fit
-from .._training.methods import ASVRGMethod
-from .._training.rows import TargetRows, has_weight
-from ._training import TrainedNetwork
+from ._training.estimator import TrainedNetwork
+from ._training.fit import Fit
+from ._training.methods import ASVRGMethod
+from ._training.rows import TargetRows, has_weight
 
 
 class NetworkASVRG(ASVRGMixin, TrainedNetwork):

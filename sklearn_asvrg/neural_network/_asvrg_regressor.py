@@ -10,10 +10,10 @@ from .._estimator.estimator import fitting
 from .._estimator.parameters import one_of
 from .._estimator.shards import Shards
 from .._model.outputs import Output, Values
-from .._training.rows import target_moments
 from ._asvrg import NetworkASVRG
 from ._base import NETWORK_RULES, NetworkRegressor
 from ._docstrings import with_shared_text
+from ._training.rows import target_moments
 
 
 @with_shared_text

@@ -31,9 +31,9 @@ from .._estimator.parameters import (
 from .._estimator.scoring import Classifier, Regressor
 from .._estimator.shards import Shard, Shards, open_shards
 from .._model.activations import ACTIVATIONS, raw_outputs
+from .._model.architectures import hidden_sizes
 from .._model.outputs import Classes, Labels, Output
 from .._solvers.columns import require_first_layer
-from .._training.architecture import hidden_sizes
 
 
 def _are_widths(value: Any) -> bool:
@@ -71,7 +71,8 @@ class Network(Estimator):
         reset = reset or not hasattr(self, "n_features_in_")  # after coefs_ were set by hand
         options |= {"reset": reset, "order": "C", "multi_output": True}
         with open_shards(self, X, y, weights, **options) as shards:
-            width = [*hidden_sizes(self.hidden_layer_sizes), 1][0]
+            hidden = hidden_sizes(self.hidden_layer_sizes)
+            width = hidden[0] if hidden else 1
             require_first_layer(shards.n_features, width, shards.dtype.itemsize)
             shards = replace(shards, rows=shards.rows.map(_check_y, isinstance(self, Regressor)))
             yield replace(shards, y_shape=()) if shards.y_shape == (1,) else shards

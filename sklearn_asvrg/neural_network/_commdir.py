@@ -5,10 +5,10 @@ from typing import Any
 
 from .._estimator.labels import ClassWeight
 from .._estimator.parameters import CLASS_WEIGHT, integer, one_of
-from .._training.methods import CommDirMethod
 from ._base import NETWORK_RULES, NetworkClassifier
 from ._docstrings import with_shared_text
-from ._training import TrainedNetwork
+from ._training.estimator import TrainedNetwork
+from ._training.methods import CommDirMethod
 
 
 @with_shared_text

@@ -233,7 +233,9 @@ cdef int64_t most_entries(
 ) noexcept nogil:
     """Return the entries that `gather` needs room for, if it takes the rows a block at a time."""
     cdef int64_t i, held, most = 1, start = 0
-    while inputs.rare != NULL and start < n_rows:
+    if inputs.rare == NULL:
+        return most
+    while start < n_rows:
         held = 0
         for i in range(start, min(start + block, n_rows)):
             held += row_start(&inputs.X, rows[i] + 1) - row_start(&inputs.X, rows[i])

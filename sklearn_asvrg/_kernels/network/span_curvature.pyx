@@ -37,8 +37,9 @@ cdef inline void add_row_curvature(
                 )
     for a in range(m):
         out[m * m + a] += slopes[a]
-        for b in range(a + 1 if softmax else 0):
-            out[a * m + b] -= slopes[a] * slopes[b] / weight
+        if softmax:
+            for b in range(a + 1):
+                out[a * m + b] -= slopes[a] * slopes[b] / weight
 
 
 cdef void curvature_block(

@@ -65,9 +65,10 @@ class NetworkObjective:
         self.layout, self.network = layout, layout.compile(standardisation.n_ramps)
         self.features = standardisation.features(self.X)
         self.targets = np.require(self.targets, layout.dtype, ["C", "A"])
-        stored = self.stored_per_row * (SPARSE_VALUE + DENSE_VALUE * layout.widths[0])
         streamed = DENSE_VALUE * (layout.n_frequent + layout.record)
-        self.row_work = layout.n_dense + streamed + self.X.sparse * stored
+        self.row_work: float = layout.n_dense + streamed
+        if self.X.sparse:
+            self.row_work += self.stored_per_row * (SPARSE_VALUE + DENSE_VALUE * layout.widths[0])
         self.n_threads = self._threads(self.row_work)
 
     def loss(self, parameters: np.ndarray) -> float:

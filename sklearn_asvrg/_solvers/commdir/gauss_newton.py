@@ -12,14 +12,14 @@ Marquardt's rule, on the ratio of the last step's actual reduction to the predic
 import numpy as np
 
 from ..._objectives.protocols import SampledLoss
-from .kfac import MIN_SAMPLE
 from .solver import Iterate
 
-SAMPLE_FRACTION = 0.05
+# The sample is this fraction of the rows, and at least so many.
+SAMPLE_FRACTION, MIN_SAMPLE = 0.05, 500
 # Conjugate gradients end at this fraction of the first residual, or after this many products.
 CG_TOLERANCE, MAX_PRODUCTS = 1e-2, 50
 # L-CommDir's guarantee needs the damping bounded on both sides.
-FIRST_DAMPING, DAMPING_RANGE = 1.0, (1e-12, 1e6)
+FIRST_DAMPING, MIN_DAMPING, MAX_DAMPING = 1.0, 1e-12, 1e6
 # The damping rises by the factor after a ratio this near to 0, and falls after one as near to 1.
 DAMPING_FACTOR, RATIO_MARGIN = 2.0, 0.25
 
@@ -40,8 +40,10 @@ class GaussNewton:
         gradient = iterate.gradient
         if (actual := iterate.reduction) < np.inf:
             margin = RATIO_MARGIN * self.predicted
-            sign = int(actual < margin) - int(actual > self.predicted - margin)
-            self.damping = np.clip(self.damping * DAMPING_FACTOR**sign, *DAMPING_RANGE)
+            if actual < margin:
+                self.damping = min(self.damping * DAMPING_FACTOR, MAX_DAMPING)
+            elif actual > self.predicted - margin:
+                self.damping = max(self.damping / DAMPING_FACTOR, MIN_DAMPING)
         self.objective.take_sample(self.least, False)
         self._solve(gradient, out)
         self.passes = round(2 * self.fraction * self.n_products)

@@ -12,6 +12,7 @@ the gradient's own, and the mean is over rows in proportion to their errors, who
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import ceil
 
 import numpy as np
 from scipy.linalg import lapack
@@ -19,7 +20,6 @@ from scipy.linalg import lapack
 from ..._kernels.linalg.products import matmul
 from ..._model.layout import Layout
 from ..._objectives.protocols import SampledLoss
-from ..._runtime.work import MAX_BLOCK
 from .solver import Iterate
 
 # Added to a factor's diagonal, as a fraction of its mean. Less damping fits the rows no sooner, and
@@ -29,7 +29,10 @@ DAMPING = 0.3
 MIN_SAMPLE = 500
 # The factors are renewed once in this many iterations. Every time takes 42% longer.
 PERIOD = 4
-TINY = float(np.finfo(np.float32).tiny)
+# A wider factor is cut into diagonal blocks, as its inverse would cost more than it saves.
+MAX_BLOCK = 1024
+# Rows that are all fitted have no error, and dead units no moments. Divisors stay above this.
+MIN_DIVISOR = 1e-38
 
 
 @dataclass
@@ -42,12 +45,13 @@ class Factor:
     inverses: list[np.ndarray] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.width = -(-self.size // -(-self.size // MAX_BLOCK))
+        n_blocks = ceil(self.size / MAX_BLOCK)
+        self.width = ceil(self.size / n_blocks)
         self.blocks = [slice(at, at + self.width) for at in range(0, self.size, self.width)]
 
     def measure(self, layer: int, total: float) -> None:
         self.moments = [self.ask(layer, block) / total for block in self.blocks]
-        self.level = max(sum(map(np.trace, self.moments)) / self.size, TINY)
+        self.level = max(sum(map(np.trace, self.moments)) / self.size, MIN_DIVISOR)
 
     def invert(self, extra: np.ndarray) -> None:
         """`extra` is more damping for each column."""
@@ -98,8 +102,9 @@ class KFAC:
         self.age = 0
 
     def propose(self, iterate: Iterate, out: np.ndarray) -> None:
-        self.age *= iterate.reduction < np.inf  # A restart renews every factor.
-        total = max(self.objective.total_error(), TINY)
+        if not iterate.reduction < np.inf:  # A restart renews every factor.
+            self.age = 0
+        total = max(self.objective.total_error(), MIN_DIVISOR)
         if self.age % PERIOD == 0:
             self._renew(total)
         self.age += 1
@@ -126,5 +131,5 @@ class KFAC:
             # Each factor takes the square root of the penalty, so that their product holds it.
             penalties = self.penalties[layer] / (inputs.level * deltas.level * total)
             root = np.sqrt(penalties.mean())
-            inputs.invert(penalties / max(root, TINY))
+            inputs.invert(penalties / max(root, MIN_DIVISOR))
             deltas.invert(np.full(deltas.size, root))

@@ -60,7 +60,7 @@ class ASVRGMember:
         entry = history_entry(epoch, solver.schedule.n_rows, self.unit, solver.gradient_norm(kept))
         entry |= getattr(solver.inner_loop, "delays", {})
         # What a whole step would have gained, or one that has collapsed would pass for a plateau.
-        decrease = epoch.decrease / (safety if epoch.decrease > 0 else 1)
+        decrease = epoch.decrease / safety if epoch.decrease > 0 else epoch.decrease
         return Step(kept.objective, decrease, n_rows, entry)
 
 

@@ -11,6 +11,8 @@ RANK = 16
 # No direction is shrunk below this fraction of the mean eigenvalue: the inputs may have a low rank.
 # Without the floor six epochs end 13% higher.
 LEVEL_FLOOR = 0.1
+# A squared singular value under this fraction of the largest is rounding. None is taken as 0.
+NOISE_FRACTION, MIN_SQUARE = 1e-14, 1e-300
 
 
 def no_bases(layout: Layout) -> list[np.ndarray]:
@@ -50,5 +52,5 @@ def find_bases(
 def _orthonormalise(tall: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the singular values and left vectors, far sooner than an SVD. Noise is left short."""
     squares, rotation = np.linalg.eigh(np.nan_to_num(tall.T @ tall))
-    values = np.sqrt(np.maximum(squares[::-1], max(1e-14 * squares[-1], 1e-300)))
+    values = np.sqrt(np.maximum(squares[::-1], max(NOISE_FRACTION * squares[-1], MIN_SQUARE)))
     return values, tall @ (rotation[:, ::-1] / values)

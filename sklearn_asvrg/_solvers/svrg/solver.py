@@ -103,7 +103,8 @@ class ASVRG:
         return squares**0.5
 
     def _snapshot(self, x: np.ndarray, with_gradient: bool, sampled: bool = False) -> Snapshot:
-        self.snapshots += not sampled
+        if not sampled:
+            self.snapshots += 1
         with np.errstate(all="ignore"):  # A diverged trial is an answer like any other.
             if with_gradient:
                 loss, gradient = self.objective.loss_and_gradient(x)
@@ -126,7 +127,7 @@ class ASVRG:
     def _precondition(self, snapshot: Snapshot, epoch: int) -> None:
         """A stream's chunk of under one batch shows no leading directions."""
         if self.schedule.precondition and self.schedule.n_rows >= MIN_BATCH:
-            first = min(epoch, 1)  # The first layer's inputs never change.
+            first = 0 if epoch == 0 else 1  # The first layer's inputs never change.
             problem = self.objective, self.layout, snapshot.parameters
             self.bases[first:] = find_bases(*problem, first, self.leading, self.rng)
 

@@ -6,6 +6,8 @@ import numpy as np
 
 # A fresh network is flatter than it will be a few steps on, and too long a step kills its units.
 FIRST_CURVATURE = 1.0
+# Saturated rows show no curvature at all, and would ask for an infinite step.
+MIN_CURVATURE = 1e-7
 # A roll-back multiplies the step by this, and two epochs that are kept undo that.
 BACKOFF = 0.5
 
@@ -28,7 +30,7 @@ class StepControl:
         elif floored:
             curvature = max(curvature, FIRST_CURVATURE)
         # A roll-back shows that samples miss the rows of high curvature.
-        least = self.curvature if self.rolled_back else float(np.finfo(np.float32).eps)
+        least = self.curvature if self.rolled_back else MIN_CURVATURE
         self.curvature = max(curvature, least)
 
     def record(self, kept: bool) -> None:
@@ -50,7 +52,10 @@ class Momentum:
     def record(self, snapshot: np.ndarray, descended: bool) -> None:
         """Note the snapshot that an epoch began with."""
         t = (1 + (1 + 4 * self.t**2) ** 0.5) / 2
-        self.t, self.weight = (t, (self.t - 1) / t) if descended else (1.0, 0.0)
+        if descended:
+            self.t, self.weight = t, (self.t - 1) / t
+        else:
+            self.t, self.weight = 1.0, 0.0
         self.previous = snapshot if self.weight else None
 
     def start(self, snapshot: np.ndarray) -> np.ndarray:

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._data.holdout import Holdout, Split, split
-from .._data.sampling import SAMPLE_ROWS, draw
-from .._data.table_columns import Sample
-from .._engines.interface import Result, Sharded
-from .._estimator.shards import Shard, Shards, new_seed
-from .._model.activations import raw_outputs
-from .._model.outputs import Constant, Output
-from .._model.parametrisation import Model
-from .._objectives.network.loss import NetworkObjective
-from .._objectives.network.validation import ValidationObjective
-from .._objectives.protocols import NetworkLoss, ValidationLoss
-from .._runtime.work import row_blocks
+from ..._data.holdout import Holdout, Split, split
+from ..._data.sampling import SAMPLE_ROWS, draw
+from ..._data.table_columns import Sample
+from ..._engines.interface import Result, Sharded
+from ..._estimator.shards import Shard, Shards, new_seed
+from ..._model.activations import raw_outputs
+from ..._model.outputs import Constant, Output
+from ..._model.parametrisation import Model
+from ..._objectives.network.loss import NetworkObjective
+from ..._objectives.network.validation import ValidationObjective
+from ..._objectives.protocols import NetworkLoss, ValidationLoss
+from ..._runtime.work import row_blocks
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ def _target_moments(shard: Shard) -> TargetMoments | None:
 def _encode(shard: Shard, output: Output) -> TargetShard:
     targets, weights = output.encode(shard.y, shard.weights)
     # A lighter row changes no sum, and float32 could not divide by its weight.
-    weights = weights * (weights >= np.finfo(float).eps * weights.max(initial=0))
+    weights = np.where(weights >= np.finfo(float).eps * weights.max(initial=0), weights, 0)
     return TargetShard(shard.blocks, targets, weights, shard.number, shard.n_jobs, [])
 
 

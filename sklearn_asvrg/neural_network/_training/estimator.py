@@ -10,19 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from .._engines.communicator import communicator_of
-from .._estimator.estimator import fitting
-from .._estimator.groups import numbered_groups
-from .._estimator.inputs import check_coefficients
-from .._estimator.reporting import Reporter
-from .._estimator.shards import in_one_graph, make_generator
-from .._model.outputs import Output
-from .._model.parametrisation import Model
-from .._solvers.ensemble.members import Step
-from .._training.fit import ROW_STATISTICS, Fit
-from .._training.methods import Method
-from .._training.rows import TargetRows
-from ._base import Network
+from ..._engines.communicator import communicator_of
+from ..._estimator.estimator import fitting
+from ..._estimator.groups import numbered_groups
+from ..._estimator.inputs import check_coefficients
+from ..._estimator.reporting import Reporter
+from ..._estimator.shards import in_one_graph, make_generator
+from ..._model.outputs import Output
+from ..._model.parametrisation import Model
+from ..._solvers.ensemble.members import Step
+from .._base import Network
+from .fit import ROW_STATISTICS, Fit
+from .methods import Method
+from .rows import TargetRows
 
 
 class TrainedNetwork(Network, ABC):

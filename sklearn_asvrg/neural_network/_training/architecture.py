@@ -5,28 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from .._data.standardisation import ColumnStatistics, Moments, Quantiles, Standardisation
-from .._data.table import Table
-from .._data.table_columns import choose_encoded
-from .._estimator.shards import new_seed
-from .._model.architectures import PLAIN_WIDTH, Architecture, Part, Plain, TableSize, Tabular
-from .._model.parametrisation import Model
-from .._solvers.columns import column_means, find_quantiles
-from .._solvers.recovery import repeated
+from ..._data.standardisation import ColumnStatistics, Moments, Quantiles, Standardisation
+from ..._data.table import Table
+from ..._data.table_columns import choose_encoded
+from ..._estimator.shards import new_seed
+from ..._model.architectures import Architecture, Part, Plain, TableSize, Tabular, hidden_sizes
+from ..._model.parametrisation import Model
+from ..._solvers.columns import column_means, find_quantiles
+from ..._solvers.recovery import repeated
 from .methods import Method
 from .rows import TargetRows
 
 # In the size of a table, a numeric column counts as so many more columns.
 NUMERIC_COST = 2
-
-
-def hidden_sizes(setting: Any, previous: Model | None = None) -> list[int]:
-    """Return the sizes of a plain network. "auto" is the last fit's, or scikit-learn's default."""
-    if not isinstance(setting, str):
-        return [int(width) for width in np.atleast_1d(setting)]
-    if previous:
-        return [coef.shape[1] for coef in previous[0][:-1]]
-    return [PLAIN_WIDTH]
 
 
 class Planner:

@@ -5,20 +5,26 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .._model.parametrisation import Parametrisation
-from .._objectives.network.loss import SMALL_FIT_DISCOUNT
-from .._objectives.network.minibatches import MinibatchObjective
-from .._objectives.network.samples import SampledObjective
-from .._objectives.protocols import MinibatchLoss, SampledLoss
-from .._runtime.threads import MIN_WORK_PER_THREAD
-from .._solvers.commdir.network import NetworkSolver
-from .._solvers.ensemble.members import ASVRGMember, CommDirMember, Member
-from .._solvers.svrg.schedule import make_schedule
-from .._solvers.svrg.solver import ASVRG, InnerLoop
+from ..._model.parametrisation import Parametrisation
+from ..._objectives.network.loss import SMALL_FIT_DISCOUNT
+from ..._objectives.network.minibatches import MinibatchObjective
+from ..._objectives.network.samples import SampledObjective
+from ..._objectives.protocols import MinibatchLoss, SampledLoss
+from ..._runtime.threads import MIN_WORK_PER_THREAD
+from ..._solvers.commdir.network import NetworkSolver
+from ..._solvers.ensemble.members import ASVRGMember, CommDirMember, Member
+from ..._solvers.svrg.schedule import make_schedule
+from ..._solvers.svrg.solver import ASVRG, InnerLoop
 from .rows import TargetRows
 
 # scikit-learn divides alpha by its batch size, which is this by default.
 STOCK_BATCH = 200
+# Standardised targets of less variance than this are all alike.
+MIN_VARIANCE = 1e-7
+# L-CommDir takes tol=0 as this, so that steps which gain nothing at all still end a fit.
+MIN_TOL = 1e-300
+# A smaller tol than this is lost in float32's rounding.
+MIN_FLOAT32_TOL = 1e-6
 
 
 class Start(NamedTuple):
@@ -73,7 +79,7 @@ class ASVRGMethod:
         solver = ASVRG(objective, inner_loop, model.layout, np.empty(0), schedule, start.rng)
         # Targets that are all alike give no curvature. The long steps would let the penalty wipe
         # out every weight, so such a chunk starts like a fresh network.
-        if start.state and rows.constant.variance > np.finfo(np.float32).eps:
+        if start.state and rows.constant.variance > MIN_VARIANCE:
             solver.control.safety, solver.control.curvature = start.state
         return ASVRGMember(solver, start.parameters, model.output.unit)
 
@@ -83,14 +89,14 @@ class CommDirMethod:
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings
-        self.tol = settings.tol or np.finfo(float).tiny  # Steps that gain nothing end any fit.
+        self.tol = max(settings.tol, MIN_TOL)
 
     def strength(self, rows: TargetRows) -> float:
         return float(self.settings.alpha) / rows.weight
 
     def dtype(self, rows: TargetRows, n_weights: int) -> type[np.floating]:
         small = rows.n_rows * n_weights < SMALL_FIT_DISCOUNT * MIN_WORK_PER_THREAD  # and no slower
-        exact = 0 < self.settings.tol < 8 * np.finfo(np.float32).eps
+        exact = 0 < self.settings.tol < MIN_FLOAT32_TOL
         return np.float64 if exact or small else np.float32
 
     def member(self, rows: TargetRows, model: Parametrisation, start: Start) -> Member:

@@ -8,27 +8,29 @@ from typing import Any
 
 import numpy as np
 
-from .._data.holdout import Holdout
-from .._engines.local import Local
-from .._estimator.shards import new_seed
-from .._model.architectures import Part, Plain, Trained
-from .._model.layout import Layout
-from .._model.parametrisation import Model, Parametrisation
-from .._model.penalty_path import PenaltyPath, RowPenalties, Standing, fixed, prior
-from .._objectives.network.loss import SMALL_FIT_DISCOUNT
-from .._runtime.threads import thread_count
-from .._runtime.work import thread_map
-from .._solvers.ensemble.ensemble import Ensemble
-from .._solvers.ensemble.members import Step
-from .._solvers.ensemble.validation import Validation
-from .._solvers.recovery import repeated
-from .._solvers.stopping import Plateau
+from ..._data.holdout import Holdout
+from ..._engines.local import Local
+from ..._estimator.shards import new_seed
+from ..._model.architectures import Part, Plain, Trained
+from ..._model.layout import Layout
+from ..._model.parametrisation import Model, Parametrisation
+from ..._model.penalty_path import PenaltyPath, RowPenalties, Standing, fixed, prior
+from ..._objectives.network.loss import SMALL_FIT_DISCOUNT
+from ..._runtime.threads import thread_count
+from ..._runtime.work import thread_map
+from ..._solvers.ensemble.ensemble import Ensemble
+from ..._solvers.ensemble.members import Step
+from ..._solvers.ensemble.validation import Validation
+from ..._solvers.recovery import repeated
+from ..._solvers.stopping import Plateau
 from .architecture import Planner
 from .methods import Method, Start
 from .rows import TargetRows
 
 # What `Fit.seen` says of the rows. `fit` forgets it, and `partial_fit` adds to it.
 ROW_STATISTICS = {"weight", "origins", "means", "targets"}
+# A standardised loss that exceeds a constant model's by under this does so by rounding alone.
+LOSS_ROUNDING = 1e-7
 
 
 class Fit:
@@ -111,7 +113,7 @@ class Fit:
         limit = self.rows.constant.loss * (1 + self.settings.tol)
         if self.reported.objective <= limit and not self.rows.output.numeric:
             return False
-        return not self._final_loss <= limit + np.finfo(np.float32).eps
+        return not self._final_loss <= limit + LOSS_ROUNDING
 
     @cached_property
     def _final_loss(self) -> float:
