@@ -36,18 +36,12 @@ MEMBERS, START = "_model.architectures.", "_model.parametrisation."
 KFAC, GAUSS_NEWTON = "_solvers.commdir.kfac.", "_solvers.commdir.gauss_newton."
 
 # A name: (the values within sklearn_asvrg that turn it off, the workloads that it affects).
-HESSIAN, DUAL = "_solvers.commdir.hessian.", "_objectives.dual."
-CAPS, NEWTON, CATALYST = (f"_solvers.sdca.{name}." for name in ("capping", "newton", "solver"))
-PRECONDITIONER, PROXIMAL = HESSIAN + "preconditioner.", "_solvers.proximal."
+LINEAR, DUAL = "_solvers.linear.", "_objectives.dual."
+CAPS, NEWTON, CATALYST = (f"{LINEAR}dual.{name}." for name in ("capping", "newton", "solver"))
 HEURISTICS = {
-    "extrapolation": ({"_solvers.commdir.solver.EXTRAPOLATION_RATIO": np.inf}, "newton"),
+    "extrapolation": ({"_solvers.commdir.line_search.EXTRAPOLATION_RATIO": np.inf}, "newton"),
     "drift check": ({"_solvers.commdir.solver.MAX_DRIFT": np.inf}, "newton"),
-    "sampled blocks": ({PRECONDITIONER + "PASSES_PER_SAMPLE": np.inf}, "newton"),
-    "renewal": ({PRECONDITIONER + "RENEWAL": np.inf}, "newton"),
-    "compression": ({"linear_model._problem.compressed": lambda *_: None}, "newton-dummies"),
-    "span of the rows": ({"_solvers.logistic.row_space": lambda *_: None}, "newton-wide"),
-    "importance sampling": ({DUAL + "EXTRA_WORK": 0}, "dual dual-weak"),
-    "shrinking": ({DUAL + "LEAST_CURVATURE": 0}, "dual dual-weak"),
+    "renewal": ({LINEAR + "curvature.preconditioner.RENEWAL": np.inf}, "newton"),
     "runs of rows": ({DUAL + "RUN": 1}, "dual"),
     "proximal term": ({CAPS + "PROXIMITY": 0}, "dual dual-weak"),
     "raw columns": ({CAPS + "RAW": 1e100}, "dual"),
@@ -60,7 +54,7 @@ HEURISTICS = {
     "momentum's limit": ({CATALYST + "MAX_MOMENTUM": 1}, "dual-stiff"),
     "growing step": ({CATALYST + "CORRECTION": 0}, "dual dual-weak"),
     "halved batches": ({CATALYST + "TREND": 10**9}, "dual dual-weak"),
-    "working set's growth": ({PROXIMAL + "working_set.GROWTH": 1e9}, "l1"),
+    "working set's growth": ({LINEAR + "proximal.working_set.GROWTH": 1e9}, "l1"),
     "preconditioner": ({BASES + "RANK": 0}, "asvrg-race asvrg-plain"),
     "eigenvalue floor": ({BASES + "LEVEL_FLOOR": 1e-6}, "asvrg-race asvrg-plain"),
     "power iterations": (
@@ -86,7 +80,7 @@ HEURISTICS = {
     "second member": ({MEMBERS + "MIN_MEMBERS": 1}, "asvrg-tables"),
     "spare members": ({MEMBERS + "SPARE_ROWS": 0}, "asvrg-tables asvrg-small"),
     "member's width": ({MEMBERS + "MEMBER_WIDTH": 16}, "asvrg-tables"),
-    "ramps": ({"_training.fit.MAX_WIDTH": 0}, "asvrg-tables"),
+    "table model": ({"_training.architecture.Planner._tabular": lambda _: None}, "asvrg-tables"),
     "ramps' gain": ({TABLE + "RAMP_GAIN": 1}, "asvrg-tables"),
     "stacking's prior": ({"_solvers.ensemble.validation.PRIOR_DEVIATION": 1e-3}, "asvrg-tables"),
     "penalty path": ({PATH + "PATH_START": 0}, "asvrg-tables asvrg-small"),
@@ -161,11 +155,6 @@ def data(kind):
         price = np.random.default_rng(0).lognormal(3 + y)[:, np.newaxis]
         repeated = sp.vstack([X, X[:30]], "csr"), np.r_[y, 1 - y[:30]]
         return [repeated, (sp.hstack([X, price], "csr"), y), *others]
-    if kind == "dummies":
-        shapes = (40_000, 120, 10, 2), (20_000, 400, 30, 4), (5000, 3000, 40, 2)
-        return [teacher(words(*shape).toarray(), k) for *shape, k in shapes]
-    if kind == "wide":
-        return [teacher(correlated(*shape), k) for *shape, k in [(150, 3000, 2), (700, 2500, 4)]]
     if kind == "outliers":
         return [teacher(correlated(3000, 30, tails), k) for tails, k in [(1, 3), (2, 0), (2, 2)]]
     return [teacher(words(8000, 5000, 20), 2), teacher(words(5000, 2000, 60), 5)]
@@ -225,8 +214,6 @@ WORKLOADS = {
     "kfac-outliers": (commdir(hidden_layer_sizes=100), "outliers"),
     "gauss-newton": (commdir(**LONG_RACE, directions="gauss-newton"), "tables"),
     "newton": (fit(ours.LogisticRegressionCommDir), "tables dense outliers"),
-    "newton-dummies": (fit(ours.LogisticRegressionCommDir), "dummies"),
-    "newton-wide": (fit(ours.LogisticRegressionCommDir), "wide"),
     "dual": (fit(ours.LogisticRegressionCommDir), "logs"),
     "dual-weak": (fit(ours.LogisticRegressionCommDir, C=100), "logs"),
     "dual-stiff": (fit(ours.LogisticRegressionCommDir, C=1e4), "logs"),

@@ -12,11 +12,14 @@ from scipy.optimize import minimize
 
 from sklearn_asvrg._engines.columns import packed_answer, unpacked
 from sklearn_asvrg._engines.interface import Summed, parts_of
-from sklearn_asvrg._objectives.linear import LogisticObjective
+from sklearn_asvrg._kernels.loss.logistic import LogLoss
+from sklearn_asvrg._model.penalty import Penalty
+from sklearn_asvrg._objectives.linear import LinearObjective
 from sklearn_asvrg._objectives.protocols import LinearLoss
 from sklearn_asvrg._runtime.columns import Columns
-from sklearn_asvrg._solvers.logistic import LogisticSolver
-from sklearn_asvrg._solvers.stopping import Gap
+from sklearn_asvrg._solvers.linear.gap import Gap
+from sklearn_asvrg._solvers.linear.problem import BlindModel, LinearProblem
+from sklearn_asvrg._solvers.linear.solver import iterations
 
 WORKERS = 32  # as in the paper. The default spends less on its preconditioner as they grow.
 BASELINES = {
@@ -35,7 +38,7 @@ class Run(Summed):
 
     def __init__(self, X, y, C, target, limit):
         super().__init__(LinearLoss)
-        self.objective = LogisticObjective([X], y.astype(np.int32), np.ones(len(y)), 1, 1)
+        self.objective = LinearObjective([X], LogLoss(), y, np.ones(len(y)), 1)
         self.n_features, self.C, self.target, self.limit = X.shape[1], C, target, limit
         self.rounds = self.to_point = 0.0
         self.trace, self.start = [], time.thread_time()
@@ -67,12 +70,14 @@ class Run(Summed):
 def commdir(run, directions, memory=None, dual=False, tol=0.0):
     """Only an engine of one process starts with the dual stage."""
     engine = run.objective if dual else run
-    totals = np.bincount(run.objective.loss.labels).astype(float)
+    rows = run.objective.rows
+    blind = BlindModel(rows.loss, rows.targets, rows.weights, fit_intercept=False)
     columns = Columns(engine.column_counts(), 1 if dual else WORKERS)
     engine.keep_columns(columns.kept)
-    solver = LogisticSolver(engine, columns, totals, 1, False, directions, memory, 1)
+    penalty = Penalty(columns, 1, l2=1 / run.C, intercept_l2=np.inf)
+    problem = LinearProblem(engine, penalty, blind, np.dtype(float), directions, memory, 1)
     with suppress(Finished), np.errstate(all="ignore"):
-        for progress in solver.iterations(run.C, Gap(tol), None):
+        for progress in iterations(problem, Gap(tol), None):
             value = run.C * progress.objective
             if np.isnan(value):  # The dual stage had no need of it, so the clock stops.
                 paused, point = time.thread_time(), columns.part(progress.point())
@@ -87,7 +92,7 @@ class _Function:
 
     def __init__(self, run):
         self.run, self.objective, self.at, self.curvature_at = run, run.objective, None, None
-        self.margins = np.empty_like(self.objective.loss.margins)
+        self.margins = np.empty_like(self.objective.rows.margins)
 
     def value(self, w):
         if self.at != _fingerprint(w):
@@ -107,7 +112,7 @@ class _Function:
         self.run.check_limit()
         if self.curvature_at != _fingerprint(w):
             self.value(w)
-            self.curvature_at, self.curvature = self.at, self.objective.loss.second_derivatives()
+            self.curvature_at, self.curvature = self.at, self.objective.rows.second_derivatives()
         matrix, sums = self.objective.matrix, np.empty((len(v), 1))
         matrix.product(v[:, np.newaxis], self.margins)
         matrix.transposed_product(self.curvature * self.margins, sums)

@@ -52,7 +52,7 @@ def be_a_rank(folder, n_iterations):
     # So many ranks on a few cores must sleep while they wait. One alone would use the dual stage.
     with (
         patch.object(ranks, "pause", lambda: time.sleep(1e-5 * world.size)),
-        patch("sklearn_asvrg._solvers.logistic.quicker_dual", lambda *_: None),
+        patch("sklearn_asvrg._solvers.linear.route.dual_caps", lambda *_: None),
         metered(n_iterations + 1) as meter,
         suppress(Enough),
     ):

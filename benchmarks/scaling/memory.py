@@ -13,7 +13,7 @@ from harness.synthetic import generate
 
 from sklearn_asvrg import LogisticRegressionCommDir
 from sklearn_asvrg._solvers.commdir.directions import kept_directions
-from sklearn_asvrg._solvers.sdca.route import quicker_dual
+from sklearn_asvrg._solvers.linear.route import dual_caps
 
 
 def formula(n, d, s, k, route):
@@ -31,8 +31,8 @@ def peak(X, y, route):
     """Fit by the "dual" stage, by "auto" without it as on a cluster, or by other directions."""
     directions = "auto" if route == "dual" else route
     model = LogisticRegressionCommDir(directions=directions, tol=1e-14, max_iter=6, n_jobs=THREADS)
-    dual = quicker_dual if route == "dual" else lambda *problem: None
-    with patch("sklearn_asvrg._solvers.logistic.quicker_dual", dual):
+    dual = dual_caps if route == "dual" else lambda *problem: None
+    with patch("sklearn_asvrg._solvers.linear.route.dual_caps", dual):
         tracemalloc.start()
         model.fit(X, y)
         most = tracemalloc.get_traced_memory()[1]

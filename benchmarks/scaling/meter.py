@@ -9,13 +9,13 @@ import numpy as np
 
 from sklearn_asvrg._engines.mpi import ranks
 from sklearn_asvrg._kernels.matrix import sparse
-from sklearn_asvrg._objectives.linear import LogisticObjective
+from sklearn_asvrg._objectives.linear import LinearObjective
 
 # The rest of the time is work on vectors of weights, the preconditioner's blocks included.
 ACCOUNTS = {
     "waits": [(ranks, "wait"), (ranks.Ranks, "_reduce")],
     "messages": [(ranks.Ranks, name) for name in ("sum", "swap", "gather")],
-    "rows": [(LogisticObjective, name) for name in vars(LogisticObjective) if name[0] != "_"],
+    "rows": [(LinearObjective, name) for name in vars(LinearObjective) if name[0] != "_"],
     "vectors": [(sparse, "pack"), (sparse, "drain")],
 }
 

@@ -47,6 +47,14 @@ def small():
     return table(["Data", "Ours, ms", "scikit-learn, ms", "Ratio"], body)
 
 
+def mechanisms():
+    body = [
+        [row["mechanism"], row["inputs"], digits(row["mean"]), digits(row["least"])]
+        for row in rows("mechanisms")
+    ]
+    return table(["Mechanism", "Its kind of input", "Mean gain", "Least gain"], body)
+
+
 def stream():
     head = ["Data", "C", "`fit`", "`partial_fit`", "`SGDClassifier`", "Our time over `fit`'s"]
     body = [

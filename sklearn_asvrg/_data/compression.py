@@ -6,15 +6,13 @@ import scipy.sparse as sp
 from .._kernels.matrix import compression
 from .._runtime.memory import memory_limit
 from .._runtime.threads import thread_count
-from .._runtime.work import BLOCK_VALUES, DENSE_VALUE, count_chunks
+from .._runtime.work import DENSE_VALUE, count_chunks
 
 
-def compressed(X: np.ndarray, n_outputs: int, n_jobs: int | None) -> sp.csr_array | None:
-    """Return a copy if it pays, and takes at most a quarter of X's bytes and a tenth of memory."""
-    (n_rows, n_columns), entry = X.shape, X.itemsize + 4
-    # Measured, in dense values: a stored value costs 4 + outputs / 4, and a row 8 of those.
-    most = min(n_rows * (n_columns / (4 + n_outputs / 4) - 8), X.nbytes / 4 / entry)
-    if X.size < 2 * BLOCK_VALUES or most <= 0 or not (X.flags.forc and X.flags.aligned):
+def compressed(X: np.ndarray, most: float, n_jobs: int | None) -> sp.csr_array | None:
+    """Return a copy if X has at `most` so many nonzeros, and they fit a tenth of the memory."""
+    entry = X.itemsize + 4
+    if most <= 0 or not (X.flags.forc and X.flags.aligned):
         return None
     sample = X[tuple(np.random.default_rng(0).integers(X.shape, size=(512, 2)).T)]
     if np.count_nonzero(sample) / len(sample) > 1.5 * most / X.size:

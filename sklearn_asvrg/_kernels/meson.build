@@ -72,10 +72,13 @@ kernels = {
   'linear/batches': both,
   'linear/dual': both,
   'linear/heavy_rows': ['avx2'],
-  'linear/logistic': both,
   'linear/preconditioning': ['avx2'],
   'linear/probabilities': both,
   'linear/visits': [],
+  'loss/logistic': both,
+  'loss/row_losses': both,
+  'loss/scalar': both,
+  'loss/softmax': both,
   'matrix/checks': ['avx2'],
   'matrix/compression': ['avx2'],
   'matrix/dense': ['avx2'],
@@ -97,7 +100,7 @@ kernels = {
   'network/span_curvature': [],
   'simd/openmp': both,
 }
-groups = ['linalg', 'linear', 'matrix', 'network', 'simd']
+groups = ['linalg', 'linear', 'loss', 'matrix', 'network', 'simd']
 
 python.install_sources('__init__.py', subdir: 'sklearn_asvrg/_kernels')
 foreach group : groups

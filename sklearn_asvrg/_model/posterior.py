@@ -14,9 +14,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
-from .._kernels.linalg.cholesky import factor_scaled
+from .._kernels.linalg.cholesky import whiten
 
 # The intercept's precision before any row, for each unit of a row's weight. It is next to none, but
 # gives a chunk of one class a finite optimum.
@@ -124,5 +123,4 @@ class Posterior:
 
 def _inverse_root(curvature: np.ndarray, ridges: np.ndarray) -> np.ndarray:
     """Return T, with T'(curvature + diag(ridges))T = I."""
-    scales = factor_scaled(factor := curvature.copy(), curvature.diagonal() + ridges)
-    return solve_triangular(factor, np.diag(scales), lower=True, check_finite=False).T
+    return whiten(curvature, curvature.diagonal() + ridges, np.eye(len(curvature))).T

@@ -1,7 +1,8 @@
 """The dual of C * loss + ||W||^2 / 2, on sparse rows that one process holds.
 
-Each row has probabilities q, and these define the weights w(q) = C X'(s (y - q)). The dual's value
-is their weighted entropy less ||w(q)||^2 / 2, and no value of the objective is below it.
+Each row has a margin t of its own, and so a residual u = s l'(t). These define the weights
+w(u) = -C X'u. The dual's value is the rows' entropy, C sum(s l(t) - t u), less ||w(u)||^2 / 2.
+No value of the objective is below it. Under softmax a row keeps its probabilities q = l'(t) + y.
 """
 
 from collections.abc import Iterator
@@ -15,20 +16,24 @@ from .._kernels.linear import batches, dual, visits
 from .._kernels.matrix.sparse import WIDTH
 from .._runtime.memory import aligned_zeros, require_memory
 from .._runtime.work import SPARSE_VALUE, count_chunks, heed_cancellation
-from .linear import LogisticObjective
+from .linear import LinearObjective
 from .protocols import LinearLoss
 
-TINY = float(np.finfo(float).tiny / np.finfo(float).eps)
+# It keeps a quotient finite where a sum is 0.
+LEAST_DIVISOR = 1e-290
+LEAST_PROBABILITY = 1e-290
 # Importance sampling. A few rows can hold most of the gap for long: near-duplicates with different
-# labels, say. Up to this fraction of an epoch's work is added for them. Without, a fit
-# takes 1.3 times as long, and 2.3 times at C = 100.
+# labels, say. Up to this fraction of an epoch's work is added for them.
 EXTRA_WORK = 0.5
 # Shrinking. Rows with less than this fraction of the mean curvature barely move the weights.
-# Visiting them always takes 6% longer.
 LEAST_CURVATURE = 0.25
 # A run is so many consecutive rows, which share cache lines. A kernel call shuffles the runs of as
-# many segments of X, each of which is one long read. Single rows take 26% longer.
+# many segments of X, each of which is one long read.
 RUN = 32
+# For each cache, about how many stored values pass before it loses a weight, and what a miss costs.
+CACHES = (3e4, 2), (2e6, 1)
+# How many stored values or columns a sample takes.
+SAMPLED_VALUES, SAMPLED_COLUMNS = 2**12, 2**14
 
 
 class ColumnSizes(NamedTuple):
@@ -39,7 +44,7 @@ class ColumnSizes(NamedTuple):
     densities: np.ndarray
     other_squares: float
     other_overlap: float  # of s * density
-    mean_weight: float
+    mean_curvature: float  # of a row's weighted loss, at the start
     work_per_row: float  # in stored values
     n_rows: int
 
@@ -54,7 +59,7 @@ class Totals(NamedTuple):
 
     @property
     def mean_condition(self) -> float:
-        return self.condition / max(self.curvature, TINY)
+        return self.condition / max(self.curvature, LEAST_DIVISOR)
 
 
 class Capped(NamedTuple):
@@ -66,31 +71,32 @@ class Capped(NamedTuple):
     sums: np.ndarray  # what they would have moved with a scale of 1
 
 
-def has_dual(objective: LinearLoss) -> TypeGuard[LogisticObjective]:
+def has_dual(objective: LinearLoss) -> TypeGuard[LinearObjective]:
     """An order of visits is 32 bits wide."""
-    local = isinstance(objective, LogisticObjective) and objective.matrix
+    local = isinstance(objective, LinearObjective) and objective.matrix
     return isinstance(local, SparseMatrix) and local.n_rows < 2**31 and local.n_stored > 0
 
 
-def column_sizes(objective: LogisticObjective, counts: np.ndarray, n_largest: int) -> ColumnSizes:
-    matrix, weights = cast(SparseMatrix, objective.matrix), objective.loss.weights
+def column_sizes(objective: LinearObjective, counts: np.ndarray, n_largest: int) -> ColumnSizes:
+    matrix, weights = cast(SparseMatrix, objective.matrix), objective.rows.weights
     total, common, n_rows = weights.sum(), matrix.blocks[0].common[:-1], matrix.n_rows
     # In a row whose values are all equal, no column stands out by its value. There counts will do.
     unit, squares = float(weights @ common**2) / total / n_rows, counts
     if not common.all():
-        squares = matrix.column_squares(weights * (common == 0) / total)[:-1]
+        squares = matrix.column_squares(np.where(common == 0, weights / total, 0))[:-1]
         add_scaled(squares, counts, unit, objective.n_threads)
         unit = 1.0
-    every = 1 + len(squares) // 2**14  # A sample finds about where the largest begin.
+    every = 1 + len(squares) // SAMPLED_COLUMNS  # A sample finds about where the largest begin.
     least = np.quantile(squares[::every], 1 - min(2 * n_largest / len(squares), 1), method="lower")
     columns, *sums = dual.split_sizes(squares, counts, least, objective.n_threads)
+    mean_weight = total / np.count_nonzero(weights)
     return ColumnSizes(
         columns,
         unit * squares[columns],
         counts[columns] / n_rows,
         unit * sums[0],
         unit * sums[1] / n_rows,
-        total / np.count_nonzero(weights),
+        objective.rows.loss.usual_curvature(objective.rows.targets) * mean_weight,
         matrix.n_stored / n_rows * -(-objective.n_outputs // WIDTH),
         n_rows,
     )
@@ -101,13 +107,13 @@ class Dual:
 
     def __init__(
         self,
-        objective: LogisticObjective,
+        objective: LinearObjective,
         counts: np.ndarray,
         C: float,
         columns: np.ndarray,
         scales: np.ndarray,
     ) -> None:
-        self.loss, self.matrix = objective.loss, cast(SparseMatrix, objective.matrix)
+        self.losses, self.matrix = objective.rows, cast(SparseMatrix, objective.matrix)
         self.n_outputs, self.n_threads = objective.n_outputs, objective.n_threads
         [self.X], [self.rows], self.C = self.matrix.sources, self.matrix.blocks, C
         self.offsets = objective.offsets
@@ -124,20 +130,17 @@ class Dual:
         self.weights[places, : self.n_outputs] = weights
 
     def start_from(self, point: np.ndarray) -> np.ndarray:
-        """Take the q that suits the objective's current `point`, and return w(q)."""
-        self.matrix.transposed_product(self.loss.residuals, own := np.empty_like(point))
-        # After a change of C, the model's probabilities give a multiple of the point.
-        scale = -np.vdot(own[:-1], point[:-1]) / max(self.C * np.vdot(own[:-1], own[:-1]), TINY)
+        """Take the u that suits the objective's current `point`, and return w(u)."""
+        self.matrix.transposed_product(self.losses.residuals, own := np.empty_like(point))
+        # After a change of C, the model's residuals give a multiple of the point.
+        scale = -np.vdot(own[:-1], point[:-1]) / max(
+            self.C * np.vdot(own[:-1], own[:-1]), LEAST_DIVISOR
+        )
         scale = np.clip(scale, 1e-6, 1 - 1e-12)
-        q, records = np.maximum(scale * self.loss.probabilities, TINY), self.records[:-1]
         if self.n_outputs == 1:
-            records["logit"] = np.log1p(-q[0]) - np.log(q[0])
-            records["curvature"] = q[0] * (1 - q[0])
+            self._start_scalar(scale)
         else:
-            q[labels := (self.loss.labels, np.arange(len(records)))] = 0
-            q[labels] = 1 - q.sum(axis=0)
-            self.state[:-1, 0], self.state[:-1, 1] = np.log(q.T), q.T
-            records["curvature"] = 1 - np.square(q).sum(axis=0)
+            self._start_softmax(scale)
         self._add_up()
         return np.multiply(own, -self.C * scale, out=own)
 
@@ -145,43 +148,58 @@ class Dual:
         """Visit the rows in batches of `batch` for each thread, in a seeded random order.
 
         The capped columns go from `start`. Return where they end, and `step` times the change in
-        their w(q). They are left at 0 among the weights.
+        their w(u). They are left at 0 among the weights.
         """
         capped, outputs = self.capped, slice(self.n_outputs)
         self.weights[capped.places, outputs], capped.sums[:] = start, 0
         self.n_epochs += 1
         # At first the rows' gaps and curvatures say nothing, so one epoch visits each row once.
-        n_rows, settled = self.matrix.n_rows, self.n_epochs > 1
+        n_rows, least_curvature, visits_per_gap = self.matrix.n_rows, 0.0, 0.0
         length = self.matrix.n_stored / n_rows + 1
-        sampling = (
-            settled * LEAST_CURVATURE * self.totals.curvature / n_rows,
-            settled * EXTRA_WORK * 2 * length * n_rows / max(self.totals.gap, TINY),
-            length,
-            self.n_epochs,
-        )
+        if self.n_epochs > 1:
+            least_curvature = LEAST_CURVATURE * self.totals.curvature / n_rows
+            visits_per_gap = EXTRA_WORK * 2 * length * n_rows / max(self.totals.gap, LEAST_DIVISOR)
+        sampling = least_curvature, visits_per_gap, length, self.n_epochs
         for runs in self._calls():
             heed_cancellation()
             rows = self.rows, self.records, runs, RUN, self.stripe
             order = visits.plan(*rows, *sampling, batch, self.n_threads)
             X = self.rows, self.cuts, self.bounds, self.slots, order
-            batches.visit(*X, self.records, self.state, self.weights, step, capped, self.offsets)
+            duals = self.records, self.state, self.weights
+            batches.visit(self.losses, *X, *duals, step, capped, self.offsets)
         self._add_up()
         ends, self.weights[capped.places] = self.weights[capped.places, outputs], 0
         return ends, capped.sums[:, outputs]
 
     def responses(self, step: float) -> np.ndarray:
-        """Return d / (1 + d * step * ||x||^2), where d is a row's cost times q (1 - q)."""
-        dual.responses(self.records, self.state, step, self.loss.residuals, self.n_threads)
-        return self.loss.residuals
+        """Return d / (1 + d * step * ||x||^2), where d is a row's cost times its curvature."""
+        dual.responses(self.records, self.state, step, self.losses.residuals, self.n_threads)
+        return self.losses.residuals
 
     def move_objective(self) -> float:
-        """Give the objective the margins whose probabilities are q, and return its loss there."""
-        dual.margins(self.records, self.state, self.loss.labels, self.loss.margins, self.n_threads)
-        return self.loss.update()
+        """Give the objective the rows' own margins, and return its loss there."""
+        dual.margins(self.records, self.state, self.losses.margins, self.n_threads)
+        return self.losses.update()
 
     def balance(self) -> np.ndarray:
         """Return the objective's slopes in the intercepts."""
-        return self.loss.residuals.sum(axis=1)
+        return self.losses.residuals.sum(axis=1)
+
+    def _start_scalar(self, scale: float) -> None:
+        """A row's own margin is only a guess until its first visit, and so is its curvature."""
+        losses, records = self.losses, self.records[:-1]
+        weights = np.where(losses.weights > 0, losses.weights, np.inf)
+        slopes, curvatures = losses.residuals[0] / weights, losses.second_derivatives()[0] / weights
+        records["slope"], records["curvature"] = scale * slopes, scale * curvatures
+        records["margin"] = losses.margins[0] + np.log(scale) * np.sign(slopes)
+
+    def _start_softmax(self, scale: float) -> None:
+        q = np.maximum(scale * self.losses.cache[: self.n_outputs], LEAST_PROBABILITY)
+        own_class = self.losses.targets.astype(int), np.arange(q.shape[1])
+        q[own_class] = 0
+        q[own_class] = 1 - q.sum(axis=0)
+        self.state[:-1, 0], self.state[:-1, 1] = np.log(q.T), q.T
+        self.records["curvature"][:-1] = 1 - np.square(q).sum(axis=0)
 
     def _lay_out_weights(
         self, columns: np.ndarray, features: np.ndarray, scales: np.ndarray
@@ -203,9 +221,12 @@ class Dual:
     def _describe(self, features: np.ndarray, scales: np.ndarray) -> None:
         n_rows, n_outputs = self.matrix.n_rows, self.n_outputs
         starts = self.bounds[: self.n_threads if self.rows.ordered else 1]
-        require_memory(n_rows * (32 + 8 * len(starts) + 16 * n_outputs), "the rows' duals")
+        require_memory(
+            n_rows * (dual.RECORD.itemsize + 8 * len(starts) + 16 * n_outputs), "the rows' duals"
+        )
         # Each of these ends with an empty row, which fills the last batch.
-        self.records = aligned_zeros((n_rows + 1, 4), self.n_threads).view(dual.RECORD)[:, 0]
+        shape = n_rows + 1, dual.RECORD.itemsize // 8
+        self.records = aligned_zeros(shape, self.n_threads).view(dual.RECORD)[:, 0]
         self.cuts = np.empty((n_rows + 1) * len(starts) + 1, np.int64)
         self.cuts[n_rows * len(starts) :] = self.matrix.n_stored
         self.state = np.zeros((n_rows + 1 if n_outputs > 1 else 1, 2, n_outputs))
@@ -214,7 +235,7 @@ class Dual:
         levels = np.zeros(self.matrix.width, np.uint8)
         table, levels[features] = _quantise(scales[:-1])
         n_chunks = count_chunks(SPARSE_VALUE * self.matrix.n_stored, self.n_threads)
-        costs = self.loss.labels, self.loss.weights, self.C
+        costs = self.losses.targets, self.losses.weights, self.C
         outputs = self.records, self.state, self.cuts
         dual.describe(
             self.rows, *costs, levels, table, scales[-1], starts, *outputs, n_chunks, self.n_threads
@@ -238,7 +259,8 @@ class Dual:
             yield _ranges(ends[segments], ends[segments + 1])
 
     def _add_up(self) -> None:
-        self.totals = Totals(*dual.totals(self.records, self.state, self.stripe, self.n_threads))
+        sums = dual.totals(self.losses, self.records, self.state, self.stripe, self.n_threads)
+        self.totals = Totals(*sums)
 
 
 def _ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
@@ -263,10 +285,13 @@ def _split_columns(matrix: SparseMatrix, counts: np.ndarray, n_tasks: int) -> np
     [X] = matrix.sources
     if n_tasks == 1 or not X.nnz:
         return np.r_[np.zeros(n_tasks, np.int64), X.shape[1]]
-    sample = np.sort(X.indices[np.random.default_rng(0).choice(X.nnz, min(X.nnz, 2**12))])
+    sample = np.sort(X.indices[np.random.default_rng(0).choice(X.nnz, min(X.nnz, SAMPLED_VALUES))])
     columns = sample if matrix.places is None else matrix.places.searchsorted(sample)
     # The more values lie between two uses of a weight, the further the cache that it comes from.
     reuse = counts.take(columns, mode="clip") / X.nnz
-    work = np.cumsum(1 + 2 / (1 + 3e4 * reuse) + 1 / (1 + 2e6 * reuse))
+    work = np.ones(len(sample))
+    for cache_size, delay in CACHES:
+        work += delay / (1 + cache_size * reuse)  # times the chance that the weight has left it
+    work = work.cumsum()
     cuts = np.searchsorted(work, np.arange(1, n_tasks) * work[-1] / n_tasks)
     return np.r_[0, sample[cuts], X.shape[1]].astype(np.int64)

@@ -1,4 +1,4 @@
-"""One worker's shard of the logistic loss. The penalty is the solver's."""
+"""One worker's rows of a linear model, under any loss. The penalty is the solver's."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from .._data.dense import DenseMatrix
 from .._data.sparse import SparseMatrix
 from .._kernels.linalg.vectors import take_step
 from .._kernels.linear import heavy_rows
-from .._kernels.linear.logistic import LogisticLoss
+from .._kernels.loss.row_losses import Loss, RowLosses
 from .._runtime.memory import require_memory
 from .._runtime.threads import thread_count
 from .._runtime.work import LOSS_WORK
@@ -23,7 +23,7 @@ PIVOTS_PER_PASS = 32
 NO_SUBSET = None, None
 
 
-class LogisticObjective(LinearLoss):
+class LinearObjective(LinearLoss):
     """The `LinearLoss` of some blocks of rows.
 
     The margins of the point and of each direction are kept, so that an iteration passes over X
@@ -35,27 +35,28 @@ class LogisticObjective(LinearLoss):
     def __init__(
         self,
         blocks: Sequence[Any],
-        labels: np.ndarray,
+        loss: Loss,
+        targets: np.ndarray,
         weights: np.ndarray,
-        n_outputs: int,
         n_jobs: int | None,
         offsets: np.ndarray | None = None,
     ) -> None:
         n_columns, n_stored = blocks[0].shape[1], sum(X.size for X in blocks)
+        n_outputs = loss.n_outputs
         require_memory(
-            8 * n_outputs * (ARRAYS_OF_ROWS * len(labels) + n_columns),
-            f"{len(labels):,} rows, {n_columns:,} columns and {max(n_outputs, 2):,} classes",
+            8 * n_outputs * (ARRAYS_OF_ROWS * len(targets) + n_columns),
+            f"{len(targets):,} rows, {n_columns:,} columns and {max(n_outputs, 2):,} classes",
         )
-        self.n_threads = thread_count(n_jobs, n_outputs * (n_stored + LOSS_WORK * len(labels)))
+        self.n_threads = thread_count(n_jobs, n_outputs * (n_stored + LOSS_WORK * len(targets)))
         kind = SparseMatrix if sp.issparse(blocks[0]) else DenseMatrix
         self.whole = kind(blocks, self.n_threads)
         self.matrix: Any = self.whole
         self.single: DenseMatrix | None = None
         self.subset: tuple[Any, Any] = NO_SUBSET
         self.row_space: Any = None  # kept for the next C
-        self.loss = LogisticLoss(labels, weights, n_outputs, self.n_threads)
+        self.rows = RowLosses(loss, targets, weights, self.n_threads)
         self.n_outputs, self.offsets = n_outputs, offsets
-        self.directions = np.empty((0, n_outputs, len(labels)))
+        self.directions = np.empty((0, n_outputs, len(targets)))
         self.sums = self.shifts = np.empty(0)
 
     def margins_at(self, point: np.ndarray) -> np.ndarray:
@@ -63,33 +64,33 @@ class LogisticObjective(LinearLoss):
         point = point.reshape(-1, self.n_outputs)
         if self.matrix.kept is not None:
             point = point[np.append(self.matrix.kept, -1)]
-        self.matrix.product(point, self.loss.margins)
-        return self.loss.margins
+        self.matrix.product(point, self.rows.margins)
+        return self.rows.margins
 
     def move_to(self, point: np.ndarray) -> float:
         point, self.single = point.reshape(-1, self.n_outputs), None
-        self.matrix.product(point, self.loss.margins)
+        self.matrix.product(point, self.rows.margins)
         return self._arrive()
 
     def move_to_intercepts(self, intercepts: np.ndarray) -> None:
-        self.loss.margins[:], self.single = intercepts[:, np.newaxis], None
+        self.rows.margins[:], self.single = intercepts[:, np.newaxis], None
         self._arrive()
 
     def _arrive(self) -> float:
         if self.offsets is not None:
-            self.loss.margins[:] += self.offsets.T
-        self.value = self.loss.update()
+            self.rows.margins[:] += self.offsets.T
+        self.value = self.rows.update()
         return self.value
 
     def gradient(self) -> Gradient:
         if len(self.sums) != self.matrix.n_columns + 1:
             self.sums = np.empty((self.matrix.n_columns + 1, self.n_outputs))
-        (self.single or self.matrix).transposed_product(self.loss.residuals, self.sums)
+        (self.single or self.matrix).transposed_product(self.rows.residuals, self.sums)
         return Gradient(self.value, self.sums.ravel())
 
     def reserve_directions(self, n_slots: int) -> None:
-        require_memory(n_slots * self.loss.margins.nbytes, f"the margins of {n_slots} directions")
-        self.directions = np.empty((n_slots, *self.loss.margins.shape))
+        require_memory(n_slots * self.rows.margins.nbytes, f"the margins of {n_slots} directions")
+        self.directions = np.empty((n_slots, *self.rows.margins.shape))
 
     def add_direction(self, slot: int, direction: np.ndarray) -> None:
         weights = direction.reshape(-1, self.n_outputs)
@@ -100,17 +101,17 @@ class LogisticObjective(LinearLoss):
         self.single = self.matrix.in_float32() if usable else None
 
     def curvature(self, slots: np.ndarray) -> Curvature:
-        answer = self.loss.curvature(self.directions, slots)
+        answer = self.rows.curvature(self.directions, slots)
         return Curvature(answer[:-1], answer[-1])
 
     def change(self, slots: np.ndarray, step: np.ndarray) -> float:
-        return self.loss.change(self.directions, slots, step)
+        return self.rows.change(self.directions, slots, step)
 
     def advance(self, slots: np.ndarray, step: np.ndarray, into: int) -> None:
-        margins = self.loss.margins.ravel()
+        margins = self.rows.margins.ravel()
         directions = self.directions.reshape(len(self.directions), len(margins))
         take_step(directions, slots, step, into, margins, self.n_threads)
-        self.value = self.loss.update()
+        self.value = self.rows.update()
 
     def largest_value(self) -> float:
         arrays = self.whole.stored_values()
@@ -131,24 +132,22 @@ class LogisticObjective(LinearLoss):
     def column_moments(self, columns: np.ndarray, origin: np.ndarray) -> np.ndarray:
         everywhere = np.zeros(self.matrix.n_columns)
         everywhere[columns] = origin
-        return (self.single or self.matrix).moments(self.loss.second_derivatives(), everywhere)
+        return (self.single or self.matrix).moments(self.rows.second_derivatives(), everywhere)
 
     def column_products(
         self, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
     ) -> np.ndarray:
         matrix = self.single or self.matrix
-        return matrix.gram(self.loss.second_derivatives(), least, columns, origin)
+        return matrix.gram(self.rows.second_derivatives(), least, columns, origin)
 
     def pair_products(
         self, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
     ) -> np.ndarray:
-        p, weights = self.loss.probabilities, self.loss.weights
-        if not len(columns) and self.n_outputs == 1:
-            return self.loss.second_derivatives().sum().reshape(1, 1, 1)
-        if not len(columns):
-            return ((weights * p) @ p.T)[np.triu_indices(len(p), 1)].reshape(-1, 1, 1)
         if self.n_outputs == 1:
             return self.column_products(least, columns, origin)
+        p, weights = self.rows.cache[: self.n_outputs], self.rows.weights  # softmax's probabilities
+        if not len(columns):
+            return ((weights * p) @ p.T)[np.triu_indices(len(p), 1)].reshape(-1, 1, 1)
         rivals = (
             (weights * p[k] * p[k + 1 :], np.minimum(least[k], least[k + 1 :]))
             for k in range(self.n_outputs - 1)
@@ -157,7 +156,7 @@ class LogisticObjective(LinearLoss):
 
     def cross_products(self, pivots: np.ndarray, means: np.ndarray) -> np.ndarray:
         out = np.empty((self.n_outputs, self.matrix.n_columns + 1, len(pivots)))
-        curvatures = self.loss.second_derivatives()
+        curvatures = self.rows.second_derivatives()
         for part in np.array_split(np.arange(len(pivots)), -(-len(pivots) // PIVOTS_PER_PASS)):
             values, sums = self.matrix.columns(pivots[part]), np.empty((out.shape[1], len(part)))
             for output, curvature in enumerate(curvatures):
@@ -169,11 +168,11 @@ class LogisticObjective(LinearLoss):
     def heavy_rows(self, count: int, means: np.ndarray) -> np.ndarray:
         block = int(np.argmax([rows.stop - rows.start for rows in self.matrix.slices]))
         X, rows = self.matrix.full_block(block), self.matrix.slices[block]
-        curvatures = np.ascontiguousarray(self.loss.second_derivatives()[:, rows])
+        curvatures = np.ascontiguousarray(self.rows.second_derivatives()[:, rows])
         return heavy_rows.gather(X, curvatures, means, min(count, len(X)), self.n_threads)
 
     def dual_point(self, columns: np.ndarray, step: np.ndarray, refine: bool) -> DualPoint:
-        shifts = np.empty_like(self.loss.margins)
+        shifts = np.empty_like(self.rows.margins)
         sums = np.empty((self.matrix.n_columns + 1, self.n_outputs))
         if len(columns):
             sums[:], sums[np.append(columns, -1)] = 0, step
@@ -181,14 +180,14 @@ class LogisticObjective(LinearLoss):
         else:
             shifts[:] = step[-1, :, np.newaxis]
         self.shifts = np.add(shifts, self.shifts, out=shifts) if refine else shifts
-        divergence = self.loss.tangent_residuals(shifts, residuals := np.empty_like(shifts))
+        divergence = self.rows.tangent_residuals(shifts, residuals := np.empty_like(shifts))
         self.matrix.transposed_product(residuals, sums)
         sums[-1] = residuals.sum(axis=1)  # Pairwise, as the balance of the classes must be exact.
-        margins = self.loss.margins if self.offsets is None else self.loss.margins - self.offsets.T
+        margins = self.rows.margins if self.offsets is None else self.rows.margins - self.offsets.T
         return DualPoint(divergence, float(np.vdot(residuals, margins)), sums)
 
     def receding_curvature(self, before: np.ndarray, after: np.ndarray, factor: float) -> float:
         self.move_to(before)
-        earlier = self.loss.second_derivatives()
+        earlier = self.rows.second_derivatives()
         self.move_to(after)
-        return float(earlier.sum(where=factor * self.loss.second_derivatives() < earlier))
+        return float(earlier.sum(where=factor * self.rows.second_derivatives() < earlier))

@@ -24,9 +24,9 @@ class Curvature(NamedTuple):
 
 
 class DualPoint(NamedTuple):
-    """Of probabilities q, whose weighted residuals are u = s (q - y)."""
+    """Of margins t, whose weighted residuals are u = s l'(t)."""
 
-    divergence: float  # a bound on the weighted KL(q || p)
+    divergence: float  # a bound on sum(s (l(z) - l(t)) - u (z - t)), at the workers' margins z
     along_margins: float  # u'z
     products: ByColumn  # X'u
 
@@ -135,7 +135,7 @@ class LinearLoss(SubspaceLoss, Protocol):
         """
 
     def dual_point(self, columns: ColumnList, step: np.ndarray, refine: bool) -> DualPoint:
-        """Take as q the probabilities that their tangent gives after a step of `columns` and b.
+        """Take as u the residuals that their tangent gives after a step of `columns` and b.
 
         If `refine`, the step adds to the last call's.
         """

@@ -7,6 +7,7 @@ here is only a start.
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -14,33 +15,49 @@ from scipy.linalg import lapack, solve_triangular
 from .._data.dense import DenseMatrix
 from .._kernels.linalg.products import row_products
 from .._runtime.threads import thread_count
-from .._runtime.work import MAX_BLOCK, count_chunks
-from .linear import LogisticObjective
+from .._runtime.work import count_chunks
+from .linear import LinearObjective
 from .protocols import LinearLoss
+
+# A pivot must be this many times the rounding of X X'.
+LEAST_PIVOT = 100
 
 
 class RowSpace:
-    """Points are (n_columns + 1, n_outputs). `rounding` is that of X X'."""
+    """Points are (n_columns + 1, n_outputs). `longest` is the largest squared length of a row."""
 
-    def __init__(self, whole: LogisticObjective, rounding: float) -> None:
-        self.matrix, self.loss, self.rounding = whole.matrix, whole.loss, rounding
+    def __init__(self, whole: LinearObjective, longest: float) -> None:
+        self.matrix, self.rows = whole.matrix, whole.rows
+        self.product_rounding = np.finfo(self.matrix.blocks[0].dtype).eps * longest
+        self.rounding = self.product_rounding * self.rows.weights.max()  # in the Hessian
+
+    @staticmethod
+    def of(whole: Any, build: bool) -> "RowSpace | None":
+        """Return the span of an objective's `dense_rows`. The objective keeps it for the next C."""
+        if build and not whole.row_space:
+            [X] = whole.matrix.blocks
+            lengths = DenseMatrix([X.T], whole.n_threads).column_squares(np.ones(X.shape[1]))[:-1]
+            if np.finfo(X.dtype).tiny ** 0.5 < lengths.max() < np.finfo(X.dtype).max / 2:
+                whole.row_space = RowSpace(whole, lengths.max())
+        return whole.row_space
 
     @cached_property
-    def objective(self) -> LogisticObjective:
+    def objective(self) -> LinearObjective:
         """That of L."""
-        [X], loss = self.matrix.blocks, self.loss
+        [X], rows = self.matrix.blocks, self.rows
         work, most = len(X) * X.size / 2, X.shape[1] // len(X)  # The threads' sums fit within X.
         n_threads = thread_count(min(self.matrix.n_threads, most), work)
         products = row_products(X, count_chunks(work, n_threads), n_threads)
-        factor, pivots, rank, _ = lapack.dpstrf(products, 100 * self.rounding, lower=True)
+        least = LEAST_PIVOT * self.product_rounding
+        factor, pivots, rank, _ = lapack.dpstrf(products, least, lower=True)
         columns = np.tril(factor[:, :rank])
         self.triangle, self.pivots = columns[:rank], pivots[:rank] - 1
-        shape = len(loss.margins), self.matrix.n_threads
-        return LogisticObjective([columns[pivots.argsort()]], loss.labels, loss.weights, *shape)
+        L = columns[pivots.argsort()]
+        return LinearObjective([L], rows.loss, rows.targets, rows.weights, self.matrix.n_threads)
 
     def project(self, point: np.ndarray) -> np.ndarray:
         """Return Q'w for the point at which X's objective stands."""
-        along = self.loss.margins[:, self.pivots].T - point[-1]
+        along = self.rows.margins[:, self.pivots].T - point[-1]
         return np.vstack([solve_triangular(self.triangle, along, lower=True), point[-1]])
 
     def lift(self, point: np.ndarray) -> np.ndarray:
@@ -53,17 +70,9 @@ class RowSpace:
         return weights
 
 
-def row_space(objective: LinearLoss, ridge: float, warm: bool) -> RowSpace | None:
-    """Return it where it pays. X X' costs up to thirty passes, which a warm fit may not need."""
-    if not (isinstance(objective, LogisticObjective) and isinstance(objective.matrix, DenseMatrix)):
+def dense_rows(objective: LinearLoss) -> np.ndarray | None:
+    """Return X, if it is one array in this process and its margins have no offsets."""
+    if not (isinstance(objective, LinearObjective) and isinstance(objective.matrix, DenseMatrix)):
         return None
     X, *others = objective.matrix.blocks
-    # With fewer values, a second problem's overhead is about what it saves.
-    wide = not others and 1 < len(X) <= min(MAX_BLOCK, X.shape[1] / 3) and X.size >= 2**15
-    if wide and objective.offsets is None and not (warm or objective.row_space):
-        lengths = DenseMatrix([X.T], objective.n_threads).column_squares(np.ones(X.shape[1]))[:-1]
-        if np.finfo(X.dtype).tiny ** 0.5 < lengths.max() < np.finfo(X.dtype).max / 2:
-            objective.row_space = RowSpace(objective, np.finfo(X.dtype).eps * lengths.max())
-    # Rounding above the ridge, as with raw columns, would pass for signal and part equal rows.
-    space = objective.row_space
-    return space if space and space.rounding * objective.loss.weights.max() < ridge else None
+    return None if others or objective.offsets is not None else X

@@ -36,7 +36,7 @@ class Columns:
             used = np.flatnonzero(is_used)
             self.kept, counts = used[:-1], counts[used]
         self.counts, self.size = counts, len(counts) - 1  # a vector; the columns of all processes
-        self.n_sent = self.size * (n_workers > 1)  # the rows of a vector that a worker sends
+        self.n_sent = self.size if n_workers > 1 else 0  # the rows of a vector that a worker sends
 
     def sum(self, value: Value) -> Value:
         """Add up the processes' numbers, arrays, or tuples of those. An array may be reused."""

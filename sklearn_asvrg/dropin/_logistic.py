@@ -19,8 +19,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._estimator.inputs import check_weights
 from .._model.activations import linear_map
 from .._runtime.threads import serial_blas
-from .._solvers.logistic import Solution
-from .._solvers.stopping import Gap
+from .._solvers.linear.gap import Gap
+from .._solvers.linear.solver import Solution
 from ..linear_model import LogisticRegressionCommDir, LogisticRegressionCommDirCV
 from ..linear_model._classifier import STOCK_HAS_ALPHA, reciprocal
 from ..linear_model._problem import Problem

@@ -17,16 +17,22 @@ from .._estimator.parameters import number
 from .._estimator.reporting import Reporter
 from .._estimator.shards import Shard, Shards, make_generator, new_seed, open_shards
 from .._model.layout import Layout
-from .._model.penalties import L2
 from .._objectives.network.minibatches import MinibatchObjective
 from .._objectives.protocols import MinibatchLoss
 from .._runtime.memory import require_memory
 from .._solvers.columns import column_means, find_quantiles, require_first_layer
-from .._solvers.stopping import PATIENCE, Gap, Slowdown
+from .._solvers.linear.gap import Gap
+from .._solvers.linear.solver import objective_at, solve
+from .._solvers.stopping import PATIENCE, Slowdown
 from .._solvers.svrg.schedule import make_schedule
 from .._solvers.svrg.solver import ASVRG, history_entry
 from ._classifier import C_RULE, LINEAR_RULES, LinearClassifier, model_attributes
 from ._problem import Problem, count_outputs, whole_problem
+
+# Where L-CommDir only judges ASVRG's own point, its gap is this many times smaller than `tol`.
+BOUND_SHARPNESS = 10
+# L-CommDir may take this many iterations for each epoch that `max_iter` allows.
+MAX_ITERATIONS_PER_EPOCH = 5
 
 NO_L1 = number("0 (LogisticRegressionCommDir has the L1 penalty)", lambda value: value == 0)
 
@@ -185,9 +191,11 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
             parameters = np.zeros(solver.layout.size)
             if start is not None:
                 start = start.reshape(self._n_encoded + 1, -1)
-                L2.centre(start)
+                if start.shape[1] > 1:  # Softmax ignores what the classes share.
+                    start -= start.mean(axis=1, keepdims=True)
                 inputs.unfold(start[:-1], start[-1], *solver.layout.split(parameters))
-            self._train(solver, inputs, parameters, whole_problem(shards, labelled), reporter)
+            problem = whole_problem(shards, labelled, self._loss_of, l1=False)
+            self._train(solver, inputs, parameters, problem, reporter)
         self.history_ = reporter.finish()
         return self
 
@@ -236,7 +244,7 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
 
         C, total = float(self.C), problem.totals.sum()
         units = C if np.isfinite(C) else 1  # L-CommDir's objective is the user's over C.
-        exact, proof = problem.solver(self.fit_intercept), None
+        exact, proof = problem.under(C, 0.0, self), None
         keeps = self.step_size == self.preconditioner == "auto"
         slowdown = Slowdown(self.tol, PATIENCE if keeps else np.inf)
         for epoch in solver.epochs(parameters):
@@ -244,9 +252,8 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
             norm = solver.gradient_norm(epoch.kept)
             entry = history_entry(epoch, solver.schedule.n_rows, units * total, norm)
             if not proof and slowdown.after(objective):
-                proof = exact.solve(
-                    C, point(), Gap(self.tol / (1 if keeps else 10)), 5 * self.max_iter
-                )
+                tol = self.tol if keeps else self.tol / BOUND_SHARPNESS
+                proof = solve(exact, point(), Gap(tol), MAX_ITERATIONS_PER_EPOCH * self.max_iter)
                 proof.gap.tol = self.tol
             if proof and keeps:
                 objective, final = proof.objective, proof.point
@@ -264,11 +271,11 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
         n_iter = len(reporter.entries)
         if not (proof and keeps):
             final = point()
-            proof = proof or exact.solve(C, final, Gap(self.tol), n_iter)
-            objective = exact.objective_at(C, final)
+            proof = proof or solve(exact, final, Gap(self.tol), n_iter)
+            objective = objective_at(exact, final)
         solution = replace(proof, point=final, objective=objective, n_iter=n_iter, stopped=stopped)
         self._warn_unless_solved(solution, C, "epochs")
-        self._keep(problem, exact, solution, C)
+        self._keep(problem, exact, solution)
         self.n_iter_ = np.array([n_iter], np.int32)
         for entry in reporter.entries:  # The bound holds for the earlier epochs too.
             entry["gap"] = proof.gap.at(entry["objective"] / units)

@@ -23,8 +23,9 @@ from .._model.losses import ABSENT
 from .._model.margins import linear_margins
 from .._runtime.threads import thread_count
 from .._runtime.work import LOSS_WORK
-from .._solvers.logistic import LogisticSolver, Solution
-from ._problem import Problem
+from .._solvers.linear.problem import LinearProblem
+from .._solvers.linear.solver import Solution, objective_at
+from ._problem import Problem, logistic_loss
 
 # scikit-learn 1.10 replaces C by alpha = 1 / C.
 STOCK_HAS_ALPHA = "alpha" in LogisticRegression().get_params()
@@ -62,6 +63,8 @@ class LinearClassifier(Classifier, Estimator):
     coef_: Any
     intercept_: np.ndarray
     n_iter_: np.ndarray
+
+    _loss_of = staticmethod(logistic_loss)
 
     @blockwise
     def decision_function(self, X: Any) -> np.ndarray:
@@ -143,12 +146,12 @@ class LinearClassifier(Classifier, Estimator):
     def _fitted_C(self) -> float:
         return self.C
 
-    def _keep(self, problem: Problem, solver: LogisticSolver, solution: Solution, C: float) -> None:
+    def _keep(self, problem: Problem, posed: LinearProblem, solution: Solution) -> None:
         """Set the model's attributes. They take X's type, unless rounding would undo the fit."""
         point, gap, dtype = solution.point, solution.gap, problem.dtype
         model, reached = model_attributes(point, problem.present, dtype), gap.at(solution.objective)
         if dtype == np.float32:
-            rounded = gap.at(solver.objective_at(C, point.astype(dtype).astype(float)))
+            rounded = gap.at(objective_at(posed, point.astype(dtype).astype(float)))
             if rounded <= max(gap.tol, np.finfo(dtype).eps) or reached > gap.tol:
                 reached = rounded
             else:

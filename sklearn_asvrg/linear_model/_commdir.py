@@ -14,10 +14,9 @@ from .._estimator.labels import ClassWeight
 from .._estimator.parameters import POSITIVE, integer, number, one_of
 from .._estimator.reporting import Reporter
 from .._solvers.commdir.directions import DEFAULT_MEMORY
-from .._solvers.logistic import LogisticSolver
+from .._solvers.linear.gap import Gap
+from .._solvers.linear.solver import solve
 from .._solvers.progress import Progress
-from .._solvers.proximal.solver import ProximalSolver
-from .._solvers.stopping import Gap
 from ._classifier import C_RULE, LINEAR_RULES, LinearClassifier, model_attributes
 from ._problem import Problem, pose_problem
 from ._stream import can_stream, pose_chunk
@@ -61,12 +60,6 @@ class CommDirClassifier(LinearClassifier):
     def _gap(self, problem: Problem) -> Gap:
         return Gap(self.tol)
 
-    def _solver(self, problem: Problem, C: float, l1_ratio: float) -> LogisticSolver:
-        solver = problem.solver(self.fit_intercept, self.directions, self.memory)
-        if l1_ratio and np.inf > C:
-            return ProximalSolver(**vars(solver), l1_ratio=float(l1_ratio))
-        return solver
-
     def _fit_problem(
         self,
         problem: Problem,
@@ -76,12 +69,12 @@ class CommDirClassifier(LinearClassifier):
         reporter: Reporter,
     ) -> int:
         """Set the model's attributes, and return the iterations taken."""
-        self.classes_, solver = problem.classes, self._solver(problem, C, l1_ratio)
+        self.classes_, posed = problem.classes, problem.under(C, l1_ratio, self)
         model = partial(model_attributes, present=problem.present, dtype=problem.dtype)
         observe = partial(_report, reporter, C, model)
-        solution = solver.solve(C, start, self._gap(problem), self.max_iter, observe)
+        solution = solve(posed, start, self._gap(problem), self.max_iter, observe)
         self._warn_unless_solved(solution, C, "iterations")
-        self._keep(problem, solver, solution, C)
+        self._keep(problem, posed, solution)
         return solution.n_iter
 
 

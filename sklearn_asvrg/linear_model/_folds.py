@@ -20,10 +20,11 @@ from .._engines.interface import Sharded
 from .._engines.local import Local
 from .._estimator.labels import Labelled, LabelledShard
 from .._estimator.shards import Shard, Shards
-from .._objectives.linear import ARRAYS_OF_ROWS, LogisticObjective
+from .._objectives.linear import LinearObjective
 from .._runtime.threads import thread_count
 from .._runtime.work import cancellation, heed_cancellation
-from ._problem import Problem, build_objective, count_outputs, problem_of
+from .._solvers.linear import route
+from ._problem import LossOf, Problem, build_objective, count_outputs, problem_of
 
 
 class HeldOut(NamedTuple):
@@ -40,8 +41,8 @@ class _Split(NamedTuple):
 class _Fold(NamedTuple):
     shard: LabelledShard
     held_out: np.ndarray
-    objective: LogisticObjective
-    scored: LogisticObjective  # has the held-out rows
+    objective: LinearObjective
+    scored: LinearObjective  # has the held-out rows
     places: np.ndarray | slice  # where
 
 
@@ -108,9 +109,10 @@ class Folds:
         """Return each class's weight in a fold's training rows."""
         return np.sum(self.splits.gather(_class_totals, fold, len(self.classes)), axis=0)
 
-    def open(self, fold: int, totals: np.ndarray, l1: bool) -> Fold:
-        rows = self.splits.map(_build_fold, fold, totals > 0)
-        return Fold(problem_of(rows.map(_objective), self.shards, self.classes, totals, l1), rows)
+    def open(self, fold: int, totals: np.ndarray, loss_of: LossOf, l1: bool) -> Fold:
+        rows = self.splits.map(_build_fold, fold, loss_of, totals > 0)
+        problem = problem_of(rows.map(_objective), loss_of, self.shards, self.classes, totals, l1)
+        return Fold(problem, rows)
 
 
 def split(shards: Shards, labelled: Labelled, cv: Any, groups: Any) -> Folds:
@@ -155,21 +157,21 @@ def _class_totals(split: _Split, fold: int, n_classes: int) -> np.ndarray:
     return np.bincount(split.shard.y, _training_weights(split, fold), n_classes)
 
 
-def _build_fold(split: _Split, fold: int, present: np.ndarray) -> _Fold:
+def _build_fold(split: _Split, fold: int, loss_of: LossOf, present: np.ndarray) -> _Fold:
     shard, weights, X = split.shard, _training_weights(split, fold), split.shard.operands[0]
     held_out = split.folds[fold][1] if split.folds else np.empty(0, int)
-    loss_bytes = 8 * ARRAYS_OF_ROWS * count_outputs(present)
-    if not isinstance(X, np.ndarray) or X.itemsize * X.shape[1] > loss_bytes:
-        objective = build_objective(shard, present, weights)
+    if not route.copies_folds(X, count_outputs(present)):
+        objective = build_objective(shard, loss_of, present, weights)
         return _Fold(shard, held_out, objective, objective, held_out)
-    parts = (
-        build_objective(Shard([shard.X[at]], shard.y[at], weights[at], 0, shard.n_jobs), present)
-        for at in (np.flatnonzero(weights), held_out)
-    )
-    return _Fold(shard, held_out, next(parts), next(parts), slice(None))
+
+    def copied(rows: np.ndarray) -> LinearObjective:
+        part = Shard([shard.X[rows]], shard.y[rows], weights[rows], 0, shard.n_jobs)
+        return build_objective(part, loss_of, present)
+
+    return _Fold(shard, held_out, copied(np.flatnonzero(weights)), copied(held_out), slice(None))
 
 
-def _objective(fold: _Fold) -> LogisticObjective:
+def _objective(fold: _Fold) -> LinearObjective:
     return fold.objective
 
 

@@ -1,6 +1,6 @@
 """From a fit's arguments to the rows behind an engine."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,13 +14,24 @@ from .._engines.interface import Sharded
 from .._engines.local import Local
 from .._estimator.labels import Labelled, agree_on_classes
 from .._estimator.shards import Shard, Shards, open_shards
-from .._objectives.linear import LogisticObjective
+from .._kernels.loss.logistic import LogLoss
+from .._kernels.loss.row_losses import Loss
+from .._kernels.loss.softmax import Softmax
+from .._model.penalty import Penalty
+from .._objectives.linear import LinearObjective
 from .._objectives.protocols import LinearLoss
 from .._runtime.columns import Columns
-from .._solvers.logistic import LogisticSolver
+from .._runtime.threads import thread_count
+from .._runtime.work import DENSE_VALUE
+from .._solvers.linear import route
+from .._solvers.linear.problem import BlindModel, LinearProblem
 
-# With fewer weights, the further exchanges of a model that is sharded by column cost what it saves.
-MIN_SHARDED_WEIGHTS = 2**15
+# It gives the loss for so many outputs. It must pickle, as each worker calls it.
+LossOf = Callable[[int], Loss]
+
+
+def logistic_loss(n_outputs: int) -> Loss:
+    return LogLoss() if n_outputs == 1 else Softmax(n_outputs)
 
 
 @dataclass
@@ -29,6 +40,7 @@ class Problem:
 
     objective: LinearLoss
     columns: Columns
+    loss_of: LossOf
     shards: Shards
     classes: np.ndarray
     totals: np.ndarray  # each class's weight
@@ -45,12 +57,25 @@ class Problem:
     def n_outputs(self) -> int:
         return count_outputs(self.present)
 
-    def solver(
-        self, fit_intercept: bool, directions: str = "auto", memory: int | None = None
-    ) -> LogisticSolver:
-        shape = self.columns, self.totals[self.present], self.n_outputs, fit_intercept
-        options = directions, memory, self.shards.n_jobs, self.dtype
-        return LogisticSolver(self.objective, *shape, *options)
+    def under(self, C: float, l1_ratio: float, settings: Any) -> LinearProblem:
+        """Add the penalty. The solvers' objective is the user's over C.
+
+        `settings` has the estimator's parameters.
+        """
+        n_jobs, n_outputs = self.shards.n_jobs, self.n_outputs
+        penalty = Penalty(
+            self.columns,
+            n_outputs,
+            thread_count(n_jobs, DENSE_VALUE * len(self.columns.counts) * n_outputs),
+            l1=l1_ratio / C,
+            l2=(1 - l1_ratio) / C,
+            intercept_l2=0.0 if settings.fit_intercept else np.inf,
+        )
+        totals = self.totals[self.present]
+        loss = self.loss_of(n_outputs)
+        blind = BlindModel(loss, np.arange(len(totals)), totals, settings.fit_intercept)
+        options = getattr(settings, "directions", "auto"), getattr(settings, "memory", None)
+        return LinearProblem(self.objective, penalty, blind, self.dtype, *options, n_jobs)
 
 
 def count_outputs(present: np.ndarray) -> int:
@@ -61,7 +86,7 @@ def count_outputs(present: np.ndarray) -> int:
 def pose_problem(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[Problem]:
     with open_shards(estimator, X, y, sample_weight, reset=not estimator._continues()) as shards:
         labelled = without_zeros(agree_on_classes(shards.rows, estimator.class_weight))
-        yield whole_problem(shards, labelled, bool(estimator.l1_ratio))
+        yield whole_problem(shards, labelled, estimator._loss_of, bool(estimator.l1_ratio))
 
 
 def without_zeros(labelled: Labelled) -> Labelled:
@@ -69,41 +94,39 @@ def without_zeros(labelled: Labelled) -> Labelled:
     if not isinstance(labelled.rows, Local) or not isinstance(labelled.rows.value.X, np.ndarray):
         return labelled
     shard = labelled.rows.value
-    copy = compressed(shard.X, count_outputs(labelled.totals > 0), shard.n_jobs)
+    most = route.most_nonzeros_to_compress(shard.X, count_outputs(labelled.totals > 0))
+    copy = compressed(shard.X, most, shard.n_jobs)
     return labelled._replace(rows=Local(replace(shard, compressed=copy)))
 
 
-def whole_problem(shards: Shards, labelled: Labelled, l1: bool = False) -> Problem:
-    present = labelled.totals > 0
-    objectives = labelled.rows.map(build_objective, present)
-    return problem_of(objectives, shards, labelled.classes, labelled.totals, l1)
-
-
-def by_column(shards: Shards, present: np.ndarray, l1: bool) -> bool:
-    """Whether each worker is to exchange only the columns that it holds.
-
-    With an `l1` term the working set keeps the messages short instead.
-    """
-    wide = shards.n_features * count_outputs(present) >= MIN_SHARDED_WEIGHTS
-    return wide and shards.sparse and shards.n_shards > 1 and not l1
+def whole_problem(shards: Shards, labelled: Labelled, loss_of: LossOf, l1: bool) -> Problem:
+    objectives = labelled.rows.map(build_objective, loss_of, labelled.totals > 0)
+    return problem_of(objectives, loss_of, shards, labelled.classes, labelled.totals, l1)
 
 
 def problem_of(
-    objectives: Sharded[LogisticObjective],
+    objectives: Sharded[LinearObjective],
+    loss_of: LossOf,
     shards: Shards,
     classes: np.ndarray,
     totals: np.ndarray,
     l1: bool,
 ) -> Problem:
-    if by_column(shards, totals > 0, l1):
-        return Problem(*objectives.by_column(LinearLoss), shards, classes, totals)
-    return Problem(*same_columns(objectives, LinearLoss), shards, classes, totals)
+    n_outputs = count_outputs(totals > 0)
+    if route.shards_by_column(
+        shards.n_features * n_outputs, shards.sparse, shards.n_shards, not l1
+    ):
+        objective, columns = objectives.by_column(LinearLoss)
+    else:
+        objective, columns = same_columns(objectives, LinearLoss)
+    return Problem(objective, columns, loss_of, shards, classes, totals)
 
 
 def build_objective(
-    shard: Shard, present: np.ndarray, weights: np.ndarray | None = None
-) -> LogisticObjective:
+    shard: Shard, loss_of: LossOf, present: np.ndarray, weights: np.ndarray | None = None
+) -> LinearObjective:
     labels, weights = shard.y, shard.weights if weights is None else weights
     if not present.all():
         labels = numbers_among(present)[labels]
-    return LogisticObjective(shard.operands, labels, weights, count_outputs(present), shard.n_jobs)
+    loss = loss_of(count_outputs(present))
+    return LinearObjective(shard.operands, loss, labels, weights, shard.n_jobs)

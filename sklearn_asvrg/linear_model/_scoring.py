@@ -11,9 +11,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
 
 from .._data.labels import numbers_among
-from .._model.losses import ABSENT, LOSSES
+from .._kernels.loss.row_losses import RowLosses
+from .._model.losses import ABSENT
 from ._classifier import model_attributes
 from ._folds import Fold, HeldOut
+from ._problem import LossOf
 
 
 class _Trial(NamedTuple):
@@ -70,7 +72,7 @@ def score_fold(scoring: Any, fold: Fold, point: np.ndarray, stock: LogisticRegre
     """Return NaN if the held-out rows have no weight, or too few classes for the scorer."""
     problem = fold.problem
     if scoring in (None, "neg_log_loss", "accuracy"):  # A scorer's checks outlast a small fit.
-        tally = _hits if scoring == "accuracy" else _log_likelihood
+        tally = _hits if scoring == "accuracy" else partial(_negated_loss, problem.loss_of)
         total, weight = fold.tally(point, partial(tally, problem.present))
         return total / weight if weight else np.nan
 
@@ -112,14 +114,10 @@ def _hits(present: np.ndarray, rows: HeldOut) -> tuple[float, float]:
     return rows.weights @ (best == rows.labels), rows.weights.sum()
 
 
-def _log_likelihood(present: np.ndarray, rows: HeldOut) -> tuple[float, float]:
+def _negated_loss(loss_of: LossOf, present: np.ndarray, rows: HeldOut) -> tuple[float, float]:
     """Return the rows' weighted loss, negated, and their weight."""
-    logits = rows.margins
-    if not present.all():  # The fold's training rows lack a class.
-        logits = np.full((len(logits), len(present)), ABSENT)
-        logits[:, present] = rows.margins
-    losses = LOSSES["logistic" if logits.shape[1] == 1 else "softmax"].value(
-        logits, rows.labels[:, None]
-    )
-    losses[~present[rows.labels]] = -ABSENT  # the same at every C, so it favours none
-    return -rows.weights @ losses, rows.weights.sum()
+    is_known, labels = present[rows.labels], numbers_among(present)[rows.labels]
+    losses = RowLosses(loss_of(rows.margins.shape[1]), labels, rows.weights * is_known, 1)
+    losses.margins[:] = rows.margins.T
+    # A class that the fold was not trained on costs the same at every C, so it favours none.
+    return ABSENT * rows.weights[~is_known].sum() - losses.update(), rows.weights.sum()

@@ -22,6 +22,7 @@ from .._estimator.reporting import Reporter
 from .._estimator.shards import open_shards
 from .._model.losses import ABSENT
 from .._runtime.memory import require_memory
+from .._solvers.linear.solver import solve
 from ._classifier import C_RULE, model_attributes
 from ._commdir import COMMDIR_RULES, L1_RULE, CommDirClassifier
 from ._folds import Folds, split
@@ -230,7 +231,7 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
             self._choose(present, totals > 0)
             if self.refit:
                 start = self._point(totals > 0) if start is None else start
-                problem = whole_problem(shards, labelled, bool(self.l1_ratio_))
+                problem = whole_problem(shards, labelled, self._loss_of, bool(self.l1_ratio_))
                 self._fit_problem(problem, self.C_, self.l1_ratio_, start, reporter)
         self.history_ = reporter.finish()
         return self
@@ -287,16 +288,13 @@ class LogisticRegressionCommDirCV(CommDirClassifier):
         if np.count_nonzero(totals[fold]) < 2:  # Every C predicts that one class.
             reporter.announce(f"fold {fold + 1} of {folds.count}: skipped, as it has one class")
             return
-        opened = folds.open(fold, totals[fold], any(self.l1_ratios_))
+        opened = folds.open(fold, totals[fold], self._loss_of, any(self.l1_ratios_))
         problem, point, order = opened.problem, None, np.argsort(self.Cs_)
         for ratio, index in product(range(len(self.l1_ratios_)), order):
-            at, C, start = (
-                (fold, ratio, index),
-                self.Cs_[index],
-                None if index == order[0] else point,
-            )
-            solver = self._solver(problem, C, self.l1_ratios_[ratio])
-            solution = solver.solve(C, start, self._gap(problem), self.max_iter)
+            at, C = (fold, ratio, index), self.Cs_[index]
+            start = None if index == order[0] else point
+            posed = problem.under(C, self.l1_ratios_[ratio], self)
+            solution = solve(posed, start, self._gap(problem), self.max_iter)
             self._warn_unless_solved(solution, C, "iterations")
             point, self.n_iter_[at] = solution.point, solution.n_iter
             model = model_attributes(point, problem.present, problem.dtype)

@@ -13,16 +13,23 @@ from .._engines.local import Local
 from .._estimator.inputs import check_targets, refuse_dask
 from .._estimator.labels import class_factors
 from .._estimator.shards import Shard, open_shards
+from .._kernels.loss.row_losses import Loss
+from .._model.penalty import CoupledPenalty, Penalty
 from .._model.posterior import TEMPERING, Curvature, Posterior, Whitening
-from .._objectives.linear import LogisticObjective
+from .._objectives.linear import LinearObjective
 from .._objectives.protocols import LinearLoss
-from .._runtime.work import MAX_BLOCK
-from .._solvers.commdir.gaussian_prior import softmax_hessian, solve_under_prior
-from .._solvers.logistic import LogisticSolver, Solution
+from .._runtime.threads import thread_count
+from .._runtime.work import DENSE_VALUE
+from .._solvers.linear.curvature.blocks import couple_classes
+from .._solvers.linear.gap import Gap
+from .._solvers.linear.problem import BlindModel, LinearProblem
+from .._solvers.linear.solver import Solution, solve
 from .._solvers.progress import Progress
-from .._solvers.stopping import Gap
 from ._classifier import model_attributes
 from ._problem import count_outputs
+
+# The most weights among which the posterior keeps the whole Hessian.
+MAX_REMEMBERED = 1024
 
 
 def can_stream(estimator: Any) -> bool:
@@ -41,9 +48,17 @@ class ChunkProblem:
     """
 
     def __init__(
-        self, rows: Shard, chunk: Chunk, prior: Posterior, mean: np.ndarray, C: float, free: bool
+        self,
+        rows: Shard,
+        loss: Loss,
+        chunk: Chunk,
+        prior: Posterior,
+        mean: np.ndarray,
+        C: float,
+        free: bool,
     ) -> None:
         self.rows, self.chunk, self.prior, self.mean, self.free = rows, chunk, prior, mean, free
+        self.loss = loss
         self.weight, self.present = float(rows.weights.sum()), np.ones(max(mean.shape[1], 2), bool)
         chunk.block[:, :-1] -= prior.origin
         chunk.block[:, -1] = prior.intercept
@@ -54,15 +69,19 @@ class ChunkProblem:
 
     def solve(self, settings: Any, observe: Callable[[Progress], bool]) -> Solution:
         """`settings` has the estimator's parameters."""
-        rows, n_classes = self.rows, len(self.present)
-        if len(Q := self.whitening.coupled) and not self.free:
-            limits = settings.tol, settings.max_iter
-            return solve_under_prior(self.objective, Q, n_classes, *limits, observe)
-        totals = np.bincount(rows.y, rows.weights) if self.free else np.ones(n_classes)
-        problem = *same_columns(Local(self.objective), LinearLoss), totals, self.mean.shape[1]
-        options = self.free, settings.directions, settings.memory, rows.n_jobs
-        solver = LogisticSolver(*problem, *options, dtype=self.mean.dtype)
-        return solver.solve(1.0, None, Gap(settings.tol), settings.max_iter, observe)
+        rows, n_outputs = self.rows, self.loss.n_outputs
+        objective, columns = same_columns(Local(self.objective), LinearLoss)
+        n_threads = thread_count(rows.n_jobs, DENSE_VALUE * len(columns.counts) * n_outputs)
+        intercept_l2 = 0.0 if self.free else np.inf
+        penalty = Penalty(columns, n_outputs, n_threads, l2=1.0, intercept_l2=intercept_l2)
+        if len(self.whitening.coupled) and not self.free:
+            Q = self.whitening.coupled
+            penalty = CoupledPenalty(columns, n_outputs, l2=1.0, intercept_l2=np.inf, Q=Q)
+        totals = np.bincount(rows.y, rows.weights, len(self.present))
+        blind = BlindModel(self.loss, np.arange(len(totals)), totals, self.free)
+        options = settings.directions, settings.memory, rows.n_jobs
+        problem = LinearProblem(objective, penalty, blind, self.mean.dtype, *options)
+        return solve(problem, None, Gap(settings.tol), settings.max_iter, observe)
 
     def model(self, step: np.ndarray) -> dict[str, Any]:
         return self._moved(self.mean.copy(), step)
@@ -78,14 +97,18 @@ class ChunkProblem:
 
     def _whiten(self, whitening: Whitening) -> None:
         self.whitening = whitening._replace(basis=whitening.basis.copy())
-        self.whitening.basis[-1] *= not self.free
-        rows, X = self.rows, self.chunk.rescaled(*self.whitening[:2])
-        shape = self.mean.shape[1], rows.n_jobs
-        self.objective = LogisticObjective([X], rows.y, rows.weights, *shape, self.chunk.margins)
+        if self.free:
+            self.whitening.basis[-1] = 0
+        X = self.chunk.rescaled(self.whitening.scales, self.whitening.basis)
+        self.objective = self._objective_of(X, self.chunk.margins)
+
+    def _objective_of(self, X: Any, offsets: np.ndarray) -> LinearObjective:
+        rows = self.rows
+        return LinearObjective([X], self.loss, rows.y, rows.weights, rows.n_jobs, offsets)
 
     def _curvature(self) -> Curvature:
         """Return the rows' curvature where the objective stands, which it then no longer does."""
-        matrix, loss, scales = self.objective.matrix, self.objective.loss, self.whitening.scales
+        matrix, loss, scales = self.objective.matrix, self.objective.rows, self.whitening.scales
 
         def factors() -> np.ndarray:
             """The softmax's Hessian has one eigenvalue of 0. This is the mean of the others."""
@@ -104,12 +127,13 @@ class ChunkProblem:
         return curvature
 
     def _coupled_curvature(self) -> np.ndarray:
-        rows, block, margins = self.rows, self.chunk.block, self.objective.loss.margins
-        there = LogisticObjective(
-            [block], rows.y, rows.weights, len(margins), rows.n_jobs, margins.T
-        )
-        there.move_to_intercepts(np.zeros(len(margins)))
-        return softmax_hessian(there, block.shape[1], len(margins))
+        """Return the softmax's whole Hessian in the block, indexed by (column, class)."""
+        n_classes, width = self.loss.n_outputs, self.chunk.block.shape[1]
+        there = self._objective_of(self.chunk.block, self.objective.rows.margins.T)
+        there.move_to_intercepts(np.zeros(n_classes))
+        pairs = there.pair_products(np.zeros(n_classes), np.arange(width), np.zeros(width))
+        by_class = couple_classes(pairs, n_classes).reshape(2 * (n_classes, width + 1))
+        return by_class[:, :-1, :, :-1].transpose(1, 0, 3, 2).reshape(width * n_classes, -1)
 
 
 def pose_chunk(
@@ -144,8 +168,10 @@ def pose_chunk(
         prior, mean = prior.faded(_fading(estimator, weights), 1 / C, mean)
         chunk = Chunk(rows.X, prior.columns, mean, rows.n_jobs)
     else:
-        n_coupled = mean.size * (len(classes) > 2 and mean.size <= MAX_BLOCK)
-        columns = np.arange(len(mean) - 1) if n_coupled else frequent_columns(rows.X, MAX_BLOCK)
+        n_coupled = mean.size if len(classes) > 2 and mean.size <= MAX_REMEMBERED else 0
+        columns = (
+            np.arange(len(mean) - 1) if n_coupled else frequent_columns(rows.X, MAX_REMEMBERED)
+        )
         chunk = Chunk(rows.X, columns, mean, rows.n_jobs)
         prior = Posterior(
             columns,
@@ -159,7 +185,8 @@ def pose_chunk(
             unmeasured=float(state.get("unmeasured", 0) * _fading(estimator, weights)),
         )
     has_optimum = not fitted and np.bincount(labels, weights, len(classes)).all()
-    return ChunkProblem(rows, chunk, prior, mean, C, bool(has_optimum and prior.intercept))
+    loss = estimator._loss_of(shape[1])
+    return ChunkProblem(rows, loss, chunk, prior, mean, C, bool(has_optimum and prior.intercept))
 
 
 def _fading(estimator: Any, weights: np.ndarray) -> float:

@@ -13,6 +13,7 @@ from strategies import float_types, generators, thread_counts
 from sklearn_asvrg import LogisticRegressionCommDir, LogisticRegressionCommDirCV
 from sklearn_asvrg._data import compression
 from sklearn_asvrg._data.compression import compressed
+from sklearn_asvrg._solvers.linear.route import most_nonzeros_to_compress
 
 SPARSE, y = clicks(3000, 200, per_row=8)
 X = SPARSE.toarray()
@@ -24,19 +25,22 @@ X = SPARSE.toarray()
 )  # fmt: skip
 def test_the_copy_is_scipys(shape, order, dtype, n_threads, rng):
     expected = sp.random_array(shape, density=0.02, dtype=dtype, format="csr", random_state=rng)
-    copy = compressed(expected.toarray(order), 1, n_threads)
+    copy = compressed(expected.toarray(order), 2 * expected.nnz, n_threads)
     for name in "indptr", "indices", "data":
         assert_array_equal(getattr(copy, name), getattr(expected, name))
     assert copy.dtype == dtype
 
 
 def test_no_copy_is_made_that_is_large_or_slower(monkeypatch):
-    assert compressed(X, 1, 1) is not None
-    assert compressed(X, 200, 1) is None
-    assert compressed(X * 0, 1, 1) is None
-    assert compressed(X + (np.arange(len(X)) % 7 == 0)[:, np.newaxis], 1, 1) is None
+    def copy(X, n_outputs=1):
+        return compressed(X, most_nonzeros_to_compress(X, n_outputs), 1)
+
+    assert copy(X) is not None
+    assert copy(X, 200) is None
+    assert copy(X * 0) is None
+    assert copy(X + (np.arange(len(X)) % 7 == 0)[:, np.newaxis]) is None
     monkeypatch.setattr(compression, "memory_limit", lambda: 10 * SPARSE.data.nbytes)
-    assert compressed(X, 1, 1) is None
+    assert copy(X) is None
 
 
 def test_the_fit_is_that_of_the_sparse_matrix():

@@ -20,7 +20,7 @@ from sklearn_asvrg import (
 from sklearn_asvrg._engines.dask.actor import Message
 from sklearn_asvrg._engines.dask.workers import DaskWorkers
 
-at_any_width = partial(patch, "sklearn_asvrg.linear_model._problem.MIN_SHARDED_WEIGHTS", 0)
+at_any_width = partial(patch, "sklearn_asvrg._solvers.linear.route.MIN_SHARDED_WEIGHTS", 0)
 WIDE = Case(*make_rows(sparse=True))
 
 

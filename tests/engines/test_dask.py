@@ -171,7 +171,7 @@ def test_a_failed_fit_names_the_cause_and_leaves_nothing(client, message):
 @pytest.mark.parametrize("direct", [False, True])
 def test_a_killed_workers_rows_are_recomputed(client, direct, monkeypatch):
     if direct:  # Each worker has its own columns, too.
-        monkeypatch.setattr("sklearn_asvrg.linear_model._problem.MIN_SHARDED_WEIGHTS", 0)
+        monkeypatch.setattr("sklearn_asvrg._solvers.linear.route.MIN_SHARDED_WEIGHTS", 0)
     client.direct_to_workers = direct
     case = CASES["sparse, an empty shard"]
     estimator = LogisticRegressionCommDir().set_callbacks(

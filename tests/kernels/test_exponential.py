@@ -1,18 +1,21 @@
 """The vectorised exp, expm1 and log1p, to the last digits, as the kernels compile them."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from sklearn_asvrg._kernels.linear.logistic import LogisticLoss
 from sklearn_asvrg._kernels.linear.probabilities import probabilities
+from sklearn_asvrg._kernels.loss.logistic import LogLoss
+from sklearn_asvrg._kernels.loss.row_losses import RowLosses
+from sklearn_asvrg._kernels.loss.softmax import Softmax
 
 DIGITS = 6 * np.finfo(float).eps
 SMALL = np.geomspace(1e-100, 1, 300)
 
 
 def one_row(margin):
-    loss = LogisticLoss(np.zeros(1, np.int32), np.ones(1), 1, 1)
+    loss = RowLosses(LogLoss(), np.zeros(1), np.ones(1), 1)
     loss.margins[:] = margin
     return loss, loss.update()
 
@@ -33,7 +36,12 @@ def test_log1p():
     assert_allclose([one_row(margin)[1] for margin in x], np.logaddexp(0, x), DIGITS)
 
 
-def test_expm1():
-    x, (loss, _) = np.r_[SMALL, -SMALL, np.linspace(-10, 10, 500)], one_row(0)
-    changes = [loss.change(np.ones((1, 1, 1)), np.zeros(1, np.int64), step) for step in np.c_[x]]
-    assert_allclose(changes, np.log1p(np.expm1(x) / 2), DIGITS)
+@pytest.mark.parametrize(("kind", "digits"), [(Softmax(2), DIGITS), (LogLoss(), 1e-12)])
+def test_the_change_of_a_loss_keeps_its_digits(kind, digits):
+    """Softmax has it from expm1, and a scalar loss from a quadrature."""
+    x, loss = np.r_[SMALL, -SMALL, np.linspace(-10, 10, 500)], RowLosses(kind, [0], np.ones(1), 1)
+    loss.margins[:], direction = 0, np.zeros((1, kind.n_outputs, 1))
+    direction[0, -1] = 1
+    loss.update()
+    changes = [loss.change(direction, np.zeros(1, np.int64), step) for step in np.c_[x]]
+    assert_allclose(changes, np.log1p(np.expm1(x) / 2), digits)

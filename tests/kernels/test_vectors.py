@@ -45,19 +45,18 @@ def test_take_step(n, n_free, n_threads, rng):
     assert_close(basis, kept)
 
 
-@given(sizes(600), sizes(20), st.booleans(), thread_counts, generators)
-def test_precondition(n, width, with_block, n_threads, rng):
+@given(sizes(600), sizes(20), thread_counts, generators)
+def test_precondition(n, width, n_threads, rng):
     gradient, means = rng.normal(size=(2, n + 1, width))
     variances, columns = 1 + rng.random((n + 1, width)), np.unique(rng.integers(n, size=5))
-    solved = rng.normal(size=(width, len(columns))) if with_block else None
+    solved = rng.normal(size=(width, len(columns)))
     centred = gradient[:-1] - means[:-1] * gradient[-1]
     weights = centred / (variances[:-1] + 0.5)
-    if with_block:
-        weights[columns] = solved.T
+    weights[columns] = solved.T
     intercepts = gradient[-1] / variances[-1] - (means[:-1] * weights).sum(axis=0)
     weights -= (width > 1) * weights.mean(axis=1, keepdims=True)
     arguments = gradient, means, variances, 0.5, columns, solved, (out := np.empty_like(means))
-    assert_close(preconditioning.precondition(*arguments, True, n_threads), (centred**2).sum())
+    preconditioning.precondition(*arguments, True, n_threads)
     assert_close(out, np.vstack([weights, intercepts - (width > 1) * intercepts.mean()]))
 
 
@@ -65,23 +64,11 @@ def test_precondition(n, width, with_block, n_threads, rng):
 def test_a_preconditioned_gradient_descends_whatever_the_classes_means(width, rng):
     gradient, means = rng.normal(size=(2, 4, width)) * [[[1]], [[100]]]
     gradient -= gradient.mean(axis=1, keepdims=True)
-    arguments = gradient, means, rng.lognormal(0, 3, means.shape), 1e-3, np.arange(1), None
+    variances = rng.lognormal(0, 3, means.shape)
+    solved = (gradient[:1] - means[:1] * gradient[-1]) / variances[:1]
+    arguments = gradient, means, variances, 1e-3, np.arange(1), solved.T.copy()
     preconditioning.precondition(*arguments, out := np.empty_like(means), True, 1)
     assert np.vdot(gradient, out) > 0
-
-
-@given(sizes(40), st.integers(1, 4), thread_counts, generators)
-def test_blocks_solve_the_centred_system(size, n_outputs, n_threads, rng):
-    A = np.dstack([rng.normal(1, 1, (n_outputs, 90, size)), np.ones((n_outputs, 90))])
-    means, blocks = A[..., :-1].mean(axis=1), np.tril(A.mT @ A)
-    centred = A[..., :-1] - means[:, np.newaxis]
-    scales = preconditioning.factor_blocks(blocks, means, (centred**2).sum(axis=1), 2, n_threads)
-    gradient = rng.normal(size=(size + 1, n_outputs))
-    solved = preconditioning.solve_blocks(blocks, scales, gradient, means.T.copy(), n_threads)
-    hessians = centred.mT @ centred + 2 * np.eye(size)
-    assert_close(
-        np.einsum("kab,kb->ka", hessians, solved), (gradient[:-1] - means.T * gradient[-1]).T
-    )
 
 
 @given(st.integers(1, 9), generators)

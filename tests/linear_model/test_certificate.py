@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_asvrg import LogisticRegressionASVRG, LogisticRegressionCommDirCV
 from sklearn_asvrg import LogisticRegressionCommDir as Model
-from sklearn_asvrg._solvers import stopping
+from sklearn_asvrg._solvers.linear import stopping
 
 N_CASES = int(os.environ.get("SKLEARN_ASVRG_CASES", 0))
 both = pytest.mark.parametrize("kind", [Model, LogisticRegressionASVRG])

@@ -51,7 +51,7 @@ def test_an_unscaled_column_among_wide_sparse_ones(n_classes):
 
 
 def test_a_stalled_dual_stage_hands_over(monkeypatch):
-    monkeypatch.setattr("sklearn_asvrg._solvers.stopping.PATIENCE", 1)
+    monkeypatch.setattr("sklearn_asvrg._solvers.linear.dual.stopping.PATIENCE", 1)
     X, y = clicks(400)
     model = Model(C=1e3).fit(X, y)
     assert list(dict.fromkeys(model.history_["stage"])) == ["dual", "commdir"]
@@ -102,7 +102,7 @@ def test_a_plateau_is_not_taken_for_the_optimum_without_the_dual_stage(seed, mon
     X = sp.random_array((300, 1500), density=0.013, rng=rng, format="csr").ceil()
     y = rng.integers(3, size=300)
     X, y = sp.vstack([X, X], format="csr"), np.r_[y, (y[:2] + 1) % 3, y[2:]]
-    monkeypatch.setattr("sklearn_asvrg._solvers.logistic.quicker_dual", lambda *_: None)
+    monkeypatch.setattr("sklearn_asvrg._solvers.linear.route.dual_caps", lambda *_: None)
     assert gap(Model(C=1e4).fit(X, y), X, y) < TOL
 
 

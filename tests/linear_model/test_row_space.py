@@ -75,5 +75,5 @@ def test_it_is_skipped_for_a_chunk_that_follows_others():
 def test_the_search_follows_the_same_path_as_without_it(monkeypatch):
     (X, y), options = table(70, 4000), {"Cs": [1e-3, 1e-2, 1], "cv": 2, "tol": 1e-12}
     paths = LogisticRegressionCommDirCV(**options).fit(X, y).coefs_paths_
-    monkeypatch.setattr("sklearn_asvrg._solvers.logistic.row_space", lambda *_: None)
+    monkeypatch.setattr("sklearn_asvrg._solvers.linear.route.row_space", lambda *_: None)
     assert_allclose(paths, LogisticRegressionCommDirCV(**options).fit(X, y).coefs_paths_, atol=1e-5)

@@ -66,10 +66,10 @@ def test_folds_on_threads_give_the_scores_of_one_thread():
 
 @threaded
 def test_an_error_in_one_fold_ends_the_others(monkeypatch):
-    def pose(folds, fold, totals, l1, original=Folds.open):
+    def pose(folds, fold, *arguments, original=Folds.open):
         if fold:
             raise ValueError(f"fold {fold}")
-        return original(folds, fold, totals, l1)
+        return original(folds, fold, *arguments)
 
     monkeypatch.setattr(Folds, "open", pose)
     X, y = clicks(12_000)

@@ -5,8 +5,9 @@ import pytest
 from network_reference import make_problem
 from numpy.testing import assert_allclose
 
-from sklearn_asvrg._kernels.linear.logistic import LogisticLoss
+from sklearn_asvrg._kernels.loss.row_losses import RowLosses
 from sklearn_asvrg._model.losses import LOSSES
+from sklearn_asvrg.linear_model._problem import logistic_loss
 
 every_loss = pytest.mark.parametrize("output", LOSSES)
 
@@ -37,7 +38,7 @@ def test_the_linear_kernel_has_the_same_value_and_curvature(output, n_outputs, s
     rng, loss = np.random.default_rng(0), LOSSES[output]
     labels, weights = rng.integers(max(n_outputs, 2), size=50, dtype=np.int32), rng.random(50)
     z, u = rng.normal(size=(2, 50, n_outputs))
-    fused = LogisticLoss(labels, weights, n_outputs, 1)
+    fused = RowLosses(logistic_loss(n_outputs), labels, weights, 1)
     fused.margins[:] = scale * z.T
     assert fused.update() == pytest.approx(weights @ loss.value(scale * z, labels[:, None]))
     curvature = fused.curvature(np.ascontiguousarray([u.T]), np.array([0]))[0, 0]

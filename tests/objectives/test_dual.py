@@ -20,11 +20,14 @@ from strategies import (
 from sklearn_asvrg._kernels.linear import dual as kernel
 from sklearn_asvrg._kernels.linear import visits
 from sklearn_asvrg._objectives.dual import RUN, Dual
-from sklearn_asvrg._objectives.linear import LogisticObjective
+from sklearn_asvrg._objectives.linear import LinearObjective
+from sklearn_asvrg.linear_model._problem import logistic_loss
 
 
 def dual_of(X, labels, weights, n_classes, C, n_threads, capped=(), scales=(0.0,)):
-    problem = LogisticObjective([X], labels, weights, 1 if n_classes == 2 else n_classes, 1)
+    problem = LinearObjective(
+        [X], logistic_loss(1 if n_classes == 2 else n_classes), labels, weights, 1
+    )
     problem.n_threads = n_threads
     return Dual(
         problem, problem.column_counts()[:-1], C, np.array(capped, np.int64), np.array(scales)
@@ -34,8 +37,7 @@ def dual_of(X, labels, weights, n_classes, C, n_threads, capped=(), scales=(0.0,
 def probabilities(dual, own):
     if dual.n_outputs > 1:
         return dual.state[:-1, 1]
-    logits = dual.records["logit"][:-1, np.newaxis]
-    return expit(np.where(own, logits, -logits))
+    return own + dual.records["slope"][:-1, np.newaxis] * [-1, 1]
 
 
 @given(

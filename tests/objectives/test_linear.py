@@ -5,7 +5,8 @@ import pytest
 import scipy.sparse as sp
 from logistic_reference import objective, table
 
-from sklearn_asvrg._objectives.linear import LogisticObjective
+from sklearn_asvrg._objectives.linear import LinearObjective
+from sklearn_asvrg.linear_model._problem import logistic_loss
 
 SLOTS = np.array([2, 0], np.int64)
 
@@ -21,7 +22,7 @@ def case(request):
         point = point.reshape(-1, n_outputs)
         return objective(X, y, np.inf, point[:-1].T, point[-1], weights)
 
-    ours = LogisticObjective([container(X)], y.astype(np.int32), weights, n_outputs, 2)
+    ours = LinearObjective([container(X)], logistic_loss(n_outputs), y, weights, 2)
     point, *directions = rng.normal(size=(3, 7 * n_outputs))
     assert ours.move_to(point) == pytest.approx(loss(point), rel=1e-13)
     ours.reserve_directions(3)

@@ -102,8 +102,8 @@ for dtype in np.float32, np.float64:
         A, B = (rng.integers(-3, 4, shape).astype(dtype) for shape in [(9, 7), (7, n)])
         assert (products.matmul(A, B, False, 1) == A @ B).all()
 matrix, target = B @ B.T, rng.normal(size=7)
-factor, solution = matrix.copy(), target.copy()
-cholesky.solve_factored(factor, cholesky.factor_scaled(factor, np.diag(matrix)), solution)
+factor, solution = matrix[None].copy(), target.copy()
+cholesky.Cholesky(factor, np.diag(matrix)[None], 1).solve(solution[None])
 assert np.allclose(matrix @ solution, target)
 """
 

@@ -14,7 +14,7 @@ X, y = clicks(6000, 30_000)
 def objectives(C, directions, weights=None):
     model = LogisticRegressionCommDir(C=C, directions=directions, fit_intercept=False, n_jobs=1)
     with patch(
-        "sklearn_asvrg._solvers.logistic.quicker_dual", return_value=None
+        "sklearn_asvrg._solvers.linear.route.dual_caps", return_value=None
     ):  # as on a cluster
         return model.fit(X, y, weights).history_["objective"]
 

@@ -19,7 +19,7 @@ cdef enum:
 
 
 cdef void scale_rows(
-    double* block, int size, int stride, const double* scales, double diagonal, bint again,
+    double* block, int size, const double* scales, double diagonal, bint again,
     int first,
 ) noexcept nogil:
     """The upper triangle keeps a copy of the scaled matrix, as the factor overwrites the lower."""
@@ -28,51 +28,51 @@ cdef void scale_rows(
         for a in range(first, last):
             for b in range(start, min(start + 8, a)):
                 if not again:
-                    block[b * stride + a] = block[a * stride + b] * scales[a] * scales[b]
-                block[a * stride + b] = block[b * stride + a]
+                    block[b * size + a] = block[a * size + b] * scales[a] * scales[b]
+                block[a * size + b] = block[b * size + a]
     for a in range(first, last):
-        block[a * stride + a] = diagonal
+        block[a * size + a] = diagonal
 
 
-cdef void solve_panel(double* block, int size, int stride, int pivot, int first) noexcept nogil:
+cdef void solve_panel(double* block, int size, int pivot, int first) noexcept nogil:
     cdef int n = min(<int> PANEL, size - first), width = PANEL
     cdef double one = 1
-    cdef double* pivots = block + <int64_t> pivot * stride + pivot
-    cdef double* panel = block + <int64_t> first * stride + pivot
-    dtrsm("L", "U", "T", "N", &width, &n, &one, pivots, &stride, panel, &stride)
+    cdef double* pivots = block + <int64_t> pivot * size + pivot
+    cdef double* panel = block + <int64_t> first * size + pivot
+    dtrsm("L", "U", "T", "N", &width, &n, &one, pivots, &size, panel, &size)
 
 
-cdef void update_rows(double* block, int size, int stride, int pivot, int first) noexcept nogil:
+cdef void update_rows(double* block, int size, int pivot, int first) noexcept nogil:
     """Take the products with the pivot's panel from some rows, up to the diagonal."""
     cdef int n = min(<int> PANEL, size - first), width = PANEL, start = pivot + PANEL
     cdef int between = first - start
     cdef double one = 1, minus = -1
-    cdef double* rows = block + <int64_t> first * stride
-    cdef double* above = block + <int64_t> start * stride + pivot
+    cdef double* rows = block + <int64_t> first * size
+    cdef double* above = block + <int64_t> start * size + pivot
     dgemm(
-        "T", "N", &between, &n, &width, &minus, above, &stride, rows + pivot, &stride, &one,
-        rows + start, &stride,
+        "T", "N", &between, &n, &width, &minus, above, &size, rows + pivot, &size, &one,
+        rows + start, &size,
     )
-    dsyrk("U", "T", &n, &width, &minus, rows + pivot, &stride, &one, rows + first, &stride)
+    dsyrk("U", "T", &n, &width, &minus, rows + pivot, &size, &one, rows + first, &size)
 
 
-cdef bint factor_tiles(double* block, int size, int stride, int n_threads) noexcept nogil:
+cdef bint factor_tiles(double* block, int size, int n_threads) noexcept nogil:
     """The right-looking blocked Cholesky factorisation. Return whether it succeeded."""
     cdef int pivot, width, i, n_left, failed = 0
     for pivot from 0 <= pivot < size by PANEL:
         width, n_left = min(<int> PANEL, size - pivot), (size - pivot - 1) // PANEL
-        dpotrf("U", &width, block + <int64_t> pivot * stride + pivot, &stride, &failed)
+        dpotrf("U", &width, block + <int64_t> pivot * size + pivot, &size, &failed)
         if failed or not n_left:
             break
         for i in prange(n_left, num_threads=n_threads, schedule="dynamic"):
-            solve_panel(block, size, stride, pivot, pivot + (i + 1) * PANEL)
+            solve_panel(block, size, pivot, pivot + (i + 1) * PANEL)
         for i in prange(n_left, num_threads=n_threads, schedule="dynamic"):
-            update_rows(block, size, stride, pivot, pivot + (n_left - i) * PANEL)
+            update_rows(block, size, pivot, pivot + (n_left - i) * PANEL)
     return not failed
 
 
 cdef void factor_unit(
-    double* block, int size, int stride, double* scales, int n_threads
+    double* block, int size, double* scales, int n_threads
 ) noexcept nogil:
     """Factor a lower triangle whose diagonal comes in `scales`, once scaled to a diagonal of 1."""
     cdef double jitter = BLOCK_NOISE
@@ -83,37 +83,66 @@ cdef void factor_unit(
     while True:
         for i in prange(n_panels, num_threads=n_threads, schedule="dynamic"):
             scale_rows(
-                block, size, stride, scales, 1 + jitter, jitter > BLOCK_NOISE,
+                block, size, scales, 1 + jitter, jitter > BLOCK_NOISE,
                 (n_panels - 1 - i) * PANEL,
             )
-        if factor_tiles(block, size, stride, n_threads) or jitter > size:
+        if factor_tiles(block, size, n_threads) or jitter > size:
             return
         jitter *= 30
 
 
 cdef void solve_unit(
-    const double* factor, int size, int stride, const double* scales, double* vector
+    const double* factor, int size, const double* scales, double* vector
 ) noexcept nogil:
     cdef int a, step = 1
     for a in range(size):
         vector[a] *= scales[a]
-    dtrsv("U", "T", "N", &size, <double*> factor, &stride, vector, &step)
-    dtrsv("U", "N", "N", &size, <double*> factor, &stride, vector, &step)
+    dtrsv("U", "T", "N", &size, <double*> factor, &size, vector, &step)
+    dtrsv("U", "N", "N", &size, <double*> factor, &size, vector, &step)
     for a in range(size):
         vector[a] *= scales[a]
 
 
-def factor_scaled(double[:, ::1] matrix, diagonal, int n_threads=1):
-    """Factor in place a matrix with this diagonal instead of its own; return the scales."""
-    result = diagonal.copy()
-    cdef double[::1] scales = result
+cdef class Cholesky:
+    """The factors of a stack of lower triangles, with other `diagonals` in place of their own.
+
+    They overwrite the `matrices`, each of which is first scaled by its `scales` to a diagonal of 1.
+    An unknown whose diagonal entry is 0 stays 0.
+    """
+
+    cdef double[:, :, ::1] factors
+    cdef readonly double[:, ::1] scales
+    cdef int n_threads
+
+    def __init__(self, double[:, :, ::1] matrices, diagonals, int n_threads):
+        cdef int k, count = matrices.shape[0], size = matrices.shape[1]
+        self.factors, self.n_threads = matrices, min(n_threads, count)
+        self.scales = np.array(diagonals, float, order="C")
+        if count == 1:
+            with nogil:
+                factor_unit(&matrices[0, 0, 0], size, &self.scales[0, 0], n_threads)
+            return
+        for k in prange(count, nogil=True, num_threads=self.n_threads, schedule="dynamic"):
+            factor_unit(&matrices[k, 0, 0], size, &self.scales[k, 0], 1)
+
+    def solve(self, double[:, ::1] vectors):
+        """Multiply each row of `vectors` by its matrix's inverse, in place."""
+        cdef int k, count = vectors.shape[0], size = vectors.shape[1]
+        for k in prange(count, nogil=True, num_threads=self.n_threads, schedule="static"):
+            solve_unit(&self.factors[k, 0, 0], size, &self.scales[k, 0], &vectors[k, 0])
+
+
+def whiten(matrix, diagonal, vectors):
+    """Return L^-1 vectors, where L L' is the matrix with this diagonal in place of its own."""
+    cdef double[:, :, ::1] factor = np.array(matrix[np.newaxis], float, order="C")
+    scales = np.asarray(Cholesky(factor, diagonal[np.newaxis], 1).scales)
+    result = np.multiply(scales.T, vectors, order="C")
+    cdef double[:, ::1] out = result
+    cdef int size = out.shape[0], count = out.shape[1]
+    cdef double one = 1
     with nogil:
-        factor_unit(&matrix[0, 0], scales.shape[0], scales.shape[0], &scales[0], n_threads)
+        dtrsm("R", "U", "N", "N", &count, &size, &one, &factor[0, 0, 0], &size, &out[0, 0], &count)
     return result
-
-
-def solve_factored(const double[:, ::1] factor, const double[::1] scales, double[::1] vector):
-    solve_unit(&factor[0, 0], scales.shape[0], scales.shape[0], &scales[0], &vector[0])
 
 
 def solve_independent(const double[:, :] matrix, const double[::1] target):

@@ -1,8 +1,8 @@
 """A lasso with a dense Hessian, by an active-set method.
 
 Coordinate descent finds the unknowns that leave 0, but crawls along collinear ones. So Newton's
-method then solves for all that are not 0, and drops each that reaches 0 on the way (Osborne,
-Presnell and Turlach, 2000). Its Cholesky factor is updated as they come and go.
+method then solves for all that are not 0, and drops each that reaches 0 or a bound on the way
+(Osborne, Presnell and Turlach, 2000). Its Cholesky factor is updated as they come and go.
 """
 
 import numpy as np
@@ -26,10 +26,12 @@ cdef struct Problem:
     const double* hessian
     const double* thresholds
     const double* point
+    const double* least  # of each step, by the bounds
+    const double* most
     double* step
     double* slopes  # of the quadratic, at `step`
     double gain  # the objective's fall so far
-    # The face is the unknowns that are not 0. Its Hessian is U'U.
+    # The face is the unknowns that are free. Its Hessian is U'U.
     int n_face
     int64_t* face
     double* factor  # U
@@ -51,24 +53,29 @@ cdef vectorised add_product(Problem* p, const double* moves) noexcept nogil:
 
 
 cdef inline bint is_free(const Problem* p, int64_t i) noexcept nogil:
-    return p.point[i] + p.step[i] != 0 or not p.thresholds[i]
+    """Tell whether an unknown is neither at a bound, nor held at 0 by its threshold."""
+    cdef bint is_inside = p.least[i] < p.step[i] < p.most[i]
+    return is_inside and (p.point[i] + p.step[i] != 0 or not p.thresholds[i])
 
 
-cdef vectorised sweep(Problem* p, bint zeros_only, int64_t* n_changes) noexcept nogil:
-    """Minimise over each unknown in turn, and count those that leave or reach 0."""
+cdef vectorised sweep(Problem* p, bint held_only, int64_t* n_changes) noexcept nogil:
+    """Minimise over each unknown in turn, and count those that become free or held."""
     cdef int64_t i
     cdef double curvature, pull, step, move, before
+    cdef bint was_free
     n_changes[0] = 0
     for i in range(p.size):
-        if zeros_only and is_free(p, i):
+        if held_only and is_free(p, i):
             continue
         curvature, before = p.hessian[i * p.size + i], p.point[i] + p.step[i]
         pull, step = curvature * before - p.slopes[i], -p.point[i]
         if fabs(pull) > p.thresholds[i]:
             step = p.step[i] - (p.slopes[i] + copysign(p.thresholds[i], pull)) / curvature
+        step = min(max(step, p.least[i]), p.most[i])
         if move := step - p.step[i]:
+            was_free = is_free(p, i)
             p.step[i], p.gain = step, p.gain + curvature * move * move / 2
-            n_changes[0] += (before == 0) != (p.point[i] + step == 0)
+            n_changes[0] += was_free != is_free(p, i)
             add_line(p.slopes, move, p.hessian + i * p.size, p.size)
 
 
@@ -140,7 +147,7 @@ cdef vectorised update_face(Problem* p) noexcept nogil:
 cdef vectorised follow_newton(Problem* p) noexcept nogil:
     """Go to the face's minimum."""
     cdef int64_t a, i, first
-    cdef double length, value
+    cdef double length, value, limit, reach, stop = 0
     cdef double* line
     cdef double* moves = p.work + p.size
     for i in range(p.size):
@@ -160,11 +167,14 @@ cdef vectorised follow_newton(Problem* p) noexcept nogil:
             p.work[a] /= line[0]
             value = p.point[i] + p.step[i]
             if p.thresholds[i] and (not value or 0 < -value / p.work[a] < length):
-                length, first = -value / p.work[a] if value else 0, a
+                length, first, stop = -value / p.work[a] if value else 0, a, -p.point[i]
+            limit = p.most[i] if p.work[a] > 0 else p.least[i]
+            if p.work[a] and (reach := (limit - p.step[i]) / p.work[a]) < length:
+                length, first, stop = max(reach, 0), a, limit
         p.gain += dot_doubles(p.half, p.half, p.n_face) * length * (1 - length / 2)
         for a in range(p.n_face):
             i, value = p.face[a], p.step[p.face[a]]
-            p.step[i] = -p.point[i] if a == first else value + length * p.work[a]
+            p.step[i] = stop if a == first else value + length * p.work[a]
             moves[i] += p.step[i] - value
             p.half[a] *= 1 - length
         if first < 0:
@@ -190,15 +200,15 @@ cdef class Lasso:
         cdef int64_t[::1] face = np.empty(size, np.int64)
         self.arrays = hessian, memory, face
         self.problem = Problem(
-            size, &hessian[0, 0], NULL, NULL, NULL, NULL, 0, 0, &face[0], &memory[0, 0],
-            &memory[size, 0], &memory[size + 1, 0],
+            size, &hessian[0, 0], NULL, NULL, NULL, NULL, NULL, NULL, 0, 0, &face[0],
+            &memory[0, 0], &memory[size, 0], &memory[size + 1, 0],
         )
 
     def improve(
         self, double[::1] step, double[::1] slopes, const double[::1] thresholds,
-        const double[::1] point,
+        const double[::1] point, const double[::1] least, const double[::1] most,
     ):
-        """Improve `step` in place, and overwrite `slopes`.
+        """Improve `step` in place, from `least` to `most`, and overwrite `slopes`.
 
         It ends at the minimum, or once a round gains under a hundredth of what all have.
         """
@@ -206,7 +216,7 @@ cdef class Lasso:
         cdef int64_t turn, _, n_changes
         cdef double before
         p.step, p.slopes, p.thresholds, p.point = &step[0], &slopes[0], &thresholds[0], &point[0]
-        p.gain = 0
+        p.least, p.most, p.gain = &least[0], &most[0], 0
         add_product(p, p.step)
         for turn in range(MAX_ROUNDS):
             PyErr_CheckSignals()

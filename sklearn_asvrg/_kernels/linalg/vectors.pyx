@@ -145,8 +145,9 @@ cdef vectorised residual_range(
         sums[0] += dot_doubles(products + start, point + start, n)
         for i in range(start, start + n):
             products[i] += ridge * point[i]
-        for i in range(start, start + n if noise else start):
-            products[i] = copysign(max(fabs(products[i]) - noise[i // width], 0), products[i])
+        if noise:
+            for i in range(start, start + n):
+                products[i] = copysign(max(fabs(products[i]) - noise[i // width], 0), products[i])
         sums[1] += dot_doubles(products + start, products + start, n)
 
 

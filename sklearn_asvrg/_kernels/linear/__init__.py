@@ -1,1 +1,1 @@
-"""The logistic loss of a linear model, and its dual."""
+"""The dual stage, the preconditioner and the probabilities of a linear model."""

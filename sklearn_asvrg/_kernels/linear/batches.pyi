@@ -2,11 +2,13 @@ from typing import Any
 
 import numpy as np
 
+from ..loss.row_losses import RowLosses
 from ..matrix.sparse_rows import SparseRows
 
 SPARE_COLUMNS: int
 
 def visit(
+    rows: RowLosses,
     X: SparseRows,
     cuts: np.ndarray,
     bounds: np.ndarray,

@@ -15,21 +15,15 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy, memset
 
+from ..loss.scalar cimport ScalarLoss
+from ..loss.scalar_step cimport GROUP, Group, solve_scalar
+from ..loss.softmax_step cimport Lanes, Softmaxes, solve_softmax
 from ..matrix.sparse_rows cimport LANES, OVERREAD, SparseRows
 from ..simd cimport prefetch, sum_doubles, vectorised
 from ..simd.machine cimport prefetch_bytes
 from ..simd.openmp cimport omp_get_thread_num
 from ..simd.phases cimport Task, end_task, next_task, publish
-from .dual cimport (
-    BATCHES_AHEAD,
-    GROUP,
-    Group,
-    Lanes,
-    Record,
-    Softmaxes,
-    solve_binary,
-    solve_softmax,
-)
+from .dual cimport BATCHES_AHEAD, Record
 from .parts cimport (
     SHORT,
     Share,
@@ -51,7 +45,9 @@ SPARE_COLUMNS = 32  # that the weights of one output have beyond X's, for each t
 
 
 cdef struct Ascent:
-    int64_t n_tasks, n_outputs
+    void* loss  # a `ScalarLoss`, if there is one output
+    const double* targets
+    int64_t n_rows, n_tasks, n_outputs
     int64_t width  # of a column's weights: the outputs, in whole lanes if there are several
     int64_t size  # of a task's slice of a batch
     int64_t n_batches
@@ -97,21 +93,25 @@ cdef inline void move_capped(const Ascent* a, int64_t batch, int64_t task) noexc
     cdef const double* scales = a.scales + first
     cdef double* weights = a.weights
     cdef double moved
-    for i in range(0 if batch else n):
-        memcpy(kept + i * width, weights + places[i] * width, 8 * width)
-        memset(sums + i * width, 0, 8 * width)
-    for i in range(n if width == 1 else 0):
-        moved = weights[places[i]] - kept[i]
-        sums[i] += moved
-        weights[places[i]] = kept[i] = kept[i] + scales[i] * moved
-    for i in range(n if width > 1 else 0):
-        weights = a.weights + places[i] * width - i * width
-        for k in range(i * width, (i + 1) * width):
-            moved = weights[k] - kept[k]
-            sums[k] += moved
-            weights[k] = kept[k] = kept[k] + scales[i] * moved
-    for k in range(n * width if batch == a.n_batches else 0):
-        a.capped_sums[first * width + k] += sums[k]
+    if batch == 0:
+        for i in range(n):
+            memcpy(kept + i * width, weights + places[i] * width, 8 * width)
+            memset(sums + i * width, 0, 8 * width)
+    if width == 1:
+        for i in range(n):
+            moved = weights[places[i]] - kept[i]
+            sums[i] += moved
+            weights[places[i]] = kept[i] = kept[i] + scales[i] * moved
+    else:
+        for i in range(n):
+            weights = a.weights + places[i] * width - i * width
+            for k in range(i * width, (i + 1) * width):
+                moved = weights[k] - kept[k]
+                sums[k] += moved
+                weights[k] = kept[k] = kept[k] + scales[i] * moved
+    if batch == a.n_batches:
+        for k in range(n * width):
+            a.capped_sums[first * width + k] += sums[k]
 
 
 cdef vectorised look_ahead(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
@@ -147,26 +147,34 @@ cdef vectorised by_columns(const Ascent* a, int64_t batch, int64_t task) noexcep
             memcpy(changes + i * sent, changes_from(a, i), 8 * sent)
         if has_intercept and width == 1:
             intercepts[0] += sum_doubles(changes, size)
-        for i in range(size if has_intercept and width > 1 else 0):
-            for k in range(width):
-                intercepts[k] += changes[i * width + k]
+        elif has_intercept:
+            for i in range(size):
+                for k in range(width):
+                    intercepts[k] += changes[i * width + k]
         add_changes(share, batch - 1, changes)
     move_capped(a, batch, task)
     form_margins(share, share.parts + batch % 3, margins)
-    for i in range(size if has_intercept and width == 1 else 0):
-        margins[i] += intercepts[0]
-    for i in range(size if has_intercept and width > 1 else 0):
-        for k in range(width):
-            margins[i * width + k] += intercepts[k]
+    if has_intercept and width == 1:
+        for i in range(size):
+            margins[i] += intercepts[0]
+    elif has_intercept:
+        for i in range(size):
+            for k in range(width):
+                margins[i * width + k] += intercepts[k]
     # A store to a line that another core has read waits for that core. In one burst they overlap.
     for i in range(a.n_tasks):
         memcpy(margins_from(a, task, i), margins + i * sent, 8 * sent)
 
 
+cdef inline float marked(double gap) noexcept nogil:
+    """A row that comes twice in a batch is solved once. A negative gap marks it until the end."""
+    return -fabs(gap) - 1e-30
+
+
 cdef inline void solve_group(
     const Ascent* a, const uint32_t* order, int64_t own, int64_t at, int64_t n, double* changes
 ) noexcept nogil:
-    """A row that comes twice in a batch is solved once: `gap` marks it until the batch ends."""
+    """Solve n rows of a scalar loss, from place `at` of the task's slice on."""
     cdef Group rows
     cdef double costs[GROUP]
     cdef Record* record
@@ -174,24 +182,26 @@ cdef inline void solve_group(
     for i in range(n):
         record = a.records + order[i]
         costs[i] = record.cost if record.gap >= 0 else 0
-        rows.logits[i], rows.conditions[i], rows.margins[i] = record.logit, record.norm, 0
-        record.gap = -fabs(record.gap) - 1e-30
-    for i in range(n if a.offsets else 0):
-        rows.margins[i] = a.offsets[order[i]] if costs[i] else 0
+        rows.targets[i] = a.targets[min(<int64_t> order[i], a.n_rows - 1)]
+        rows.own[i], rows.slopes[i] = record.margin, record.slope
+        rows.curvatures[i], rows.conditions[i], rows.margins[i] = record.curvature, record.norm, 0
+        record.gap = marked(record.gap)
+    if a.offsets:
+        for i in range(n):
+            rows.margins[i] = a.offsets[order[i]] if costs[i] else 0
     for task in range(a.n_tasks):
         for i in range(n):
             rows.margins[i] += margins_from(a, task, own)[at + i]
     for i in range(n):
-        rows.margins[i] *= 1 if costs[i] > 0 else -1
-        rows.conditions[i] *= fabs(costs[i]) * a.step
-    solve_binary(&rows, n)
+        rows.conditions[i] *= costs[i] * a.step
+    solve_scalar(<ScalarLoss> a.loss, &rows, n)
     for i in range(n):
-        changes[i] = a.step * costs[i] * rows.changes[i]
+        changes[i] = -a.step * costs[i] * rows.changes[i]
     for i in range(n):
         if costs[i]:
             record = a.records + order[i]
-            record.logit, record.curvature = rows.logits[i], rows.curvatures[i]
-            record.gap = -rows.gaps[i] - 1e-30
+            record.margin, record.slope = rows.own[i], rows.slopes[i]
+            record.curvature, record.gap = rows.curvatures[i], marked(rows.gaps[i])
 
 
 cdef inline void solve_lanes(
@@ -199,7 +209,7 @@ cdef inline void solve_lanes(
     double* changes, Lanes* work,
 ) noexcept nogil:
     """The same for several outputs. A lane without a row repeats the first."""
-    cdef int64_t i, k, task, row, place, n = a.n_outputs, width = a.width
+    cdef int64_t i, k, task, lane, row, place, n = a.n_outputs, width = a.width
     cdef Softmaxes rows
     cdef double costs[LANES]
     cdef Record* record
@@ -208,11 +218,12 @@ cdef inline void solve_lanes(
     rows.margins, rows.logits, rows.q = work, work + n, work + 2 * n
     rows.before, rows.steps, rows.ease = work + 3 * n, work + 4 * n, work + 5 * n
     for i in range(LANES):
-        row, place = order[i * (i < n_rows)], at + i * (i < n_rows)
+        lane = i if i < n_rows else 0
+        row, place = order[lane], at + lane
         record, state = a.records + row, a.state + 2 * n * row
         costs[i] = a.step * record.cost if record.gap >= 0 else 0
         rows.conditions.of[i] = a.step * record.cost * record.norm
-        record.gap = -fabs(record.gap) - 1e-30
+        record.gap = marked(record.gap)
         for k in range(n):
             rows.logits[k].of[i], rows.q[k].of[i] = state[k], state[n + k]
             rows.margins[k].of[i] = a.offsets[row * n + k] if a.offsets and costs[i] else 0
@@ -226,31 +237,37 @@ cdef inline void solve_lanes(
         if not costs[i]:
             continue
         record, state = a.records + order[i], a.state + 2 * n * order[i]
-        record.curvature, record.gap = rows.curvatures.of[i], -rows.gaps.of[i] - 1e-30
+        record.curvature, record.gap = rows.curvatures.of[i], marked(rows.gaps.of[i])
         for k in range(n):
             state[k], state[n + k] = rows.logits[k].of[i], rows.q[k].of[i]
             changes[i * width + k] = costs[i] * (rows.before[k].of[i] - rows.q[k].of[i])
 
 
 cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
-    cdef int64_t i, width = a.width, n = a.size
+    cdef int64_t i, coming, width = a.width, n = a.size
     cdef const uint32_t* order = slice_of(a, batch, task)
     cdef double* changes = a.work + task * a.work_size
     for i in range(a.n_tasks):
         prefetch_bytes(margins_from(a, i, task), 8 * n * width)
-    for i from 0 <= i < (n if width == 1 else 0) by GROUP:
-        solve_group(a, order + i, task, i, min(<int64_t> GROUP, n - i), changes + i)
-    for i from 0 <= i < (n if width > 1 else 0) by LANES:
-        solve_lanes(
-            a, order + i, task, i, min(<int64_t> LANES, n - i), changes + i * width,
-            <Lanes*> (changes + n * width),
-        )
+    if width == 1:
+        for i from 0 <= i < n by GROUP:
+            solve_group(a, order + i, task, i, min(<int64_t> GROUP, n - i), changes + i)
+    else:
+        for i from 0 <= i < n by LANES:
+            solve_lanes(
+                a, order + i, task, i, min(<int64_t> LANES, n - i), changes + i * width,
+                <Lanes*> (changes + n * width),
+            )
     memcpy(changes_from(a, task), changes, 8 * n * width)
     for i in range(n):
         a.records[order[i]].gap = fabs(a.records[order[i]].gap)
-        prefetch(a.records + order[n + i])
-    for i in range(n if width > 1 else 0):
-        prefetch_array(a.state + 2 * a.n_outputs * order[n + i], 16 * a.n_outputs)
+        coming = order[n + i]
+        prefetch(a.records + coming)
+        prefetch(&a.records[coming].extra_visits)  # A record may lie across two cache lines.
+        if width == 1:
+            prefetch(a.targets + coming)
+        else:
+            prefetch_array(a.state + 2 * a.n_outputs * coming, 16 * a.n_outputs)
 
 
 cdef void take_part(const Ascent* a, Task* tasks, int64_t own) noexcept nogil:
@@ -290,8 +307,8 @@ cdef Share* share_out(
         share.X, share.n, share.low, share.high = X.surveyed, n_rows, bounds[task], bounds[task + 1]
         share.stride = (cuts.shape[0] - 1) // (X.matrix.n_rows + 1)
         share.cut = share.stride == n_tasks
-        share.cuts = &cuts[task * share.cut]
-        share.packable = packs * (X.n_stored - SHORT - OVERREAD)
+        share.cuts = &cuts[task] if share.cut else &cuts[0]
+        share.packable = X.n_stored - SHORT - OVERREAD if packs else 0
         share.weights, share.slots, share.width = &weights[0, 0], &slots[0], weights.shape[1]
         share.spare = bounds[n_tasks] + SPARE_COLUMNS * task + SPARE_COLUMNS // 2
         share.distant = share.width == 1 and share.high - share.low > cached
@@ -300,13 +317,15 @@ cdef Share* share_out(
 
 
 def visit(
-    SparseRows X, const int64_t[::1] cuts, const int64_t[::1] bounds, const int32_t[::1] slots,
-    const uint32_t[:, :, ::1] order, Record[::1] records, double[:, :, ::1] state,
-    double[:, ::1] weights, double step, capped, const double[:, ::1] offsets,
+    rows, SparseRows X, const int64_t[::1] cuts, const int64_t[::1] bounds,
+    const int32_t[::1] slots, const uint32_t[:, :, ::1] order, Record[::1] records,
+    double[:, :, ::1] state, double[:, ::1] weights, double step, capped,
+    const double[:, ::1] offsets,
 ):
     """Maximise over the rows of a `visits.plan` in batches, and keep the weights up to date."""
     cdef const int64_t[::1] capped_bounds = capped.bounds, places = capped.places
-    cdef const double[::1] scales = capped.scales
+    cdef const double[::1] scales = capped.scales, targets = rows.targets
+    cdef ScalarLoss loss = rows.loss if state.shape[2] == 1 else None
     cdef double[:, ::1] capped_sums = capped.sums
     cdef int64_t n_tasks = order.shape[0], size = order.shape[2], width = weights.shape[1]
     cdef list held = []
@@ -316,6 +335,7 @@ def visit(
     cdef int64_t vectors = size * n_tasks + 6 * LANES + 2 * len(places)
     cdef double[:, ::1] work = np.empty((n_tasks, vectors * width + APART))
     cdef Ascent a = Ascent(
+        <void*> loss, &targets[0], targets.shape[0],
         n_tasks, state.shape[2], width, size, order.shape[1] - BATCHES_AHEAD, &order[0, 0, 0], NULL,
         &records[0], &state[0, 0, 0], &weights[0, 0], &weights[weights.shape[0] - 1, 0], step,
         &capped_bounds[0], &places[0], &scales[0], &capped_sums[0, 0], &mail[0, 0], mail.shape[1],

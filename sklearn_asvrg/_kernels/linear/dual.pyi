@@ -1,12 +1,13 @@
 import numpy as np
 
+from ..loss.row_losses import RowLosses
 from ..matrix.sparse_rows import SparseRows
 
 RECORD: np.dtype
 
 def describe(
     X: SparseRows,
-    labels: np.ndarray,
+    targets: np.ndarray,
     weights: np.ndarray,
     C: float,
     levels: np.ndarray,
@@ -25,10 +26,10 @@ def split_sizes(
 def responses(
     records: np.ndarray, state: np.ndarray, step: float, out: np.ndarray, n_threads: int
 ) -> None: ...
-def margins(
-    records: np.ndarray, state: np.ndarray, labels: np.ndarray, out: np.ndarray, n_threads: int
-) -> None: ...
-def totals(records: np.ndarray, state: np.ndarray, stripe: int, n_threads: int) -> np.ndarray: ...
+def margins(records: np.ndarray, state: np.ndarray, out: np.ndarray, n_threads: int) -> None: ...
+def totals(
+    rows: RowLosses, records: np.ndarray, state: np.ndarray, stripe: int, n_threads: int
+) -> np.ndarray: ...
 def recentre(
     weights: np.ndarray,
     places: np.ndarray | None,

@@ -4,8 +4,9 @@ import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t
 
+from ..loss.scalar cimport ScalarLoss
 from ..matrix.rows cimport row_start
 from ..matrix.sparse_rows cimport (
     Row,
@@ -17,20 +18,19 @@ from ..matrix.sparse_rows cimport (
     row_scaled_norm,
 )
 from ..simd cimport dot_doubles, sum_doubles, vectorised
-from ..simd.exponential cimport bounded_exp, simd_log1p
 from ..simd.tasks cimport PADDING, task_start
 
 cdef enum:
     BLOCK = 256  # entries that stay in the first-level cache
 
 RECORD = np.dtype(
-    [("cost", "f8"), ("logit", "f8")]
+    [(name, "f8") for name in ("cost", "margin", "slope")]
     + [(name, "f4") for name in ("norm", "gap", "curvature", "extra_visits")]
 )
 
 
 cdef struct Description:
-    const int32_t* labels
+    const double* targets
     const double* weights
     double C
     const uint8_t* levels
@@ -45,35 +45,35 @@ cdef vectorised describe_rows(
     int64_t* cuts, int64_t* scratch,
 ) noexcept nogil:
     cdef int64_t i, k, start, n = by.n_outputs
-    cdef double norm, cost
+    cdef double norm
     cdef Row row
     for i in range(first, last):
         row = distinct_row(X, i, scratch)
         norm = row_scaled_norm(row, by.levels, by.scales) + by.intercept_scale
-        cost = by.C * by.weights[i] * (2 * by.labels[i] - 1 if n == 1 else 1)
-        records[i] = Record(cost, CERTAIN, norm, 0, 0, 0)
+        records[i] = Record(by.C * by.weights[i], 0, 0, norm, 0, 0, 0)
         start = cuts[i * by.n_parts] = row_start(&X.matrix, i)
         for k in range(1, by.n_parts):
             row = row_from(&X.matrix, start, row_start(&X.matrix, i + 1) - start, 1)
             start += row_count_below(row, by.bounds[k])
             cuts[i * by.n_parts + k] = start
-        for k in range(n if n > 1 else 0):
-            state[2 * i * n + k] = -CERTAIN * (k != by.labels[i])
-            state[(2 * i + 1) * n + k] = k == by.labels[i]
+        if n > 1:
+            for k in range(n):
+                state[2 * i * n + k] = 0 if k == by.targets[i] else -CERTAIN
+                state[(2 * i + 1) * n + k] = 1 if k == by.targets[i] else 0
 
 
 def describe(
-    SparseRows X, const int32_t[::1] labels, const double[::1] weights, double C,
+    SparseRows X, const double[::1] targets, const double[::1] weights, double C,
     const uint8_t[::1] levels, const double[::1] scales, double intercept_scale,
     const int64_t[::1] bounds, Record[::1] records, double[:, :, ::1] state, int64_t[::1] cuts,
     int64_t n_chunks, int n_threads,
 ):
-    """Start each row as certain of its class, and note in `cuts` where it reaches each bound.
+    """Start each row with a slope of 0, and note in `cuts` where it reaches each bound.
 
     In its norm, column j counts scales[levels[j]] times. The first of the scales is 1.
     """
     cdef Description by = Description(
-        &labels[0], &weights[0], C, NULL, &scales[0], intercept_scale, &bounds[0],
+        &targets[0], &weights[0], C, NULL, &scales[0], intercept_scale, &bounds[0],
         bounds.shape[0], state.shape[2],
     )
     if scales.shape[0] > 1:
@@ -125,25 +125,24 @@ def responses(
     const Record[::1] records, const double[:, :, ::1] state, double step, double[:, ::1] out,
     int n_threads,
 ):
-    """Write d / (1 + d * step * norm) for each output and row, with d = cost * q (1 - q)."""
+    """Write d / (1 + d * step * norm) for each output and row, with d = cost * curvature."""
     cdef int64_t i, k, n = out.shape[0]
     cdef double d
     for i in prange(out.shape[1], nogil=True, num_threads=n_threads, schedule="static"):
         for k in range(n):
             d = records[i].curvature if n == 1 else state[i, 1, k] * (1 - state[i, 1, k])
-            d = d * fabs(records[i].cost)
+            d = d * records[i].cost
             out[k, i] = d / (1 + d * step * records[i].norm)
 
 
 def margins(
-    const Record[::1] records, const double[:, :, ::1] state, const int32_t[::1] labels,
-    double[:, ::1] out, int n_threads,
+    const Record[::1] records, const double[:, :, ::1] state, double[:, ::1] out, int n_threads
 ):
-    """Write the margins whose probabilities are the rows' q."""
+    """Write the rows' own margins."""
     cdef int64_t i, k, n = out.shape[0]
     for i in prange(out.shape[1], nogil=True, num_threads=n_threads, schedule="static"):
         for k in range(n):
-            out[k, i] = records[i].logit * (2 * labels[i] - 1) if n == 1 else state[i, 0, k]
+            out[k, i] = records[i].margin if n == 1 else state[i, 0, k]
 
 
 cdef enum:
@@ -151,13 +150,15 @@ cdef enum:
 
 
 cdef vectorised total_rows(
-    const Record* records, const double* state, int64_t n_outputs, int64_t first, int64_t last,
-    double* totals,
+    ScalarLoss loss, const double* targets, const Record* records, const double* state,
+    int64_t n_outputs, int64_t first, int64_t last, double* totals,
 ) noexcept nogil:
     cdef double terms[N_TOTALS][BLOCK]
     cdef double costs[BLOCK]
-    cdef double logits[BLOCK]
-    cdef double squares, odds
+    cdef double margins[BLOCK]
+    cdef double slopes[BLOCK]
+    cdef double curvatures[BLOCK]
+    cdef double squares
     cdef const double* q
     cdef const Record* record
     cdef int64_t start, i, k, n
@@ -165,15 +166,13 @@ cdef vectorised total_rows(
         n = min(<int64_t> BLOCK, last - start)
         for i in range(n):
             record = records + start + i
-            costs[i], logits[i] = fabs(record.cost), record.logit
+            costs[i], margins[i] = record.cost, record.margin
             terms[GAP][i], terms[CURVATURE][i] = record.gap, record.curvature
             terms[CONDITION][i] = record.norm * costs[i]
         if n_outputs == 1:
+            loss.evaluate(targets + start, margins, n, terms[ENTROPY], slopes, curvatures)
             for i in range(n):
-                terms[ENTROPY][i] = bounded_exp(-fabs(logits[i]))
-            for i in range(n):
-                odds = terms[ENTROPY][i]
-                terms[ENTROPY][i] = simd_log1p(odds) + fabs(logits[i]) * odds / (1 + odds)
+                terms[ENTROPY][i] -= margins[i] * slopes[i]
                 terms[CONDITION][i] *= terms[CURVATURE][i] * terms[CURVATURE][i]
         else:
             for i in range(n):
@@ -186,19 +185,24 @@ cdef vectorised total_rows(
             totals[i] += dot_doubles(terms[i], costs, n)
 
 
-def totals(const Record[::1] records, const double[:, :, ::1] state, int64_t stripe, int n_threads):
+def totals(
+    rows, const Record[::1] records, const double[:, :, ::1] state, int64_t stripe, int n_threads
+):
     """Return the sums of the rows' entropies, gaps, curvatures d, and d^2 times the squared norm.
 
-    Each is weighted by the rows' costs, and so is d. Tasks take stripes of rows in turn.
+    A row's entropy is l(t) - t l'(t). Each sum is weighted by the rows' costs, and so is d. Tasks
+    take stripes of the `RowLosses` in turn.
     """
+    cdef ScalarLoss loss = rows.loss if state.shape[2] == 1 else None
+    cdef const double[::1] targets = rows.targets
     cdef int64_t task, first, n = records.shape[0] - 1
     cdef double[:, ::1] parts = np.zeros((n_threads, N_TOTALS + PADDING))
     for task in prange(n_threads, nogil=True, num_threads=n_threads):
         first = task * stripe
         while first < n:
             total_rows(
-                &records[0], &state[0, 0, 0], state.shape[2], first, min(first + stripe, n),
-                &parts[task, 0],
+                loss, &targets[0], &records[0], &state[0, 0, 0], state.shape[2], first,
+                min(first + stripe, n), &parts[task, 0],
             )
             first = first + n_threads * stripe
     return np.sum(parts[:, :N_TOTALS], axis=0)
@@ -263,8 +267,8 @@ def recentre(
 ):
     """Move the centre past the weights, which become `previous`, and change the step.
 
-    The weights are centre + step * (w(alpha) - centre). With one output, those of the centre's
-    columns may lie at `places`. Return ||w(alpha)||^2 and ||w(alpha) - previous||^2.
+    The weights are centre + step * (w(u) - centre). With one output, those of the centre's
+    columns may lie at `places`. Return ||w(u)||^2 and ||w(u) - previous||^2.
     """
     cdef int64_t task, n = centre.shape[0]
     cdef Move move = Move(step, next_step, momentum, NULL, weights.shape[1], centre.shape[1])

@@ -88,7 +88,7 @@ cdef inline size_t make_room(Share* share, size_t at) noexcept:
             parts.quads[valued].columns = <uint32_t*> carve(&at, 4 * n_values)
             parts.quads[valued].rows = <uint32_t*> carve(&at, n_values)
             parts.quads[valued].values = <double*> carve(&at, 8 * n_values) if valued else NULL
-    share.scratch = <char*> carve(&at, (not share.cut) * n * 16 * (longest + 1))
+    share.scratch = <char*> carve(&at, 0 if share.cut else n * 16 * (longest + 1))
     return at
 
 
@@ -173,8 +173,9 @@ cdef inline void add_changes(const Share* share, int64_t batch, double* changes)
     cdef int64_t i, k, width = share.width
     cdef double* weights = share.weights
     cdef const LongPart* part
-    for i in range(share.n if width == 1 else 0):
-        changes[i] *= parts.factors[i]
+    if width == 1:
+        for i in range(share.n):
+            changes[i] *= parts.factors[i]
     for k in range(2):
         if not share.distant:
             quads_add(parts.quads[k], 0, parts.quads[k].n, changes, weights)

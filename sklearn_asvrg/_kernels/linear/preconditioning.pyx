@@ -5,8 +5,7 @@ import numpy as np
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
-from ..linalg.cholesky cimport factor_unit, solve_unit
-from ..simd cimport dot_doubles, vectorised
+from ..simd cimport vectorised
 from ..simd.tasks cimport PADDING, task_start
 
 # Below this fraction of a sum of squares, what a subtraction leaves is rounding.
@@ -34,66 +33,6 @@ def centre_squares(
             )
 
 
-cdef vectorised factor_block(
-    double* block, int size, const double* offsets, const double* variances, double ridge,
-    double* scales, int n_threads,
-) noexcept nogil:
-    cdef int64_t a, b, stride = size + 1
-    cdef const double* sums = block + size * stride
-    for a in range(size):
-        for b in range(a + 1):
-            block[a * stride + b] += offsets[a] * (sums[size] * offsets[b] - sums[b])
-            block[a * stride + b] -= sums[a] * offsets[b]
-        # A sample of rows misses rare columns. It is trusted within a factor of 2 of the truth.
-        scales[a] = max(block[a * stride + a], variances[a] / 2) + ridge
-    factor_unit(block, size, stride, scales, n_threads)
-
-
-def factor_blocks(
-    double[:, :, ::1] blocks, const double[:, ::1] offsets, const double[:, ::1] variances,
-    double ridge, int n_threads,
-):
-    """Factor each output's centred block plus `ridge` in place; return the scales of its diagonal.
-
-    A block comes as weighted products about an origin that lies `offsets` from the means, with the
-    column of ones last. `variances` is its exact centred diagonal.
-    """
-    result = np.empty((offsets.shape[0], offsets.shape[1]))
-    cdef double[:, ::1] scales = result
-    cdef int64_t k, size = offsets.shape[1]
-    if blocks.shape[0] == 1:
-        with nogil:
-            factor_block(
-                &blocks[0, 0, 0], size, &offsets[0, 0], &variances[0, 0], ridge, &scales[0, 0],
-                n_threads,
-            )
-        return result
-    for k in prange(blocks.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
-        factor_block(
-            &blocks[k, 0, 0], size, &offsets[k, 0], &variances[k, 0], ridge, &scales[k, 0], 1
-        )
-    return result
-
-
-def solve_blocks(
-    const double[:, :, ::1] factors, const double[:, ::1] scales,
-    const double[:, ::1] gradient, const double[:, ::1] means, int n_threads,
-):
-    """Return each output's factored block, solved for the centred gradient.
-
-    That has the block's rows and the intercept's.
-    """
-    result = np.empty((scales.shape[0], scales.shape[1]))
-    cdef double[:, ::1] out = result
-    cdef int size = scales.shape[1]
-    cdef int64_t k, a, last = gradient.shape[0] - 1
-    for k in prange(scales.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
-        for a in range(size):
-            out[k, a] = gradient[a, k] - means[a, k] * gradient[last, k]
-        solve_unit(&factors[k, 0, 0], size, size + 1, &scales[k, 0], &out[k, 0])
-    return result
-
-
 cdef struct Diagonal:
     const double* gradient
     const double* intercept_gradient
@@ -119,7 +58,7 @@ cdef inline void remove_class_mean(double* values, int64_t n_outputs) noexcept n
 cdef vectorised precondition_range(
     const Diagonal* by, int64_t first, int64_t last, double* out, double* sums, double* work
 ) noexcept nogil:
-    """`sums` gets the centred gradient's squared norm, then means'out for each output."""
+    """`sums` gets means'out for each output."""
     cdef int64_t width = by.n_outputs, height = BLOCK // width + 1
     cdef double* repeated = work  # the intercept's gradient, for each of `height` columns
     cdef double* along_means = work + height * width
@@ -134,7 +73,6 @@ cdef vectorised precondition_range(
         offset, n = first * width, (stop - first) * width
         for i in range(n):
             out[offset + i] = by.gradient[offset + i] - by.means[offset + i] * repeated[i]
-        sums[0] += dot_doubles(out + offset, out + offset, n)
         for i in range(offset, offset + n):
             entry = by.ridge + by.variances[i]
             out[i] = out[i] / entry if entry > 0 else 0
@@ -145,11 +83,12 @@ cdef vectorised precondition_range(
         for i in range(n):
             along_means[i] += by.means[offset + i] * out[offset + i]
         # Any earlier, the classes' different means could turn this into a direction of ascent.
-        for i in range(first, stop if width > 1 else first):
-            remove_class_mean(out + i * width, width)
+        if width > 1:
+            for i in range(first, stop):
+                remove_class_mean(out + i * width, width)
         first = stop
     for i in range(height * width):
-        sums[1 + i % width] += along_means[i]
+        sums[i % width] += along_means[i]
 
 
 def precondition(
@@ -157,31 +96,28 @@ def precondition(
     double ridge, const int64_t[::1] columns, const double[:, ::1] solved, double[:, ::1] out,
     bint steps_intercept, int n_threads,
 ):
-    """Divide the centred gradient by ridge + variances, but take any `solved` for `columns`.
+    """Divide the centred gradient by ridge + variances, but take `solved` for `columns`.
 
     Arrays are (n_columns + 1, n_outputs), the last row being the intercept's. An intercept of
     variance 0 stays where it is. It undoes the columns' shift of the means, and only if
-    `steps_intercept` follows its own gradient too. Return the centred gradient's squared norm.
+    `steps_intercept` follows its own gradient too.
     """
     cdef int64_t task, k, n = gradient.shape[0] - 1, width = gradient.shape[1]
     cdef Diagonal by = Diagonal(
         &gradient[0, 0], &gradient[n, 0], &means[0, 0], &variances[0, 0], ridge, width,
-        &columns[0], NULL, 0,
+        &columns[0], &solved[0, 0], columns.shape[0],
     )
-    if solved is not None:
-        by.solved, by.size = &solved[0, 0], columns.shape[0]
-    cdef double[:, ::1] work = np.zeros((n_threads, 1 + width + 2 * (BLOCK + width) + PADDING))
+    cdef double[:, ::1] work = np.zeros((n_threads, width + 2 * (BLOCK + width) + PADDING))
     for task in prange(n_threads, nogil=True, num_threads=n_threads):
         precondition_range(
             &by, task_start(n, task, n_threads), task_start(n, task + 1, n_threads), &out[0, 0],
-            &work[task, 0], &work[task, 1 + width],
+            &work[task, 0], &work[task, width],
         )
     for k in range(width):
         out[n, k] = 0
         if steps_intercept and variances[n, k] > 0:
             out[n, k] = gradient[n, k] / variances[n, k]
         for task in range(n_threads):
-            out[n, k] -= work[task, 1 + k]
+            out[n, k] -= work[task, k]
     if width > 1:
         remove_class_mean(&out[n, 0], width)
-    return sum(work[:, 0])

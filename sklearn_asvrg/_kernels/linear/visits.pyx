@@ -3,7 +3,6 @@
 import numpy as np
 
 from cython.parallel cimport prange
-from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from ..matrix.rows cimport CSR64, Matrix, row_start
@@ -62,7 +61,8 @@ cdef vectorised plan_task(
         prefetch_bytes(records + i, run_length * sizeof(Record))
         prefetch_bytes(<const char*> X.starts + i * start_size, (run_length + 16) * start_size)
         for i in range(runs[run] * run_length, min((runs[run] + 1) * run_length, X.n_rows)):
-            record, cost, order[n] = records + i, fabs(records[i].cost), i
+            record, cost, order[n] = records + i, records[i].cost, i
+            # The row stays in the list if n moves past it. A branch would often be mispredicted.
             n += (cost != 0) & (
                 (cost * record.curvature >= by.least_curvature) | ((i + by.epoch) % SHRUNK == 0)
             )

@@ -14,7 +14,7 @@ from .loss import NetworkObjective
 
 
 class SpanObjective(NetworkObjective):
-    """The loss at a point and within a few directions from it, like `LogisticObjective`.
+    """The loss at a point and within a few directions from it, like `LinearObjective`.
 
     The first layer's sums are kept for each direction and for the point, so only `move_to`,
     `gradient` and `add_direction` pass over X. The later layers' weights are kept as they are.

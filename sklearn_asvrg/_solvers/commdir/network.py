@@ -11,14 +11,21 @@ import numpy as np
 
 from ..._data.standardisation import Standardisation
 from ..._model.layout import Layout
-from ..._model.penalties import WeightedL2
+from ..._model.penalty import Penalty
 from ..._objectives.protocols import SampledLoss
+from ..._runtime.columns import Columns
 from ..._runtime.threads import thread_count
 from ..progress import Progress
 from .gauss_newton import GaussNewton
 from .kfac import KFAC
 from .solver import restarted
 from .subspace import Subspace
+
+
+def _penalty(ridges: np.ndarray, n_threads: int) -> Penalty:
+    """Each parameter is a column of its own, and the last takes the intercept's place."""
+    columns = Columns(np.broadcast_to(1.0, len(ridges)), compact=False)
+    return Penalty(columns, 1, n_threads, l2=ridges[:-1, np.newaxis], intercept_l2=ridges[-1])
 
 
 @dataclass
@@ -43,14 +50,14 @@ class NetworkSolver:
         point = start.astype(np.float64)
         n_threads = thread_count(self.n_jobs, len(point))
         ridges = self._ridges()
-        space = Subspace(point, WeightedL2(ridges, n_threads), self.memory, self.memory)
+        space = Subspace(point, _penalty(ridges, n_threads), self.memory, self.memory)
         if not np.isfinite(self.objective.move_to(point)):
             raise ValueError("The loss overflows: X has values that are too large to fit.")
         directions, moved = self._directions(ridges), False
         for count, iterate in enumerate(restarted(self.objective, space, directions)):
             if not count and last_step is not None:
                 self.objective.add_direction(space.add_step(last_step), last_step)
-                space.renew_gram(ridges)
+                space.renew_gram()
             if iterate.stepped or (iterate.stalled and not moved):
                 moved = True
                 norm, passes = iterate.gradient_norm, 2 * count + 1 + directions.passes
@@ -60,7 +67,8 @@ class NetworkSolver:
                     changed = self._ridges()
                     iterate.gradient[:] += (changed - ridges) * point
                     ridges[:] = changed
-                    space.renew_gram(ridges)
+                    space.penalty = _penalty(ridges, n_threads)
+                    space.renew_gram()
                     if isinstance(directions, KFAC):
                         directions.penalties = self.layout.split_rows(self.penalties.astype(float))
 

@@ -17,19 +17,17 @@ import numpy as np
 
 from ..._kernels.linalg.cholesky import solve_independent
 from ..._objectives.protocols import SubspaceLoss
+from .line_search import line_search
 from .subspace import Subspace
 
-# The paper's constant in Armijo's rule.
-SUFFICIENT_DECREASE = 0.01
 # Cached margins are updated, not recomputed. They have drifted once a slope is off by this much.
 MAX_DRIFT = 0.1
-# A longer step is tried if the actual reduction is over this many times the predicted one.
-EXTRAPOLATION_RATIO = 1.06
 
 
 @dataclass(frozen=True)
 class Iterate:
-    value: float
+    value: float  # f
+    loss: float  # f without the penalty
     gradient: np.ndarray  # valid until the next iteration
     gradient_norm: float
     reduction: float  # of f, by the step that led here; infinite at a start
@@ -105,7 +103,7 @@ def _evaluate(objective: SubspaceLoss, space: Subspace, reduction: float) -> Ite
     value = loss + space.penalty.value(space.point)
     gradient_norm = space.penalty.add_gradient(space.point, gradient)
     require_finite(value + gradient_norm)
-    return Iterate(value, gradient, gradient_norm, reduction)
+    return Iterate(value, loss, gradient, gradient_norm, reduction)
 
 
 def _newton_step(objective: SubspaceLoss, space: Subspace, gradient: np.ndarray) -> np.ndarray:
@@ -125,20 +123,5 @@ def _line_search(
     def reduction_by(length: float) -> float:
         return -objective.change(space.slots, trial := length * step) - space.penalty_change(trial)
 
-    length, descent = 1.0, -space.slopes @ step
-    # Past a saturated outlier on its wrong side, Newton's step can be over 1 / eps times too long.
-    while descent and length > np.finfo(float).eps ** 2:
-        if (reduction := reduction_by(length)) > SUFFICIENT_DECREASE * length * descent:
-            break
-        length /= 2
-    else:
-        return step, 0.0
-    if extrapolate and (ratio := 2 * reduction / descent) > EXTRAPOLATION_RATIO:
-        # The curvature falls along the step. Try the minimum of the cubic that explains this, and
-        # if it has none, as down the loss's exponential tail, keep doubling.
-        factor = 2 / (1 + max(7 - 6 * ratio, 0) ** 0.5)
-        while (further := reduction_by(factor * length)) > reduction:
-            length, reduction = factor * length, further
-            if factor < 2:
-                break
+    length, reduction = line_search(reduction_by, -space.slopes @ step, extrapolate)
     return length * step, reduction

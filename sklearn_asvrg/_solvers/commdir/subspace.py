@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from ..._kernels.linalg.vectors import take_step
-from ..._model.penalties import Penalty
+from ..._model.penalty import Penalty
 from ..._runtime.memory import require_memory
 
 
@@ -37,10 +37,10 @@ class Subspace:
         self.basis[self.n_gradients] = step
         return self.n_gradients
 
-    def renew_gram(self, ridges: np.ndarray) -> None:
-        """Keep the directions under a penalty whose diagonal Hessian has changed to `ridges`."""
+    def renew_gram(self) -> None:
+        """Measure the penalty within the directions, after a new step or a change of its l2."""
         slots = [*self.gradients, *self.steps]
-        self.gram[np.ix_(slots, slots)] = (self.basis[slots] * ridges) @ self.basis[slots].T
+        self.gram[np.ix_(slots, slots)] = self.penalty.curvatures([self.basis[s] for s in slots])
 
     def claim_slot(self) -> int:
         """Return the slot for a new direction, which replaces the oldest of its kind."""

@@ -1,0 +1,1 @@
+"""A linear model: a matrix, a loss and a penalty. `solver.py` is the way in."""

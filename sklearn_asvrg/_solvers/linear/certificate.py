@@ -1,0 +1,90 @@
+"""A lower bound on the least objective, from the dual. Every stage proves its gap here.
+
+Take any margins t for the rows, whose residuals u = s l'(t) sum to 0 along every free column, such
+as a free intercept. For any convex loss l and penalty R,
+
+    f* >= H + min_w [R(w) + u'X w],    H = sum_i s_i [l(t_i) - t_i l'(t_i)].
+
+H is the entropy of u. It is computed as the loss at the workers' margins z, less u'z, less the
+divergence sum_i s_i [l(z_i) - l(t_i) - l'(t_i) (z_i - t_i)]. For one ridge the gap is that
+divergence plus ||r||^2 / (2 ridge), where r = ridge w + X'u is the residual.
+
+For t = z the residual is the gradient, and on unscaled columns the gap is loose by many orders. So
+u moves along its tangent by an exact Newton step on some columns, which removes their part of r. On
+all the columns that gives the Newton decrement. A poor step can make the bound loose, but never
+wrong, as X'u is computed from X.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._model.penalty import NO_CURVATURE
+from .curvature.blocks import BlockNewton
+from .curvature.hessian import ColumnMoments, Hessian
+
+# An entry of X'u is exact to this fraction of its terms' sizes. The bound is that of an X whose
+# values differ by so much, which is their last few bits.
+ROUNDING = 2.0**-48
+# The same for the sums of u, on which the bound depends far less.
+BALANCE = 2.0**-40
+# Refinement goes on while each round divides the block's error by this.
+LEAST_GAIN = 4
+# The block's error is negligible below this fraction of the gap.
+NEGLIGIBLE = 0.1
+
+
+@dataclass
+class Certificate:
+    bound: float
+    residual: np.ndarray  # r, beyond its rounding
+    products: np.ndarray  # X'u, unless the penalty is smooth
+    rounds: int
+
+
+def certify(
+    hessian: Hessian,
+    point: np.ndarray,
+    loss: float,
+    block: BlockNewton,
+    slopes: np.ndarray,
+    noise: np.ndarray | None,
+    allowed: float,
+    continues: bool = False,
+) -> Certificate:
+    """Try for an `allowed` gap at `point`, by Newton's step on a block.
+
+    The workers' margins need not be the point's. There the loss is `loss`, and the objective has
+    `slopes` in the block's rows. If it `continues`, u starts from the last `dual_point`.
+    """
+    penalty, take, columns = hessian.penalty, hessian.columns.take, block.rows[:-1]
+    point, moved = point.reshape(-1, hessian.n_outputs), np.zeros_like(slopes)
+    curvatures = np.maximum(penalty.of_columns(penalty.l2, columns), NO_CURVATURE)
+    total_curvature = block.totals.max()
+    bound, error, rounds = 0.0, np.inf, 0
+    while True:  # Iterative refinement of Newton's equations.
+        step = block.solve(-slopes)
+        moved += step
+        dual = hessian.objective.dual_point(columns, step, continues or rounds > 0)
+        hessian.passes += 2 if len(columns) else 1
+        rounds += 1
+        slopes = take(dual.products, block.rows) + penalty.block_gradient(point, columns, moved)
+        entropy = loss - dual.along_margins - dual.divergence
+        found = penalty.dual_bound(entropy, dual.products, point, noise)
+
+        imbalance = abs(dual.products[-1]).max() if penalty.intercept_l2 == 0 else 0
+        is_balanced = imbalance <= BALANCE * total_curvature
+        if is_balanced:
+            bound = max(bound, found.bound)
+        # Refinement removes only the block's own part of the excess.
+        own_excess = (take(found.residual, columns) ** 2 / curvatures).sum() / 2
+        is_final = is_balanced and own_excess <= NEGLIGIBLE * max(found.excess, allowed)
+        error_before, error = error, own_excess + imbalance**2 / (total_curvature or 1)
+        if is_final or not LEAST_GAIN * error < error_before:
+            return Certificate(bound, found.residual, dual.products, rounds)
+
+
+def rounding_in_products(moments: ColumnMoments) -> np.ndarray:
+    """Of each column's X'u. By Cauchy and Schwarz the root is at least sum(curvature * |x|)."""
+    squares = moments.variances[:-1] + moments.totals * moments.means[:-1] ** 2
+    return ROUNDING * np.sqrt(moments.totals * squares).max(axis=1)

@@ -1,0 +1,103 @@
+"""Which columns the dual stage caps.
+
+Rows that are solved at once each correct what they have in common, and together overshoot. The
+load of a batch is its size, times the rows' mean overlap, times how far each corrects its margin:
+
+    load = size * sum_j r_j s_j density_j / (sum_j r_j s_j + 1 / (step * C * l'')),
+
+where s_j is column j's mean square, and its step is r_j times the others'. A few frequent or raw
+columns make most of that overlap. They get r_j = cap / s_j, with the highest cap that the
+load allows.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...._model.penalty import Penalty
+from ...._objectives.dual import ColumnSizes
+
+# The proximal weight over the rows' condition number. SDCA and the moves of the centre then
+# converge at about the same rate.
+PROXIMITY = 0.25
+# For the columns and for the intercept. The epochs diverge near a total of 2.5.
+MAX_LOAD, INTERCEPT_LOAD = 0.9, 0.5
+# Threads meet twice in a batch, so it should take some microseconds: so many values. It has at
+# most sqrt(n) rows, so that a capped column is in enough of them for a Newton step.
+BATCH_VALUES = 2**13
+# A column is raw if its values' squares are this many times the typical ones.
+RAW = 10
+# The most capped columns, for one output.
+MAX_CAPPED = 1024
+# A thread's slice of a batch has at least this many rows, if the load allows.
+LEAST_SLICE = 4
+# A factor of count^3 / this many stored values takes a small part of as long as visiting them.
+FACTOR_SPEED = 20
+# The rows' curvature falls as they are fitted. These are fractions of what it is at the start.
+EARLY_CURVATURE, SETTLED_CURVATURE = 0.5, 0.25
+
+
+@dataclass(frozen=True)
+class Caps:
+    rows: np.ndarray  # of a point: the capped columns, and then -1 for the intercept
+    scales: np.ndarray  # r
+    raw: np.ndarray  # whether each is raw, as the intercept is
+    overlap: float  # of the other columns
+    batch: int  # its rows for each thread
+    step: float  # for the first epoch
+    condition: float  # of a usual row
+
+
+def balanced_step(condition: Any) -> Any:
+    """Return 1 / (1 + kappa)."""
+    return 1 / (1 + PROXIMITY * condition)
+
+
+def choose_caps(sizes: ColumnSizes, penalty: Penalty, n_threads: int) -> Caps | None:
+    """Return None if the rows overlap too much for a batch to hold one for each thread."""
+    order = np.argsort(-sizes.squares, kind="stable")
+    top, squares, densities = sizes.columns[order], sizes.squares[order], sizes.densities[order]
+    # Each candidate caps the columns before it. The last is for data with no frequent column.
+    caps = np.append(squares, squares[-1] if len(top) else 0)
+    norms = sizes.other_squares + _sums_from(squares) + caps * np.arange(len(caps))
+    uncapped = sizes.other_overlap + _sums_from(squares * densities)
+    overlaps = uncapped + caps * np.r_[0, densities.cumsum()]
+    curvature = sizes.mean_curvature / penalty.l2
+    conditions = SETTLED_CURVATURE * curvature * norms
+    steps = balanced_step(conditions)
+    inertia = norms + 1 / (EARLY_CURVATURE * curvature * steps)
+
+    # The largest batch that each candidate allows. Every raw column has to be capped.
+    values = squares / densities
+    typical = np.median(values) if len(top) else 0
+    allowed = np.where(overlaps > 0, MAX_LOAD * inertia / overlaps, np.inf)
+    allowed[caps > RAW * typical] = 0
+    allowed = allowed[: int(MAX_CAPPED / penalty.n_outputs**0.5) + 1]
+
+    growth = (n_threads / 2) ** 0.5  # More threads wait longer for each other.
+    wanted = min(sizes.n_rows**0.5, BATCH_VALUES * growth / sizes.work_per_row)
+    # A larger batch is not worth a block whose factor, count^3, costs more than part of an epoch.
+    epoch_work = sizes.n_rows * sizes.work_per_row
+    affordable = growth * (FACTOR_SPEED * epoch_work / penalty.n_outputs**2) ** (1 / 3)
+    wanted = max(min(wanted, allowed[: 1 + int(affordable)].max()), LEAST_SLICE * n_threads)
+    batch = int(min(wanted, allowed.max()) // n_threads)
+    if not batch:
+        return None
+    count = int(np.argmax(allowed >= batch * n_threads))
+    order, intercept_scale = np.argsort(top[:count]), 0.0
+    if penalty.fit_intercept:
+        intercept_scale = INTERCEPT_LOAD * inertia[count] / (batch * n_threads)
+    return Caps(
+        rows=np.append(top[order], -1),
+        scales=np.append(caps[count] / squares[order], intercept_scale),
+        raw=np.append(values[order] > RAW * typical, penalty.fit_intercept),
+        overlap=uncapped[count],
+        batch=batch,
+        step=steps[count],
+        condition=conditions[count],
+    )
+
+
+def _sums_from(values: np.ndarray) -> np.ndarray:
+    return np.append(values[::-1].cumsum()[::-1], 0)

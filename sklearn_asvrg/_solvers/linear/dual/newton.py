@@ -1,0 +1,95 @@
+"""The Newton step that moves the capped columns between epochs.
+
+Within an epoch they hardly move, least of all along their collinear directions, where only the
+penalty acts. A row's other columns take up part of any change in its margin, so in this Hessian the
+row weighs as d / (1 + d * step * ||x||^2), where d is its cost times its curvature.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._objectives.dual import LEAST_DIVISOR, Dual
+from ..curvature.blocks import ROWS_PER_COLUMN, Block, BlockNewton
+from ..curvature.hessian import Hessian
+from .capping import Caps
+
+# The rows follow a move only in the next epoch, so whole steps with momentum would oscillate.
+RELAXATION = 0.8
+# The Hessian is measured after epochs 1, 5, 25 and so on.
+REFRESH_FACTOR = 5
+# The limits of the secant's share in a move.
+LEAST_MIX, MOST_MIX = -3, 1
+
+
+class Epoch(NamedTuple):
+    """The capped columns in one epoch."""
+
+    ends: np.ndarray  # their weights after Newton's move
+    residual: np.ndarray
+    move: np.ndarray
+
+
+class CappedNewton:
+    last: Epoch | None = None
+
+    def __init__(self, dual: Dual, caps: Caps, hessian: Hessian) -> None:
+        self.dual, self.caps, self.hessian, self.next_refresh = dual, caps, hessian, 1
+        self.origin = np.zeros(len(caps.rows) - 1)
+        if caps.raw[:-1].any():
+            self.origin = hessian.moments().origin[caps.rows[:-1]]
+        self.raw = np.append(np.flatnonzero(caps.raw[:-1]), len(self.origin))  # and the intercept
+
+    def step(self, weights: np.ndarray, residual: np.ndarray, step: float) -> np.ndarray:
+        """Return the move of the capped columns, given their w and their w(u) - w.
+
+        The Hessian is sampled and leaves out the other columns' moves, so along a few directions
+        its steps are far too long or too short. A secant through the last epoch mends the worst
+        (Anderson, JACM 1965).
+        """
+        if self.dual.n_epochs >= self.next_refresh:
+            self._refresh(step)
+        move = RELAXATION * self.newton.solve(residual)
+        if self.dual.n_outputs > 1:
+            # A block for each class has as little as half the curvature of their joint move.
+            move = (move - move.mean(axis=1, keepdims=True)) / 2
+        last, self.last = self.last, Epoch(weights + move, residual, move)
+        if last is None:
+            return move
+        turn = move - last.move
+        mix = np.vdot(turn, residual) / max(np.vdot(turn, residual - last.residual), LEAST_DIVISOR)
+        return move - np.clip(mix, LEAST_MIX, MOST_MIX) * (weights + move - last.ends)
+
+    def gap(self, residual: np.ndarray) -> float:
+        """Estimate what a residual adds to the duality gap, once a Newton step on the raw columns
+        and the intercept has taken theirs away."""
+        centred = residual - np.append(self.origin, 0)[:, np.newaxis] * residual[-1]
+        move = self.raw_newton.solve(centred[self.raw])
+        left = centred - np.einsum("kjr,rk->jk", self.raw_products, move)
+        others = left[:-1][~self.caps.raw[:-1]]
+        total = np.vdot(others, others) + abs(np.vdot(move, centred[self.raw]))
+        if self.hessian.penalty.fit_intercept:
+            total += self.caps.overlap * np.vdot(residual[-1], residual[-1])
+        return total / 2
+
+    def _refresh(self, step: float) -> None:
+        """Measure the Hessian, from ever more rows."""
+        dual, caps, n_rows, raw = self.dual, self.caps, self.hessian.n_rows, self.raw
+        self.next_refresh, self.last = REFRESH_FACTOR * dual.n_epochs, None
+        n_sampled = ROWS_PER_COLUMN * max(len(caps.rows), n_rows**0.5) * dual.n_epochs**0.5
+        weights = dual.responses(step)
+        least = weights.sum(axis=1) / n_sampled if n_sampled < n_rows else np.zeros(len(weights))
+        grams = dual.matrix.gram(weights, least, caps.rows[:-1], self.origin)
+        diagonal = grams.diagonal(axis1=1, axis2=2).copy()
+        # Collinear columns have the penalty alone: between its 1 and the proximal 1 / step.
+        diagonal[:, :-1] += RELAXATION / step**0.5
+        if not self.hessian.penalty.fit_intercept:
+            diagonal[:, -1] = 0
+
+        is_below = np.arange(len(caps.rows))[:, np.newaxis] >= raw
+        self.raw_products = np.where(is_below, grams[:, :, raw], grams[:, raw].swapaxes(1, 2))
+        among_raw = np.ascontiguousarray(self.raw_products[:, raw])
+        block = Block(among_raw, diagonal[:, raw], raw[:-1], np.zeros(len(raw) - 1))
+        self.raw_newton = BlockNewton(block, 1)
+        block = Block(grams, diagonal, caps.rows[:-1], self.origin)
+        self.newton = BlockNewton(block, dual.n_threads)

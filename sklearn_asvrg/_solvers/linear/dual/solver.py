@@ -1,0 +1,102 @@
+"""A first stage for wide sparse rows: SDCA inside Catalyst.
+
+SDCA (Shalev-Shwartz and Zhang, JMLR 2013) needs about as many epochs as the rows' condition number,
+C ||x||^2 l''. Catalyst (Lin, Mairal and Harchaoui, NIPS 2015) lowers that with a proximal
+term sum_j kappa_j (w_j - c_j)^2 / 2, whose centre c moves with momentum once an epoch. With
+step_j = 1 / (1 + kappa_j), the rows see
+
+    w = c + step * (w(u) - c).
+
+All columns have one step, but for a few capped ones, whose steps are so short that a batch of rows
+can be solved at once. After each epoch a Newton step moves those instead.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...._kernels.linear.dual import recentre
+from ...._objectives.dual import LEAST_DIVISOR, Dual, has_dual
+from ...._runtime.memory import aligned_zeros
+from ..curvature.hessian import Hessian
+from .capping import Caps, balanced_step
+from .newton import CappedNewton
+
+# The balanced step is too short where a few rows hold the condition number, as extra visits settle
+# those. So it grows, up to MAX_STEP, while the rows' gap is under BALANCE times the proximal term.
+# An epoch's gap shows the effect late, so each corrects by this power of the ratio.
+BALANCE, CORRECTION = 15, 0.05
+MAX_STEP, MAX_CORRECTION = 0.5, 1.5
+# One epoch of a stochastic method shows little, so trends are judged over this many.
+TREND = 4
+# While the gap rises the batch is halved, down to this fraction of its size.
+LEAST_BATCH = 1 / 8
+# An epoch solves its problem so roughly that more momentum amplifies the noise. With no limit, two
+# mislabelled rows cost half as many iterations again at C = 1e4.
+MAX_MOMENTUM = 0.6
+
+
+class Catalyst:
+    """Improves `point` in place. If `warm`, the objective stands there; if not, its W is 0."""
+
+    def __init__(self, hessian: Hessian, caps: Caps, point: np.ndarray, warm: bool) -> None:
+        assert has_dual(hessian.objective)
+        self.ridge = hessian.penalty.l2
+        dual = Dual(hessian.objective, hessian.counts, 1 / self.ridge, caps.rows[:-1], caps.scales)
+        self.dual, self.caps, self.point = dual, caps, point.reshape(-1, dual.n_outputs)
+        self.newton = CappedNewton(dual, caps, hessian)
+        self.step, self.growth, self.batch = caps.step, 1.0, caps.batch
+        # The capped columns' centre and w(u) are kept apart.
+        self.centre = aligned_zeros(self.point[:-1].shape, dual.n_threads)
+        self.capped_centre = self.point[caps.rows]
+        self.own = np.zeros_like(self.capped_centre)
+        self.l2 = np.where(caps.rows >= 0, 1.0, 0.0)[:, np.newaxis]  # The intercept has none.
+        if warm:
+            own = dual.start_from(self.point)
+            self.step = balanced_step(dual.totals.mean_condition)
+            self.centre[:], self.own = self.point[:-1], own[caps.rows]
+            dual.set_weights(self.centre + self.step * (own[:-1] - self.centre))
+
+    def epochs(self) -> Iterator[tuple[float, float]]:
+        """Yield estimates of the duality gap and of the objective."""
+        dual, gaps = self.dual, []
+        while True:
+            steps = self.step * self.caps.scales[:, np.newaxis]
+            capped = self.capped_centre + steps * (self.own - self.l2 * self.capped_centre)
+            capped, moved = dual.epoch(self.step, self.batch, capped)
+            self.own += moved / self.step
+            move = self.newton.step(capped, self.own - self.l2 * capped, self.step)
+            capped += move * self.batch / self.caps.batch
+            own_norm, distance = self._recentre(capped)
+            gap = dual.totals.gap + distance / 2 + self.newton.gap(-self.slopes) + LEAST_DIVISOR
+            gaps.append(gap)
+            is_rising = len(gaps) > TREND and gap > gaps[-1 - TREND]
+            if is_rising and self.batch > LEAST_BATCH * self.caps.batch:
+                self.batch, gaps = math.ceil(self.batch / 2), []
+            objective = max(dual.totals.entropy - own_norm / 2, 0) + gap
+            yield self.ridge * gap, self.ridge * objective
+
+    @property
+    def slopes(self) -> np.ndarray:
+        """w - w(u) for the capped columns: the objective's gradient, if u is the model's."""
+        return self.l2 * self.point[self.caps.rows] - self.own
+
+    def _recentre(self, capped: np.ndarray) -> tuple[float, float]:
+        """Return ||w(u)||^2, and ||w(u) - w||^2 for the columns that are not capped."""
+        dual, rows, step = self.dual, self.caps.rows, self.step
+        balanced = balanced_step(dual.totals.mean_condition)
+        self.growth = max(1, min(self.growth, MAX_STEP / balanced))
+        self.step = balanced * self.growth
+        momentum = 0.0
+        if dual.n_epochs > 1:
+            momentum = min((1 - self.step**0.5) / (1 + self.step**0.5), MAX_MOMENTUM)
+        self.capped_centre = capped + momentum * (capped - self.point[rows])
+        self.centre[rows[:-1]] = self.point[rows] = 0
+        vectors = dual.weights, dual.places, self.centre, self.point[:-1]
+        own_norm, distance = recentre(*vectors, step, self.step, momentum, dual.n_threads)
+        self.point[rows] = capped
+        proximal = distance / 2 * step / max(1 - step, LEAST_DIVISOR)
+        imbalance = BALANCE * proximal / max(dual.totals.gap, LEAST_DIVISOR)
+        self.growth *= min(imbalance**CORRECTION, MAX_CORRECTION)
+        return own_norm + np.vdot(capped[:-1], capped[:-1]), distance

@@ -1,0 +1,58 @@
+"""When the dual stage tries to prove its gap, and when it gives up."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..certificate import certify, rounding_in_products
+from ..curvature.hessian import Hessian
+from ..gap import Gap
+from .solver import Catalyst
+
+# L-CommDir takes over once the gap has not halved in this many epochs.
+PATIENCE = 50
+# A proof's gap is usually this many times the estimate.
+USUAL_CORRECTION = 1.5
+
+
+@dataclass
+class DualStopping:
+    """An epoch's estimates are from its middle. A proof costs passes, and so is tried when it
+    should succeed."""
+
+    gap: Gap
+    stage: Catalyst
+    hessian: Hessian
+    estimates: list[float] = field(default_factory=list)
+    correction: float = USUAL_CORRECTION  # the last proof's gap over its estimate
+
+    def after(self, estimate: float, objective: float) -> tuple[float, float]:
+        """Take an epoch's estimates of f - f* and of f. Return f, or NaN if there was no need of
+        it, and the gap in the units of `tol`."""
+        rate = min(estimate / self.estimates[-1], 1) if self.estimates else 1
+        self.estimates.append(estimate)
+        expected = self.gap.scaled(rate * estimate, objective)  # at the epoch's end
+        if not self.correction * expected <= self.gap.tol:
+            return np.nan, self.correction * expected
+        value = self._attempt(self.gap.allowed(objective))
+        self.correction = self.gap.at(value) / expected
+        return value, self.gap.at(value)
+
+    @property
+    def stalled(self) -> bool:
+        recent, earlier = self.estimates[-PATIENCE:], self.estimates[:-PATIENCE]
+        return not min(recent) < min(earlier, default=np.inf) / 2 or np.isnan(recent[-1])
+
+    def _attempt(self, allowed: float) -> float:
+        """Certify from the rows' own margins, with a step on the raw columns. Return f."""
+        hessian, stage, point = self.hessian, self.stage, self.stage.point.ravel()
+        solved = np.append(stage.caps.raw[:-1], True)
+        columns, slopes = stage.caps.rows[solved][:-1], hessian.penalty.l2 * stage.slopes[solved]
+        loss = stage.dual.move_objective()
+        slopes[-1] = stage.dual.balance()
+        moments = hessian.moments() if len(columns) else None
+        noise = rounding_in_products(moments) if moments else None
+        block = hessian.newton(columns, moments)
+        self.gap.raise_to(certify(hessian, point, loss, block, slopes, noise, allowed).bound)
+        hessian.passes += 1
+        return hessian.objective.move_to(point) + hessian.penalty.value(point)

@@ -1,0 +1,141 @@
+"""An approximate Hessian M, and the proximal steps that it gives.
+
+As in L-CommDir's preconditioner, some columns form a block, and the others have only their
+diagonal. Columns are centred by a change of the intercept, which the L1 term does not see.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...._kernels.linalg.lasso import Lasso
+from ...._model.penalty import PerColumn
+from ...._runtime.columns import top
+from ..certificate import ROUNDING
+from ..curvature.blocks import ROWS_PER_COLUMN
+from ..curvature.costs import ENTRY, MAX_BLOCK_SIZE, Costs
+from ..curvature.hessian import Hessian
+
+# A sample shows columns as collinear that are not. Each gets this much of a row of its own.
+DAMPING = 0.1
+# It keeps a column that no row uses from dividing by 0.
+LEAST_CURVATURE = 1e-300
+
+
+class Plan(NamedTuple):
+    columns: np.ndarray
+    n_sampled: float
+    whole: bool  # whether the block has all the active columns, and couples the classes
+    cost: float
+
+
+def lasso_cost(size: Any) -> Any:
+    """Of a block's first lassos, in which a part of the unknowns leave one by one."""
+    return ENTRY * size**2 * (5 + size / 128)
+
+
+def plan_block(costs: Costs, variances: np.ndarray, active: np.ndarray, allowance: float) -> Plan:
+    """Take all the `active` columns if `allowance` pays for that, at best with coupled classes.
+
+    Short of that, a large block saves no more steps than a small one, so it costs two iterations.
+    """
+    order = top(np.where(active, 1 + variances, 0), MAX_BLOCK_SIZE - 1)
+    sizes, k, n_active = 1 + np.arange(len(order)), costs.n_outputs, np.count_nonzero(active)
+    stored = costs.columns.counts[order].cumsum() / costs.n_rows
+
+    def largest(coupled: bool, amount: float, most: int) -> Plan:
+        """Half of the amount goes on the sample of rows."""
+        n_matrices = max(k * (k - 1) / 2, k) if coupled else k
+        n_sampled = amount / 2 / n_matrices / costs.row(sizes, stored)
+        n_sampled = np.minimum(np.maximum(n_sampled, ROWS_PER_COLUMN * sizes), costs.n_rows)
+        each = (costs.coupled if coupled else costs.per_class)(sizes, stored, n_sampled)
+        each += lasso_cost(k * sizes) if coupled else k * lasso_cost(sizes)
+        last = max(int(np.count_nonzero(each[:most] <= amount)) - 1, 0)
+        whole = coupled and each[last] <= amount
+        return Plan(np.sort(order[: last + 1]), n_sampled[last], bool(whole), each[last])
+
+    for coupled in (True, False) if k > 1 else (True,):
+        plan = largest(coupled, allowance, int(n_active) or 1)
+        if len(plan.columns) >= n_active and plan.whole == coupled:
+            return plan
+    return largest(False, 2 * costs.iteration, len(order))
+
+
+class Metric:
+    """Vectors have a column for each output, and end with the intercepts' row."""
+
+    def __init__(self, hessian: Hessian, active: np.ndarray, allowance: float) -> None:
+        self.penalty = penalty = hessian.penalty
+        self.moments = moments = hessian.moments()
+        variances = moments.variances[:-1].sum(axis=1)
+        self.plan = plan = plan_block(hessian.costs, variances, active, allowance)
+        self.rows = np.append(plan.columns, -1)
+        self.centres = moments.means[:-1].copy()
+        self.centres[plan.columns] = moments.origin[plan.columns, np.newaxis]
+        self.diagonal = moments.variances[:-1] + penalty.l2 + LEAST_CURVATURE
+        self.thresholds = self._in_block(penalty.l1, 0)
+        self.lower = self._in_block(penalty.lower, -np.inf)
+        self.upper = self._in_block(penalty.upper, np.inf)
+        if not penalty.fit_intercept:
+            self.lower[:, -1] = self.upper[:, -1] = 0
+        elif plan.whole and hessian.n_outputs > 1 and penalty.intercept_l2 == 0:
+            fixed = moments.totals.argmax()  # A shift of all intercepts does nothing.
+            self.lower[fixed, -1] = self.upper[fixed, -1] = 0
+        self.blocks = list(map(Lasso, self._measure(hessian)))
+
+    def step(
+        self,
+        gradient: np.ndarray,
+        point: np.ndarray,
+        length: float = 1.0,
+        guess: np.ndarray | None = None,
+        block_only: bool = False,
+    ) -> np.ndarray:
+        """Return the d that minimises gradient'd + l1 |point + d| + d'Md / (2 length)."""
+        slopes = length * gradient
+        slopes[:-1] -= self.centres * slopes[-1]
+        step = np.zeros_like(point)
+        if not block_only:
+            step[:-1] = self._diagonal_step(slopes[:-1], point[:-1], length)
+
+        moves, start = np.zeros_like(self.thresholds), point[self.rows].T.copy()
+        start[:, -1] = 0
+        if guess is not None:
+            moves[:] = guess[self.rows].T
+            moves[:, -1] += (self.centres * guess[:-1]).sum(axis=0)
+        least, most = self.lower - start, self.upper - start
+        np.clip(moves, least, most, out=moves)
+        arrays = moves, slopes[self.rows].T.copy(), length * self.thresholds, start, least, most
+        parts = (array.reshape(len(self.blocks), -1) for array in arrays)
+        for block, *own in zip(self.blocks, *parts, strict=True):
+            block.improve(*own)
+        step[self.rows] = moves.T
+        step[-1] -= (self.centres * step[:-1]).sum(axis=0)
+        return step
+
+    def _diagonal_step(self, slopes: np.ndarray, weights: np.ndarray, length: float) -> np.ndarray:
+        penalty = self.penalty
+        pulls, threshold = self.diagonal * weights - slopes, length * penalty.l1
+        free = -(slopes + np.copysign(threshold, pulls)) / self.diagonal
+        step = np.where(abs(pulls) > threshold, free, -weights)
+        if penalty.is_bounded:
+            return np.clip(step, penalty.lower - weights, penalty.upper - weights)
+        return step
+
+    def _in_block(self, term: PerColumn, of_intercept: float) -> np.ndarray:
+        """Return a term of the penalty, with a row for each output and a column for each row."""
+        values = np.append(self.penalty.of_columns(term, self.plan.columns), of_intercept)
+        return np.tile(values, (self.penalty.n_outputs, 1))
+
+    def _measure(self, hessian: Hessian) -> np.ndarray:
+        """Return the blocks: one, or one for each class."""
+        columns, n_sampled, whole, _ = self.plan
+        block = hessian.block(columns, self.moments, n_sampled, coupled=whole)
+        n_seen = hessian.counts[columns] * n_sampled / hessian.n_rows
+        # Unlike a preconditioner's, a step that is too long here makes the wrong zeros.
+        diagonal = block.diagonal + LEAST_CURVATURE
+        np.maximum(diagonal[:, :-1], block.exact, out=diagonal[:, :-1])
+        diagonal[:, :-1] += DAMPING * block.exact / (1 + n_seen)
+        diagonal *= 1 + ROUNDING  # so that the sums' rounding leaves it positive definite
+        np.einsum("bii->bi", block.matrices)[:] = diagonal.reshape(len(block.matrices), -1)
+        return block.matrices

@@ -1,0 +1,88 @@
+"""A linear problem whose penalty has an L1 term or bounds.
+
+Each round renews the working set and the metric, takes some steps, and looks at all columns.
+Every process has the whole model, and a step's messages are as long as the working set.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ...progress import Progress
+from ..curvature.budget import CERTAIN_ITERATIONS, STALL
+from ..curvature.costs import ENTRY
+from ..gap import Gap
+from ..problem import LinearProblem
+from .metric import Metric, lasso_cost
+from .steps import SLOTS
+from .stopping import ProximalStopping
+from .working_set import LEAST_SIZE, WorkingSet
+
+
+def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> Iterator[Progress]:
+    point, _ = problem.start(start)
+    working, products = _open(problem, point)
+    stopping, spent, n_steps = ProximalStopping(gap, working), 0.0, 0
+    while not stopping.ended:
+        is_growing = working.renew(products)
+        # As for L-CommDir, the metric may cost more the longer the fit has taken.
+        certain = (CERTAIN_ITERATIONS + STALL * stopping.stalls) * working.hessian.costs.iteration
+        allowance = certain + 2 * lasso_cost(LEAST_SIZE) + spent / 2
+        metric = Metric(working.hessian, working.active(), allowance)
+        step_cost, round_cost = _costs(working, metric)
+        round_length = CERTAIN_ITERATIONS
+        if not is_growing:
+            round_length += n_steps // 3
+        if metric.plan.whole:  # A fresh Hessian pays once the steps have cost as much.
+            round_length = min(round_length, math.ceil(round_cost / step_cost))
+        for age in range(round_length):
+            if age:
+                yield _progress(stopping)
+            reduction = working.steps.advance(metric, newton=metric.plan.whole and not age)
+            working.publish()
+            spent, n_steps = spent + step_cost, n_steps + 1
+            if stopping.ends_round(reduction, metric, fresh=not age):
+                break
+        spent += round_cost
+        if stopping.is_due:
+            products = stopping.attempt(metric)
+        yield _progress(stopping)
+
+
+def attempt_bound(problem: LinearProblem, gap: Gap, point: np.ndarray) -> None:
+    """The workers stand at `point`."""
+    working, products = _open(problem, point)
+    working.renew(products)
+    ProximalStopping(gap, working).attempt(Metric(working.hessian, working.active(), 0))
+
+
+def _open(problem: LinearProblem, point: np.ndarray) -> tuple[WorkingSet, np.ndarray]:
+    """Return an empty working set, and the loss's gradient in all columns."""
+    problem.objective.reserve_directions(len(SLOTS))
+    products = problem.objective.gradient().gradient.reshape(-1, problem.n_outputs).copy()
+    return WorkingSet(problem.hessian(), point.reshape(products.shape)), products
+
+
+def _costs(working: WorkingSet, metric: Metric) -> tuple[float, float]:
+    """Return those of a step, which has three passes, and of the rest of a round."""
+    costs = working.hessian.costs
+    step_cost = 1.5 * costs.iteration + ENTRY * costs.n_outputs * len(metric.rows) ** 2
+    round_cost = metric.plan.cost + costs.iteration
+    if not working.has_all:
+        round_cost += 2 * working.whole.costs.iteration
+    return step_cost, round_cost
+
+
+def _progress(stopping: ProximalStopping) -> Progress:
+    working, value = stopping.working, stopping.working.steps.value
+    point = partial(_whole_point, working)
+    return Progress("proximal", value, np.nan, stopping.gap.at(value), working.passes, point)
+
+
+def _whole_point(working: WorkingSet) -> np.ndarray:
+    point = working.point.copy()
+    if working.whole.n_outputs > 1:
+        point[-1] -= point[-1].mean()
+    return working.whole.columns.whole(point.ravel())

@@ -1,0 +1,104 @@
+"""When a proximal fit ends a round, and how it proves its gap.
+
+With an L1 term the duality gap goes with the gradient, and so with the root of a step's reduction.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...._objectives.protocols import DualPoint
+from ..certificate import ROUNDING, certify, rounding_in_products
+from ..gap import Gap
+from .metric import Metric
+from .steps import differences
+from .working_set import WorkingSet
+
+# A fit gives up after more rounds than this in a row have found no step.
+MAX_STALLS = 2
+
+
+@dataclass
+class ProximalStopping:
+    gap: Gap
+    working: WorkingSet
+    reduction: float = np.inf  # by the last step, over f
+    estimate: float = np.inf  # of the gap within the working set
+    stalls: int = 0  # rounds in a row that found no step
+    ended: bool = False
+
+    @property
+    def is_due(self) -> bool:
+        """Whether to attempt a proof. That pass also renews a working set that lacks columns."""
+        return not self.working.has_all or self.estimate <= self.gap.tol or self._is_settled
+
+    @property
+    def _is_settled(self) -> bool:
+        return self.reduction <= self.gap.tol**2
+
+    def ends_round(self, reduction: float, metric: Metric, fresh: bool) -> bool:
+        """Take note of a step. It is `fresh` if the metric was measured where it began."""
+        steps = self.working.steps
+        self.reduction = reduction / steps.value
+        if self.reduction > ROUNDING**2:
+            self.stalls = 0
+        elif fresh:
+            self.stalls += 1
+        products = steps.products.copy()
+        if steps.penalty.intercept_l2 == 0:  # As if its step had balanced the residuals.
+            products -= metric.moments.means * steps.products[-1]
+        entropy = steps.loss - np.vdot(steps.products, steps.point)
+        bound = steps.penalty.dual_bound(entropy, products, steps.point, None).bound
+        self.estimate = self.gap.scaled(steps.value - max(bound, 0), steps.value)
+        return not reduction or steps.blocked or self.estimate <= self.gap.tol / 2
+
+    def attempt(self, metric: Metric) -> np.ndarray:
+        """Try for a proof, and return the loss's gradient in all columns."""
+        working, steps = self.working, self.working.steps
+        products = self._certify(metric)
+        if self.gap.is_met(steps.value) or self.stalls:
+            products = products.copy()
+            steps.loss = working.objective.move_to(working.point.ravel())
+            steps.value = steps.loss + working.whole.penalty.value(working.point)
+            self.ended = self.gap.is_met(steps.value) or self.stalls > MAX_STALLS
+            if not self.ended:
+                working.objective.restrict(working.columns)
+                steps.evaluate()
+        return products
+
+    def _certify(self, metric: Metric) -> np.ndarray:
+        """Raise the bound, and return X'u for all columns. The objective is left unrestricted."""
+        working, steps, whole = self.working, self.working.steps, self.working.whole
+        polishes = self._is_settled and self.estimate > self.gap.tol
+        products = self._polish(metric).products if polishes else steps.products
+        free = steps.penalty.free_columns(steps.point)
+        block = working.hessian.newton(free, working.hessian.moments() if len(free) else None)
+        slopes = products[block.rows] + steps.penalty.gradient(steps.point)[block.rows]
+        block.rows = working.rows[block.rows]  # From here on, vectors have all the columns.
+        working.objective.restrict(None)
+        noise = np.zeros(whole.columns.size)
+        noise[working.columns] = rounding_in_products(metric.moments)
+        found = certify(whole, working.point, steps.loss, block, slopes, noise, 0, polishes)
+        self.gap.raise_to(found.bound)
+        return found.products
+
+    def _polish(self, metric: Metric) -> DualPoint:
+        """Move u along its tangent by the block's proximal steps, while each halves the error.
+
+        On unscaled columns no float64 point has a gradient near enough to the L1 term's. The
+        tangent has no such limit.
+        """
+        working, penalty = self.working, self.working.steps.penalty
+        point, gradient, error = working.steps.point, working.steps.gradient, np.inf
+        while True:
+            step = metric.step(gradient, point, block_only=True)
+            shift, continues = differences(step[metric.rows]), error < np.inf
+            dual = working.objective.dual_point(metric.plan.columns, shift, continues)
+            working.hessian.passes += 2
+            point = point + step
+            penalty.project(point)
+            gradient = dual.products + penalty.gradient(point)
+            error_before = error
+            error = abs(gradient + penalty.subgradient(point, gradient))[metric.rows].max()
+            if not error < error_before / 2:
+                return dual

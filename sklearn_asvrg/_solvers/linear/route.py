@@ -1,0 +1,194 @@
+"""Every threshold that chooses a route for a linear fit.
+
+A route changes how long a fit takes, and never the optimum that it proves. No choice depends on
+the clock. `python benchmarks mechanisms` measures what each route buys.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._objectives.dual import column_sizes, has_dual
+from ..._objectives.linear import ARRAYS_OF_ROWS
+from ..._objectives.row_space import RowSpace, dense_rows
+from ..commdir.directions import kept_directions
+from .curvature.budget import Budget
+from .curvature.hessian import ColumnMoments, Hessian
+from .dual.capping import MAX_CAPPED, Caps, choose_caps
+from .problem import LinearProblem
+
+# How X is held.
+
+# A smaller dense X is fitted before a compressed copy would pay.
+MIN_COMPRESSED_VALUES = 2**19
+# The copy takes at most this fraction of X's bytes.
+MAX_COMPRESSED_BYTES = 1 / 4
+# With fewer weights, the further exchanges of a model that is sharded by column cost what it saves.
+MIN_SHARDED_WEIGHTS = 2**15
+
+
+def most_nonzeros_to_compress(X: np.ndarray, n_outputs: int) -> float:
+    """Return up to how many nonzeros a dense X is quicker to fit as a CSR copy."""
+    if X.size < MIN_COMPRESSED_VALUES:
+        return 0
+    # Measured, in dense values: a stored value costs 4 + outputs / 4, and a row 8 of those.
+    quicker = len(X) * (X.shape[1] / (4 + n_outputs / 4) - 8)
+    return min(quicker, MAX_COMPRESSED_BYTES * X.nbytes / (X.itemsize + 4))
+
+
+def shards_by_column(n_weights: int, is_sparse: bool, n_shards: int, is_smooth: bool) -> bool:
+    """Whether each worker exchanges only the columns that it holds.
+
+    Under a penalty that is not smooth, the working set keeps the messages short instead.
+    """
+    return n_weights >= MIN_SHARDED_WEIGHTS and is_sparse and n_shards > 1 and is_smooth
+
+
+def copies_folds(X: object, n_outputs: int) -> bool:
+    """Whether a search copies each fold's rows: if they are dense, and smaller than their loss."""
+    loss_bytes = 8 * ARRAYS_OF_ROWS * n_outputs
+    return isinstance(X, np.ndarray) and X.itemsize * X.shape[1] <= loss_bytes
+
+
+# The first stages. Both need one ridge, and all the rows in this process.
+
+# The rows' span needs at least this many columns for each row, and one more for every so many rows,
+# as its factor's cost goes with the cube of the rows.
+MIN_COLUMNS_PER_ROW, ROWS_PER_FURTHER_COLUMN = 3, 150
+MAX_SPAN_ROWS = 1024
+# With fewer values, a second problem's overhead is about what it saves.
+MIN_SPAN_VALUES = 2**15
+# The whole Hessian of fewer columns is soon affordable, and then L-CommDir beats the dual stage.
+MIN_DUAL_COLUMNS = 1025
+# Beyond this condition number, too many columns are raw for any but L-CommDir's preconditioner.
+MAX_DUAL_CONDITION = 1e6
+
+
+def _may_have_first_stage(problem: LinearProblem) -> bool:
+    return problem.directions == "auto" and problem.penalty.is_plain
+
+
+def row_space(problem: LinearProblem, warm: bool) -> RowSpace | None:
+    """Return the span of a dense X's few rows, if the fit is to start there."""
+    X = dense_rows(problem.objective)
+    if X is None or not _may_have_first_stage(problem):
+        return None
+    n_rows, n_columns = X.shape
+    least_columns = n_rows * (MIN_COLUMNS_PER_ROW + n_rows // ROWS_PER_FURTHER_COLUMN)
+    if not 1 < n_rows <= MAX_SPAN_ROWS or n_columns < least_columns or X.size < MIN_SPAN_VALUES:
+        return None
+    # X X' costs up to thirty passes, which a warm fit may not need.
+    span = RowSpace.of(problem.objective, build=not warm)
+    # Rounding above the ridge, as with raw columns, would pass for signal and part equal rows.
+    return span if span and span.rounding < problem.penalty.l2 else None
+
+
+def dual_caps(problem: LinearProblem) -> Caps | None:
+    """Return the dual stage's caps, if the fit is to start there."""
+    objective, penalty = problem.objective, problem.penalty
+    is_wide = problem.columns.size >= MIN_DUAL_COLUMNS
+    if not (_may_have_first_stage(problem) and is_wide and has_dual(objective)):
+        return None
+    sizes = column_sizes(objective, problem.columns.counts[:-1], MAX_CAPPED)
+    caps = choose_caps(sizes, penalty, objective.n_threads)
+    return caps if caps and caps.condition <= MAX_DUAL_CONDITION else None
+
+
+# L-CommDir's directions and preconditioner.
+
+# Pivots need rows that store at least this fraction of the columns.
+MIN_PIVOT_DENSITY = 1 / 8
+# In float32, a value whose square is this many times the usual variance would swamp the others.
+OUTLYING = 1e4
+# Beyond this, products of two numbers leave float32's range.
+FLOAT32_LIMIT = 1e19
+
+
+def defers_preconditioner(hessian: Hessian) -> bool:
+    """Whether the directions are the paper's until the fit proves slow.
+
+    On wide, sparse data no affordable part of the Hessian is near the whole, and an easy fit is
+    over before one would have paid.
+    """
+    return hessian.costs.wide and hessian.penalty.is_plain
+
+
+def directions_to_keep(problem: LinearProblem, hessian: Hessian) -> tuple[int, int]:
+    """Return how many gradients and how many steps span L-CommDir's search."""
+    kind, memory, costs = problem.directions, problem.memory, hessian.costs
+    if kind == "auto" and defers_preconditioner(hessian):
+        kind = "bfgs"
+    if kind == "auto" and costs.dense and 4 * (costs.n_outputs - 1) > costs.per_row:
+        memory = memory or 1  # Four directions' margins would take longer to read than X.
+    return kept_directions(kind, memory)
+
+
+class Factor(Enum):
+    WHOLE = auto()  # all columns, with the terms that couple the classes
+    CLASS_BLOCKS = auto()  # all columns, for each class
+    HEAVY_ROWS = auto()
+    PIVOTS = auto()
+    LARGEST_COLUMNS = auto()  # a block of those, and a diagonal for the rest
+
+
+class Choice(NamedTuple):
+    kind: Factor
+    size: float  # a block's sample of rows, or a low-rank factor's rank
+    cost: float  # or, for the largest columns, what they may cost
+    complete: bool = False  # whether it has the terms that couple all the columns
+
+
+def choose_preconditioner(
+    hessian: Hessian, budget: Budget, last: Factor | None, last_cost: float, fits_float32: bool
+) -> Choice:
+    """Return the first that the budget affords. `last_cost` is the `last` one's, in iterations."""
+    costs = hessian.costs
+    allowance = budget.available() * costs.iteration
+    n_sampled = costs.sample_size(costs.n_columns, costs.per_row, budget.spent)
+    shape = costs.n_columns, costs.per_row, n_sampled
+    cost = costs.coupled(*shape)
+    if costs.n_outputs > 1 and (cost <= allowance or hessian.penalty.couples_outputs):
+        return Choice(Factor.WHOLE, n_sampled, cost, complete=True)
+    spanning_cost = costs.pivots(costs.n_rows)  # As many pivots as rows span all the columns.
+    if (cost := costs.per_class(*shape)) <= min(allowance, spanning_cost):
+        return Choice(Factor.CLASS_BLOCKS, n_sampled, cost, complete=True)
+    if spanning_cost <= allowance:
+        rank = min(costs.n_rows, costs.n_columns)
+        return Choice(Factor.PIVOTS, rank, spanning_cost, complete=True)
+
+    allowance = max(allowance, (last_cost - 1) * costs.iteration)  # A rough factor never shrinks.
+    ranks, class_size = costs.block_sizes(), costs.n_rows / costs.n_outputs
+    rank = int(np.count_nonzero(costs.heavy_rows(ranks) <= allowance))
+    if 2 * rank >= class_size and fits_float32 and costs.columns.n_workers == 1:
+        rank = max(int(min(rank, 2 * class_size)), 1)
+        return Choice(Factor.HEAVY_ROWS, rank, costs.heavy_rows(rank))
+    rank = int(np.count_nonzero(costs.pivots(ranks) <= allowance))
+    if rank > costs.n_outputs and costs.per_row >= MIN_PIVOT_DENSITY * costs.n_columns:
+        # Pivots help correlated columns alone, and those make a fit slow.
+        if budget.slow or budget.stalls or last is Factor.PIVOTS:
+            return Choice(Factor.PIVOTS, rank, costs.pivots(rank))
+        if costs.n_outputs == 1:
+            allowance = costs.iteration
+    return Choice(Factor.LARGEST_COLUMNS, 0, allowance)
+
+
+def fits_float32(hessian: Hessian, moments: ColumnMoments) -> bool:
+    """Whether a softmax's X is dense, and its largest value is near its columns' usual spread.
+
+    The moments alone would miss an outlier whose row has no curvature left.
+    """
+    penalty = hessian.penalty
+    if not (hessian.costs.dense and hessian.n_outputs > 1 and penalty.is_plain):
+        return False
+    if not 1 / FLOAT32_LIMIT < penalty.l2 < FLOAT32_LIMIT:
+        return False
+    variances = moments.variances[:-1].sum(axis=1)
+    usual = np.median(variances) if len(variances) else 0
+    largest = hessian.largest_value**2 * moments.totals.sum()
+    return bool(largest < min(OUTLYING * usual, FLOAT32_LIMIT))
+
+
+def needs_digits(budget: Budget) -> bool:
+    """Whether the products must be in float64, although X fits float32."""
+    return budget.stalls > 0 or budget.gap.tol < float(np.finfo(np.float32).eps)

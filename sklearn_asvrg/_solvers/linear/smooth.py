@@ -1,0 +1,123 @@
+"""A smooth penalty: a first stage where one pays, and then L-CommDir until the gap is proven."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..._objectives.row_space import RowSpace
+from ..._runtime.columns import Columns
+from ..commdir.directions import PlainGradient
+from ..commdir.solver import Directions, Iterate, commdir, fresh_value, restarted
+from ..commdir.subspace import Subspace
+from ..progress import Progress
+from . import route
+from .curvature.budget import Budget
+from .curvature.hessian import Hessian
+from .curvature.preconditioner import Preconditioner
+from .dual.solver import Catalyst
+from .dual.stopping import DualStopping
+from .gap import Gap
+from .problem import LinearProblem
+from .stopping import PrimalStopping
+
+# To form the rows' span, to lift the point out of it, and to move there.
+ROW_SPACE_PASSES = 3
+
+
+def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> Iterator[Progress]:
+    point, warm = problem.start(start)
+    hessian = problem.hessian()
+    if span := route.row_space(problem, warm):
+        found = yield from _in_row_space(problem, span, gap, point if warm else None)
+        point, warm = problem.start(found)
+        hessian.passes += ROW_SPACE_PASSES
+    if caps := route.dual_caps(problem):
+        stage = Catalyst(hessian, caps, point, warm)
+        is_proven = yield from _in_dual(stage, hessian, gap)
+        if is_proven:
+            return
+        del stage  # Its memory is better spent on the directions.
+        point, warm = problem.start(point)
+    yield from _in_primal(*_prepare(problem, hessian, gap, point, warm))
+
+
+def attempt_bound(problem: LinearProblem, gap: Gap, point: np.ndarray) -> None:
+    """The workers stand at `point`."""
+    stopping, directions = _prepare(problem, problem.hessian(), gap, point, warm=True)
+    stopping.conclude(next(commdir(problem.objective, stopping.space, directions)))
+
+
+def _in_row_space(
+    problem: LinearProblem, span: RowSpace, gap: Gap, start: np.ndarray | None
+) -> Generator[Progress, None, np.ndarray]:
+    """Solve the smaller problem, and return its solution in X's columns."""
+
+    def lifted(progress: Progress) -> np.ndarray:
+        return span.lift(progress.point().reshape(-1, problem.n_outputs)).ravel()
+
+    penalty = replace(problem.penalty, columns=Columns(span.objective.column_counts()), n_threads=1)
+    smaller = replace(problem, objective=span.objective, penalty=penalty)
+    if start is not None:
+        start = span.project(start.reshape(-1, problem.n_outputs)).ravel()
+    for last in iterations(smaller, Gap(gap.tol, gap.unit), start):
+        yield replace(last, stage="rows", passes=1, point=partial(lifted, last))
+    return lifted(last)
+
+
+def _in_dual(stage: Catalyst, hessian: Hessian, gap: Gap) -> Generator[Progress, None, bool]:
+    """Return whether the stage has proven the gap. If not, it has stalled."""
+    stopping = DualStopping(gap, stage, hessian)
+    point = partial(hessian.columns.whole, stage.point.ravel())
+    for estimates in stage.epochs():
+        value, estimate = stopping.after(*estimates)
+        hessian.passes += 2
+        yield Progress("dual", value, np.nan, estimate, hessian.passes, point)
+        if gap.is_met(value) or stopping.stalled:
+            break
+    return gap.is_met(value)
+
+
+def _prepare(
+    problem: LinearProblem, hessian: Hessian, gap: Gap, point: np.ndarray, warm: bool
+) -> tuple[PrimalStopping, Directions]:
+    """The proofs need the preconditioner's parts even where the directions are the paper's."""
+    automatic = problem.directions == "auto"
+    budget = Budget(gap, problem.penalty.usual_l2)
+    newton = Preconditioner(hessian, budget, problem.row_weight, warm)
+    space = Subspace(point, problem.penalty, *route.directions_to_keep(problem, hessian))
+    stopping = PrimalStopping(gap, space, newton, automatic, chooses_memory=not problem.memory)
+    return stopping, newton if automatic else PlainGradient()
+
+
+def _in_primal(stopping: PrimalStopping, directions: Directions) -> Iterator[Progress]:
+    space, gap, newton = stopping.space, stopping.gap, stopping.newton
+    objective, automatic = newton.hessian.objective, directions is newton
+    for iterate in restarted(objective, space, directions):
+        if automatic and newton.warm and not space.gradients:
+            # After a change of C, much of the way lies along the point itself.
+            objective.add_direction(space.add_step(space.point), space.point)
+            space.renew_gram()
+            newton.hessian.passes += 1
+        if automatic and newton.deferred and newton.is_built and stopping.chooses_memory:
+            # With a preconditioner, half of the paper's directions need as few iterations.
+            space.depth = space.n_gradients // 2
+        if stopping.converged(iterate):
+            value = fresh_value(objective, space)
+            if gap.is_met(value):
+                break
+        if iterate.stepped:
+            yield _progress(stopping, iterate)
+    else:
+        value = fresh_value(objective, space)
+    last = _progress(stopping, iterate)
+    yield replace(last, objective=value, gap=gap.at(value), passes=last.passes + 1)
+
+
+def _progress(stopping: PrimalStopping, iterate: Iterate) -> Progress:
+    gap, newton = stopping.gap, stopping.newton
+    estimate = min(gap.at(iterate.value), gap.scaled(iterate.reduction, iterate.value))
+    passes = 2 * newton.budget.spent + 1 + newton.hessian.passes
+    point = partial(newton.columns.whole, stopping.space.point)
+    return Progress("commdir", iterate.value, iterate.gradient_norm, estimate, passes, point)

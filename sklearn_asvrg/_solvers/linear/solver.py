@@ -1,0 +1,79 @@
+"""Solve a linear problem, by whichever stages its penalty and its matrix call for.
+
+| penalty | module |
+|---|---|
+| none | `vanishing_ridge`, which solves a series of the problems below |
+| with an L1 term or bounds | `proximal` |
+| smooth | `smooth`: a first stage if `route` finds that one pays, and then L-CommDir |
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from ..progress import Progress
+from ..recovery import repeated, resumed
+from . import smooth
+from .gap import Gap
+from .problem import LinearProblem
+from .proximal import solver as proximal
+from .vanishing_ridge import vanishing_ridge
+
+
+@dataclass
+class Solution:
+    point: np.ndarray  # with a row for each of X's columns
+    objective: float  # computed afresh at the point
+    gap: Gap
+    last: Progress
+    n_iter: int
+    stopped: bool  # at the observer's wish
+
+
+@np.errstate(all="ignore")  # What is not finite is refused by name.
+def solve(
+    problem: LinearProblem,
+    start: np.ndarray | None,
+    gap: Gap,
+    max_iter: int,
+    observe: Callable[[Progress], bool] = lambda progress: False,
+) -> Solution:
+    """Iterate until the gap is met, rounding allows no more, or `observe` says so."""
+    n_iter = 0
+    for last in islice(resumed(partial(iterations, problem, gap), start), max_iter):
+        n_iter += 1
+        if stopped := observe(last):
+            break
+    point, objective = last.point(), last.objective
+    if stopped or n_iter == max_iter:
+        objective = repeated(partial(_conclude, problem, gap, point))
+    return Solution(point, objective, gap, last, n_iter, stopped)
+
+
+def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> Iterator[Progress]:
+    """Report each iteration, and raise the gap's bound. The last objective is a fresh one."""
+    if start is not None:
+        start = problem.columns.part(start)
+    method = smooth if problem.penalty.is_smooth else proximal
+    if problem.penalty.is_nothing:
+        return vanishing_ridge(problem, gap, start, method.iterations)
+    return method.iterations(problem, gap, start)
+
+
+def objective_at(problem: LinearProblem, point: np.ndarray) -> float:
+    """Return f at a point that has a row for each of X's columns."""
+    if not problem.penalty.is_smooth:
+        problem.objective.restrict(None)
+    return repeated(partial(problem.value_at, problem.columns.part(point)))
+
+
+def _conclude(problem: LinearProblem, gap: Gap, point: np.ndarray) -> float:
+    """Return the objective where a fit was cut short, and make one attempt at a bound there."""
+    value = objective_at(problem, point)
+    if not (gap.is_met(value) or problem.penalty.is_nothing):
+        method = smooth if problem.penalty.is_smooth else proximal
+        method.attempt_bound(problem, gap, problem.columns.part(point))
+    return value

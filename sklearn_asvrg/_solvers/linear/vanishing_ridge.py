@@ -1,0 +1,160 @@
+"""An unpenalised fit, as the limit of a ridge that vanishes in steps.
+
+With no penalty at all, Newton's method moves along directions that only rounding defines, such as
+a constant column or dummies that sum to 1. A ridge holds those at 0, and has a duality gap. So each
+step solves the problem under a ridge, from the solution under the last and larger one. One jump to
+a tiny ridge would not do: on separable classes that problem is too stiff to solve from afar.
+
+The fit ends once the ridge no longer matters. Either the weights have settled, or they keep growing
+while the loss gains nothing, in which case no finite optimum exists.
+
+With R the ridge's penalty and B a lower bound on loss + R, every model v has loss(v) >= B - R(v).
+So B - 2 R(w) bounds the loss of all models whose penalty is at most twice that of our w.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..._model.penalty import PerColumn
+from ..progress import Progress
+from .curvature.hessian import Hessian
+from .gap import Gap
+from .problem import LinearProblem
+
+Method = Callable[[LinearProblem, Gap, np.ndarray], Iterator[Progress]]
+
+# The first ridge is this fraction of a usual row's weight times its squared length.
+FIRST_RIDGE = 1e-2
+# Each step divides the ridge by this.
+FALL = 100
+# Below this fraction of a usual column's curvature, a ridge would free the rounding of X. The fit
+# goes a few steps further only if the loss has more to gain.
+LEAST_RIDGE = {np.dtype(np.float64): 1e-15, np.dtype(np.float32): 1e-10}
+# Columns within this factor of the usual size share one ridge. To standardise them all would let
+# rare words memorise their rows.
+SIZE_RANGE = 100
+# A column is constant if its spread is under this fraction of its mean. It is as good as 0 if its
+# size is under this fraction of the usual size and of 1, as a surplus principal component is.
+ROUNDING = 1e-12
+# No column that separates rows needs to add more than this to their margins.
+SURE_MARGIN = 100
+# The weights have settled once a step moves them by under this many `tol` of their length. What
+# the last ridge still costs them is FALL times less.
+SETTLED = 100
+# A step is solved to within this fraction of its penalty, or else to a small part of `tol`.
+ROUGHNESS = 0.1
+# A row recedes if one step takes its curvature down by this factor. Separation shows as rows that
+# recede in this many steps in a row.
+RECESSION, RECEDING_STEPS = 30, 2
+
+
+class ColumnSizes:
+    """The size of each column's values, so that a ridge means the same in any of their units."""
+
+    def __init__(self, hessian: Hessian) -> None:
+        """The workers stand at the model that ignores X, where all rows weigh alike."""
+        self.columns, moments = hessian.columns, hessian.moments()
+        self.curvature = moments.totals.mean()
+        self.means = moments.means[:-1, 0].copy()
+        self.spreads = np.sqrt(moments.variances[:-1].sum(axis=1) / moments.totals.sum())
+        self.constant = self.spreads <= ROUNDING * abs(self.means)
+        densities = np.maximum(hessian.counts, 1) / hessian.n_rows
+        self.sizes = np.where(self.constant, abs(self.means), self.spreads / densities**0.5)
+        varied = self.sizes[~self.constant]
+        medians = self.columns.gather(np.median(varied) if len(varied) else 0.0)
+        self.usual = max(medians) or 1.0
+        self.row_length = self.usual * max(hessian.costs.per_row, 1) ** 0.5
+        self.scales = self._large_scales(np.where(self.constant, self.sizes, 0))
+
+    def allow_for_small(self) -> bool:
+        """Lighten the ridge of columns in small units. Return whether any has changed."""
+        is_data = self.sizes > ROUNDING * min(self.usual, 1)
+        is_small = is_data & (SIZE_RANGE * self.sizes < self.usual) & (self.scales == 1)
+        self.scales[is_small] = SIZE_RANGE * self.sizes[is_small] / self.usual
+        return not self.columns.all(not is_small.any())
+
+    def allow_for_large(self, point: np.ndarray) -> None:
+        """Give a heavier ridge to columns in large units, but not to those that need their weights.
+
+        A column may owe its size to outliers or sentinels. Its weight in the fitted `point` then
+        shows the size of its other values.
+        """
+        sizes = np.minimum(self.sizes, SURE_MARGIN / abs(point[:-1]).max(axis=1))
+        self.scales = np.maximum(self.scales, self._large_scales(sizes))
+
+    def _large_scales(self, sizes: np.ndarray) -> np.ndarray:
+        return np.maximum(sizes / (SIZE_RANGE * self.usual), 1)
+
+    def l2(self, ridge: float) -> PerColumn:
+        """Return each column's ridge, where a usual column has `ridge`."""
+        if self.columns.all((self.scales == 1).all()):
+            return ridge
+        return ridge * self.scales[:, np.newaxis] ** 2
+
+    def length(self, point: np.ndarray) -> float:
+        """Of the weights, each times its column's spread."""
+        return self.columns.sum(np.square(self.spreads[:, None] * point[:-1]).sum()) ** 0.5
+
+    def clear_constants(self, point: np.ndarray) -> None:
+        """Give the intercept what rounding has left in the weights of constant columns."""
+        weights, constant = point[:-1], self.constant & (self.means != 0)
+        point[-1] += self.columns.sum(self.means[constant] @ weights[constant])
+        weights[constant] = 0
+
+
+def vanishing_ridge(
+    problem: LinearProblem, gap: Gap, start: np.ndarray | None, method: Method
+) -> Iterator[Progress]:
+    """Report each iteration, and raise the gap's bound. The last objective is the loss alone."""
+    objective, columns, hessian = problem.objective, problem.columns, problem.hessian()
+    point, _ = problem.start(None)
+    sizes, blind_loss = ColumnSizes(hessian), problem.blind.value
+    ridge = FIRST_RIDGE * problem.row_weight * sizes.row_length**2
+    least_ridge = LEAST_RIDGE[problem.dtype] * sizes.curvature * sizes.usual**2
+    if start is not None:
+        point = start
+    n_steps = n_receding = passes = 0
+    loss, share = np.inf, 1.0  # The share is the penalty's, of the objective.
+    while True:
+        penalty = replace(problem.penalty, l2=sizes.l2(ridge))
+        before = point.reshape(-1, problem.n_outputs).copy()
+        own_gap = Gap(max(ROUGHNESS * share / FALL, min(gap.tol, ROUGHNESS) / FALL**2))
+        for last in method(replace(problem, penalty=penalty), own_gap, point):
+            yield replace(last, passes=passes + last.passes)
+        passes += last.passes + 3
+        point = columns.part(last.point()).reshape(before.shape).copy()
+        receding = objective.receding_curvature(before.ravel(), point.ravel(), RECESSION)
+        earlier_loss = loss
+        loss, cost = objective.move_to(point.ravel()), penalty.value(point.ravel())
+        share, n_steps = cost / (loss + cost), n_steps + 1
+        gap.bound = max(own_gap.bound - 2 * cost, 0)
+
+        # Rows that the ridge alone holds back have a curvature of about the ridge's own size.
+        recedes = n_steps > 1 and receding * (SIZE_RANGE * sizes.usual) ** 2 > ridge
+        n_receding = n_receding + 1 if recedes else 0
+        has_vanished = loss <= gap.allowed(blind_loss)
+        gap.unbounded = n_receding >= RECEDING_STEPS or (recedes and has_vanished)
+        if n_steps == 1:
+            sizes.allow_for_large(point)
+        # While the loss is on its way to 0, columns in small units are not needed.
+        if loss > earlier_loss / 2 and sizes.allow_for_small():
+            ridge /= FALL
+            continue
+        if gap.unbounded and (has_vanished or cost <= gap.allowed(blind_loss)):
+            break
+        # Weights of 0 have settled once they move by a small part of a standard error.
+        length = max(sizes.length(point), hessian.n_rows**-0.5)
+        has_settled = n_steps > 1 and sizes.length(point - before) <= SETTLED * gap.tol * length
+        if gap.is_met(loss) and (has_settled or ridge <= least_ridge):
+            break
+        if ridge <= least_ridge / FALL**3:
+            break
+        ridge /= FALL
+    if problem.penalty.intercept_l2 == 0 and not problem.penalty.is_bounded:
+        sizes.clear_constants(point)
+    loss = objective.move_to(point := point.ravel())
+    whole = partial(columns.whole, point)
+    yield replace(last, objective=loss, gap=gap.at(loss), passes=passes + 1, point=whole)
