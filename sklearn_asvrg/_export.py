@@ -11,8 +11,9 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.utils.validation import check_is_fitted
 
 from ._estimator.estimator import Estimator, Versioned
-from .linear_model import LogisticRegressionCommDirCV
-from .linear_model._classifier import STOCK_HAS_ALPHA, LinearClassifier, reciprocal
+from .linear_model import LinearRegressorCommDirCV, LogisticRegressionCommDirCV
+from .linear_model._classifier import STOCK_HAS_ALPHA
+from .linear_model._model import LinearModel, reciprocal
 
 
 def to_sklearn(estimator: Any) -> Any:
@@ -77,7 +78,9 @@ def _template(ours: Estimator) -> Any:
         if STOCK_HAS_ALPHA:
             Cs = parameters.pop("Cs")
             stock.set_params(alphas=reciprocal(Cs) if hasattr(Cs, "__len__") else Cs)
-    elif isinstance(ours, LinearClassifier):
+    elif isinstance(ours, LinearRegressorCommDirCV):  # scikit-learn has no such search.
+        return ours._stock_with(1.0, ours.l1_ratio)
+    elif isinstance(ours, LinearModel):
         return ours._unfitted_stock()
     else:
         stock = MLPClassifier() if is_classifier(ours) else MLPRegressor()

@@ -35,7 +35,9 @@ def fit(model, *arguments, **options):
 
 
 def answers(model, X):
-    return model.predict(X) if is_regressor(model) else model.predict_proba(X)
+    if is_regressor(model):
+        return model.predict(X)
+    return model.predict_proba(X) if hasattr(model, "predict_proba") else model.decision_function(X)
 
 
 def peak_bytes(call):

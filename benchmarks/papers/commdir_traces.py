@@ -70,8 +70,7 @@ class Run(Summed):
 def commdir(run, directions, memory=None, dual=False, tol=0.0):
     """Only an engine of one process starts with the dual stage."""
     engine = run.objective if dual else run
-    rows = run.objective.rows
-    blind = BlindModel(rows.loss, rows.targets, rows.weights, fit_intercept=False)
+    blind = BlindModel(engine, np.zeros(1), run.objective.rows.weights.sum())
     columns = Columns(engine.column_counts(), 1 if dual else WORKERS)
     engine.keep_columns(columns.kept)
     penalty = Penalty(columns, 1, l2=1 / run.C, intercept_l2=np.inf)

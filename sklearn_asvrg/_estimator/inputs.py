@@ -190,6 +190,28 @@ def check_coefficients(values: Any, name: str) -> np.ndarray:
     return checked
 
 
+def check_offset(offset: ArrayLike | None, n_rows: int) -> np.ndarray | None:
+    """Return finite float64 values with a row for each of X's, and one column or more."""
+    if offset is None:
+        return None
+    refuse_dask("offset", offset)
+    if np.ndim(offset := on_host(offset, "offset")) == 0:
+        offset = np.full(n_rows, offset)
+    if np.ma.is_masked(offset):
+        raise ValueError("Input offset contains masked values.")
+    options = {"ensure_2d": False, "ensure_min_samples": 0, "ensure_all_finite": False}
+    checked = check_array(offset, dtype=np.float64, input_name="offset", **options)
+    if len(checked) != n_rows:
+        raise ValueError(f"offset has shape {checked.shape}, but X has {n_rows} rows.")
+    if not np.isfinite(checked).all():
+        raise ValueError(
+            "Input offset contains NaN or infinity, first in row "
+            f"{np.argwhere(~np.isfinite(checked))[0, 0]}. If it is the logarithm of an exposure, "
+            "drop the rows whose exposure is 0."
+        )
+    return checked if checked.ndim == 2 else checked[:, np.newaxis]
+
+
 def check_weights(
     weights: ArrayLike | None, n_rows: int, name: str = "sample_weight"
 ) -> np.ndarray:

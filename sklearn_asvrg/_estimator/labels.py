@@ -9,6 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from .._data.labels import distinct_labels
 from .._engines.interface import Sharded
+from .inputs import check_targets
 from .shards import Shard
 
 ClassWeight = Mapping[Any, float] | str | None
@@ -19,9 +20,17 @@ MAX_THIN_CLASSES = 100
 
 @dataclass(frozen=True)
 class LabelledShard(Shard):
-    """Its `y` is positions among all the classes, and its `weights` take in the class weights."""
+    """Rows whose `y` has been read: as positions among all the classes, or as numbers.
+
+    Its `weights` take in any class weights.
+    """
 
     sample_weights: np.ndarray  # without those
+
+    @staticmethod
+    def of(shard: Shard, y: np.ndarray, weights: np.ndarray) -> "LabelledShard":
+        own = shard.number, shard.n_jobs, shard.weights
+        return LabelledShard(shard.blocks, y, weights, *own, offsets=shard.offsets)
 
 
 class Labelled(NamedTuple):
@@ -121,7 +130,37 @@ def agree_on_classes(rows: Sharded[Shard], class_weight: ClassWeight) -> Labelle
     return Labelled(encoded.map(_relabel, classes, factors), classes, totals)
 
 
+def declared_classes(given: Any, known: np.ndarray | None) -> np.ndarray:
+    """Return a stream's classes, from those `given` to this call and those of earlier ones."""
+    if given is None:
+        if known is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return known
+    classes, _ = distinct_labels(np.ravel(check_targets(given, "classes")))
+    if known is not None and not np.array_equal(classes, known):
+        raise ValueError(
+            f"`classes={classes!r}` is not the same as on last call to partial_fit, was: {known!r}"
+        )
+    check_classification_targets(np.tile(classes, 2))
+    if len(classes) < 2:
+        raise ValueError(f"A classifier needs at least 2 classes, but classes has one: {classes}.")
+    return classes
+
+
 # The rest runs on each worker.
+
+
+def labelled_among(shard: Shard, classes: np.ndarray, class_weight: ClassWeight) -> LabelledShard:
+    """Read a chunk of a stream, whose classes were declared."""
+    if class_weight == "balanced":
+        raise ValueError('class_weight="balanced" needs all of y. Give partial_fit a dict.')
+    own, labels = distinct_labels(shard.y)
+    positions = {label: position for position, label in enumerate(classes.tolist())}
+    if strays := [label for label in own.tolist() if label not in positions]:
+        raise ValueError(f"y has labels that are not among the classes {classes}: {strays[:5]}.")
+    labels = np.array([positions[label] for label in own.tolist()], np.int32)[labels]
+    weights = shard.weights * class_factors(class_weight, classes, np.ones(len(classes)))[labels]
+    return LabelledShard.of(shard, labels, weights)
 
 
 def _encode(shard: Shard) -> _Encoded:
@@ -149,4 +188,4 @@ def _relabel(encoded: _Encoded, classes: np.ndarray, factors: np.ndarray) -> Lab
     if 0 < len(own) < len(classes):
         y = np.searchsorted(classes, own).astype(np.int32)[y]
     weights = shard.weights * factors[y] if (factors != 1).any() else shard.weights
-    return LabelledShard(shard.blocks, y, weights, shard.number, shard.n_jobs, shard.weights)
+    return LabelledShard.of(shard, y, weights)

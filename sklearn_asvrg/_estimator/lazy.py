@@ -13,21 +13,21 @@ from .inputs import is_dask
 
 
 def blockwise(method: Method) -> Method:
-    """Let a method of X alone answer a Dask collection with a lazy Dask array."""
+    """Let a method of X, and of any `offset`, answer a Dask collection with a lazy Dask array."""
 
     @wraps(method)
-    def dispatch(estimator: Any, X: Any) -> Any:
+    def dispatch(estimator: Any, X: Any, *offset: Any, **named: Any) -> Any:
         if not is_dask(X):
-            return method(estimator, X)
+            return method(estimator, X, *offset, **named)
         from .._engines.dask.blocks import map_rows
 
         answer, empty = for_blocks(estimator, method.__name__, X)
-        return map_rows(answer, X, empty)
+        return map_rows(answer, X, empty, *offset, **named)
 
     return cast(Method, dispatch)
 
 
-def for_blocks(estimator: Any, method: str, X: Any) -> tuple[Callable[[Any], Any], np.ndarray]:
+def for_blocks(estimator: Any, method: str, X: Any) -> tuple[Callable[..., Any], np.ndarray]:
     """Return the method as a function of a block of X, and its answer to no rows."""
     check_is_fitted(estimator)
     model = copy(estimator)  # The estimator may be fitted again before the answer is computed.
@@ -42,7 +42,9 @@ def for_blocks(estimator: Any, method: str, X: Any) -> tuple[Callable[[Any], Any
     return partial(_answer_block, model, method, empty), empty
 
 
-def _answer_block(model: Any, method: str, empty: np.ndarray, block: Any) -> np.ndarray:
-    return (
-        getattr(model, method)(block).astype(empty.dtype, copy=False) if block.shape[0] else empty
-    )
+def _answer_block(
+    model: Any, method: str, empty: np.ndarray, block: Any, *offset: Any
+) -> np.ndarray:
+    if not block.shape[0]:
+        return empty
+    return getattr(model, method)(block, *offset).astype(empty.dtype, copy=False)

@@ -19,7 +19,7 @@ from .._runtime.work import BLOCK_VALUES
 from .frames.encoding import Encoding
 from .frames.split import Split
 from .frames.survey import Survey, merge, survey
-from .inputs import check_weights, is_dask, read_rows
+from .inputs import check_offset, check_weights, is_dask, read_rows
 
 # What ranks may set as they like. The first rank's `random_state` serves all, and `cv` splits
 # a rank's own rows.
@@ -36,6 +36,7 @@ class Shard:
     number: int
     n_jobs: int | None
     compressed: Any = field(default=None, kw_only=True)  # a CSR copy of a dense X
+    offsets: np.ndarray | None = field(default=None, kw_only=True)  # with one column or more
 
     @property
     def operands(self) -> list[Any]:
@@ -61,6 +62,7 @@ class Shards:
     sparse: bool
     y_shape: tuple[int, ...]  # of one row's y
     n_jobs: int | None  # for the solver's own work
+    offset_width: int = 0  # 0 if there are no offsets
 
 
 def make_generator(random_state: Any, rows_seen: int = 0) -> np.random.Generator:
@@ -74,7 +76,7 @@ def new_seed(rng: np.random.Generator) -> int:
 
 
 class _Given(NamedTuple):
-    blocks: list[Any]  # of (X, y, sample_weight)
+    blocks: list[Any]  # of (X, y, sample_weight, offset)
     number: int
     n_jobs: int | None
 
@@ -85,6 +87,7 @@ class _Block(NamedTuple):
     rows: Split
     y: np.ndarray
     weights: np.ndarray
+    offsets: np.ndarray | None
 
 
 class _Form(NamedTuple):
@@ -96,6 +99,7 @@ class _Form(NamedTuple):
     dtype: np.dtype
     sparse: bool
     y_shape: tuple[int, ...]
+    offset_width: int
     surveys: list[Survey]
 
 
@@ -113,6 +117,7 @@ def open_shards(
     sample_weight: Any,
     *,
     reset: bool,
+    offset: Any = None,
     stream: bool = False,
     validation: bool = False,
     **options: Any,
@@ -123,7 +128,7 @@ def open_shards(
     The rows are one chunk of a `stream`, a fit's `validation` rows, or else all that it trains on.
     `options` go to `read_rows`.
     """
-    n_jobs, rows = estimator.n_jobs, [(X, y, sample_weight)]
+    n_jobs, rows = estimator.n_jobs, [(X, y, sample_weight, offset)]
     if reset:
         vars(estimator).pop("_encoding_fields", None)
     options |= {"reset": reset, "by_type": reset and estimator._encodes, "validation": validation}
@@ -140,7 +145,7 @@ def open_shards(
         from .._engines.dask.sharded import OnWorkers
         from .._engines.dask.workers import dask_workers
 
-        table = X if isinstance(X, Table) else Table(X, y, sample_weight)
+        table = X if isinstance(X, Table) else Table(X, y, sample_weight, offset)
         with dask_workers(partial(_receive, n_jobs), table) as workers:
             # The client's other threads would only take cores from workers on its machine.
             yield _agree(estimator, OnWorkers(workers), "shard", 1, options)
@@ -152,9 +157,8 @@ def open_shards(
             estimator._encoding_fields = vars(merge(_survey_blocks(checked), estimator, in_parts))
         shard = _encode(checked, estimator._encoding, validation)
         X, y = shard.X, shard.y
-        yield Shards(
-            Local(shard), 1, len(y), X.shape[1], X.dtype, sp.issparse(X), y.shape[1:], n_jobs
-        )
+        form = X.shape[1], X.dtype, sp.issparse(X), y.shape[1:]
+        yield Shards(Local(shard), 1, len(y), *form, n_jobs, _width(shard.offsets))
 
 
 def in_one_graph(training: tuple[Any, ...], validation: tuple[Any, ...]) -> tuple[Any, Any]:
@@ -218,6 +222,8 @@ def _agree(estimator: Any, given: Sharded[_Given], noun: str, n_jobs: int, optio
             raise ValueError(f"X has other column names on {noun} {number} than {where}.")
         if form.n_rows and form.y_shape != first.y_shape:
             raise ValueError(f"y has other columns on {noun} {number} than {where}.")
+        if form.n_rows and form.offset_width != first.offset_width:
+            raise ValueError(f"offset has other columns on {noun} {number} than {where}.")
 
     estimator.n_features_in_ = first.n_features
     vars(estimator).pop("feature_names_in_", None)
@@ -231,7 +237,21 @@ def _agree(estimator: Any, given: Sharded[_Given], noun: str, n_jobs: int, optio
     sparse = any(form.sparse for form in filled) or (encoding is not None and encoding.sparse)
     rows = checked.map(_encode_alike, encoding, options["validation"], sparse, first.y_shape)
     n_rows, n_encoded = sum(form.n_rows for form in forms), estimator._n_encoded
-    return Shards(rows, len(forms), n_rows, n_encoded, dtype, sparse, first.y_shape, n_jobs)
+    return Shards(
+        rows,
+        len(forms),
+        n_rows,
+        n_encoded,
+        dtype,
+        sparse,
+        first.y_shape,
+        n_jobs,
+        first.offset_width,
+    )
+
+
+def _width(offsets: np.ndarray | None) -> int:
+    return 0 if offsets is None else offsets.shape[1]
 
 
 # The rest runs on each worker.
@@ -246,10 +266,11 @@ def _check_blocks(
 ) -> list[_Block]:
     weights_name = "sample_weight_val" if validation else "sample_weight"
     blocks: list[_Block] = []
-    for X, y, weights in given.blocks:
+    for X, y, weights, offset in given.blocks:
         rows, y = read_rows(estimator, X, y, reset=reset and not blocks, **options)
         y = y.toarray() if sp.issparse(y) else y
-        blocks.append(_Block(rows, y, check_weights(weights, len(y), weights_name)))
+        weights = check_weights(weights, len(y), weights_name)
+        blocks.append(_Block(rows, y, weights, check_offset(offset, len(y))))
     given.blocks.clear()  # Dask may now spill what was copied.
     return blocks
 
@@ -259,7 +280,7 @@ def _survey_blocks(checked: _Checked) -> list[Survey]:
 
 
 def _encode(checked: _Checked, encoding: Encoding | None, validation: bool) -> Shard:
-    splits, *columns = zip(*checked.blocks, strict=True)
+    splits, *columns, offsets = zip(*checked.blocks, strict=True)
     checked.blocks.clear()  # What is copied here may then be freed.
     y, weights = map(_stack, columns)
     if encoding is None:
@@ -272,7 +293,8 @@ def _encode(checked: _Checked, encoding: Encoding | None, validation: bool) -> S
     in_place = all(sp.issparse(X) or X.flags.forc for X in blocks)
     alike = len({(sp.issparse(X), X.dtype, X.shape[1]) for X in blocks}) == 1
     kept = blocks if large and in_place and alike else [_stack(blocks)]
-    return Shard(kept, y, weights, checked.given.number, checked.given.n_jobs)
+    joined = None if offsets[0] is None else _stack(offsets)
+    return Shard(kept, y, weights, checked.given.number, checked.given.n_jobs, offsets=joined)
 
 
 def _stack(blocks: Sequence[Any]) -> Any:
@@ -286,10 +308,10 @@ def _stack(blocks: Sequence[Any]) -> Any:
 def _check_any_shard(given: _Given, estimator: Any, options: Any) -> _Checked:
     """Among several shards, one may have no rows."""
     estimator.n_jobs = given.n_jobs
-    X, y, _ = given.blocks[0]
+    X, y, *_ = given.blocks[0]
     if getattr(X, "shape", ())[:1] == (0,) and not np.size(y):
         rows, _ = read_rows(estimator, X, by_type=True, reset=True, ensure_min_samples=0)
-        return _Checked(given, [_Block(rows, np.empty(0), np.empty(0))], estimator)
+        return _Checked(given, [_Block(rows, np.empty(0), np.empty(0), None)], estimator)
     return _Checked(given, _check_blocks(given, estimator, **options), estimator)
 
 
@@ -303,6 +325,7 @@ def _describe(checked: _Checked, with_surveys: bool) -> _Form:
         dtype=np.result_type(*{X.dtype for X in matrices}),
         sparse=any(map(sp.issparse, matrices)),
         y_shape=checked.blocks[0].y.shape[1:],
+        offset_width=_width(checked.blocks[0].offsets),
         surveys=_survey_blocks(checked) if with_surveys else [],
     )
 

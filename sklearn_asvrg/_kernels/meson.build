@@ -75,6 +75,8 @@ kernels = {
   'linear/preconditioning': ['avx2'],
   'linear/probabilities': both,
   'linear/visits': [],
+  'loss/deviance': both,
+  'loss/hinge': both,
   'loss/logistic': both,
   'loss/row_losses': both,
   'loss/scalar': both,

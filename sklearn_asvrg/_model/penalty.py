@@ -73,16 +73,19 @@ class Penalty:
     @cached_property
     def is_plain(self) -> bool:
         """Whether it is one ridge for all the weights, which needs no vector of its own."""
-        is_uniform = np.ndim(self.l2) == 0 and not self.intercept_curvature
-        return is_uniform and self.is_smooth and self.rests_at_zero
+        return np.ndim(self.l2) == 0 and self.is_smooth and self.rests_at_zero
 
     @cached_property
     def rests_at_zero(self) -> bool:
         return not self._anywhere((self.centre != 0) | (self.lower > 0) | (self.upper < 0))
 
     @property
-    def is_nothing(self) -> bool:
-        return not self._anywhere((self.l1 > 0) | (self.l2 > 0))
+    def is_free(self) -> PerColumn:
+        return np.logical_and(self.l1 == 0, self.l2 == 0)
+
+    @property
+    def has_free_columns(self) -> bool:
+        return self._anywhere(self.is_free)
 
     @cached_property
     def usual_l2(self) -> float:
@@ -107,7 +110,11 @@ class Penalty:
     def value(self, point: np.ndarray) -> float:
         weights = point.ravel()[: -self.n_outputs]
         if self.is_plain:
-            return self.l2 / 2 * self.columns.sum(squared_norm(weights, self.n_threads))
+            total = self.l2 / 2 * self.columns.sum(squared_norm(weights, self.n_threads))
+            if self.intercept_curvature:
+                intercepts = point.ravel()[-self.n_outputs :]
+                total += self.intercept_curvature / 2 * (intercepts @ intercepts)
+            return total
         offsets = self._offsets(point)
         total = self._dot(offsets, self.times(offsets)) / 2
         if not self.is_smooth:
@@ -132,6 +139,8 @@ class Penalty:
         if not self.fit_intercept:
             gradient[-self.n_outputs :] = 0
         if self.is_plain:
+            if self.intercept_curvature:
+                gradient[-self.n_outputs :] += self.intercept_curvature * point[-self.n_outputs :]
             own, weights = self.columns.counted(gradient), point[: -self.n_outputs]
             return self.columns.sum(add_scaled(own, weights, self.l2, self.n_threads)) ** 0.5
         gradient += self.gradient(point)
@@ -144,6 +153,10 @@ class Penalty:
             vectors = self.columns.counted(gradient), point[: -self.n_outputs]
             own = inner_products(basis, slots, *vectors, self.n_threads)
             own[1:] *= self.l2
+            if self.intercept_curvature and self.columns.counts_intercept:
+                intercepts = basis[slots, -self.n_outputs :]
+                own[1] += self.intercept_curvature * intercepts @ point[-self.n_outputs :]
+                own[2] += self.intercept_curvature * intercepts @ intercepts[0]
         else:
             others = gradient, self.gradient(point), self.times(basis[slots[0]])
             own = np.array([[self._dot(basis[slot], other) for slot in slots] for other in others])
@@ -236,8 +249,7 @@ class Penalty:
 
     def free_columns(self, point: np.ndarray) -> np.ndarray:
         """Return the columns whose weights are neither penalised nor all at a bound."""
-        is_free = (self.l1 == 0) & (self.l2 == 0)
-        if not np.any(is_free):
+        if not np.any(is_free := self.is_free):
             return np.empty(0, np.int64)
         is_inside = (self.lower < point[:-1]) & (point[:-1] < self.upper)
         return np.flatnonzero((is_free & is_inside).any(axis=1))

@@ -20,8 +20,10 @@ from .._kernels.linalg.cholesky import whiten
 # The intercept's precision before any row, for each unit of a row's weight. It is next to none, but
 # gives a chunk of one class a finite optimum.
 INTERCEPT_PRECISION = 0.01
-# Rare columns fit their own rows, which then look surer than a new row would. So the diagonal is
-# measured at this fraction of the margins, which takes 2% off the loss on nearly separable data.
+# An unpenalised column has this fraction of the ridge, for the same reason.
+LEAST_FACTOR = 1e-6
+# Rare columns fit their own rows, which then look surer than a new row would. So a classifier's
+# diagonal is measured at this fraction of the margins. That takes 2% off a nearly separable loss.
 TEMPERING = 0.8
 
 
@@ -43,7 +45,10 @@ class Whitening(NamedTuple):
 
 @dataclass(frozen=True)
 class Posterior:
-    """Its arrays are never written to. Points are (n_features + 1, n_outputs)."""
+    """Its arrays are never written to. Points are (n_features + 1, n_outputs).
+
+    A `ridge` is one number, or one for each column.
+    """
 
     columns: np.ndarray  # of the block
     origin: np.ndarray  # from which they are measured, so that a large offset cancels no digits
@@ -56,7 +61,7 @@ class Posterior:
     unmeasured: float  # of a fit's rows before them, which are taken to be like them
 
     def whitening(
-        self, ridge: float, others: np.ndarray, new: Curvature | None = None, weight: float = 0
+        self, ridge: Any, others: np.ndarray, new: Curvature | None = None, weight: float = 0
     ) -> Whitening:
         """Return T for the block and `others`. `new` rows help to stand for unmeasured ones."""
         known = Curvature(self.block, self.diagonal.take(others), self.coupled)
@@ -68,7 +73,7 @@ class Posterior:
             Q = Q + np.diag(np.repeat(ridges, n_classes))
             for _ in range(2):  # from each side
                 Q = (basis.T @ Q.reshape(len(basis), -1)).reshape(Q.shape).T
-        return Whitening(1 / np.sqrt(ridge + known.diagonal), basis, Q)
+        return Whitening(1 / np.sqrt(_among(ridge, others) + known.diagonal), basis, Q)
 
     def move(
         self, point: np.ndarray, others: np.ndarray, whitening: Whitening, step: np.ndarray
@@ -90,9 +95,7 @@ class Posterior:
         }
         return replace(self, diagonal=diagonal, weight=self.weight + weight, **sums)
 
-    def faded(
-        self, factor: float, ridge: float, point: np.ndarray
-    ) -> tuple["Posterior", np.ndarray]:
+    def faded(self, factor: float, ridge: Any, point: np.ndarray) -> tuple["Posterior", np.ndarray]:
         """Weigh the earlier rows by `factor`, and return the point that is then their optimum.
 
         The penalty does not fade, so it draws m toward 0, by (1 - factor) P^-1 ridge m.
@@ -103,22 +106,28 @@ class Posterior:
         faded = replace(self, **{name: factor * getattr(self, name) for name in names})
         every = 1 + self.unmeasured / self.weight
         pull, ridges = (1 - factor) * ridge, self._ridges(ridge)
-        slopes = np.vstack([point[self.columns], 0 * point[-1]])
+        slopes = np.vstack(
+            [_among(pull, self.columns)[:, None] * point[self.columns], 0 * point[-1]]
+        )
         curvature = every * (faded.coupled if len(faded.coupled) else faded.block)
         basis = _inverse_root(curvature, np.repeat(ridges, len(curvature) // len(ridges)))
-        move = -pull * basis @ (basis.T @ slopes.reshape(len(basis), -1))
+        move = -basis @ (basis.T @ slopes.reshape(len(basis), -1))
         shrinkage = np.append(pull / (ridge + every * faded.diagonal), 0)
         shrinkage[self.columns] = 0
         point = point * (1 - shrinkage[:, np.newaxis])
         self._move_block(point, move.reshape(slopes.shape))
         return faded, point
 
-    def _ridges(self, ridge: float) -> np.ndarray:
-        return np.append(np.full(len(self.columns), ridge), INTERCEPT_PRECISION * self.row_weight)
+    def _ridges(self, ridge: Any) -> np.ndarray:
+        return np.append(_among(ridge, self.columns), INTERCEPT_PRECISION * self.row_weight)
 
     def _move_block(self, point: np.ndarray, move: np.ndarray) -> None:
         point[self.columns] += move[:-1]
         point[-1] += move[-1] - self.origin @ move[:-1]
+
+
+def _among(values: Any, columns: np.ndarray) -> np.ndarray:
+    return values[columns] if np.ndim(values) else np.full(len(columns), values)
 
 
 def _inverse_root(curvature: np.ndarray, ridges: np.ndarray) -> np.ndarray:

@@ -55,7 +55,8 @@ class LinearObjective(LinearLoss):
         self.subset: tuple[Any, Any] = NO_SUBSET
         self.row_space: Any = None  # kept for the next C
         self.rows = RowLosses(loss, targets, weights, self.n_threads)
-        self.n_outputs, self.offsets = n_outputs, offsets
+        self.n_outputs = n_outputs
+        self.offsets = None if offsets is None else np.ascontiguousarray(offsets)
         self.directions = np.empty((0, n_outputs, len(targets)))
         self.sums = self.shifts = np.empty(0)
 
@@ -65,6 +66,7 @@ class LinearObjective(LinearLoss):
         if self.matrix.kept is not None:
             point = point[np.append(self.matrix.kept, -1)]
         self.matrix.product(point, self.rows.margins)
+        self._add_offsets()
         return self.rows.margins
 
     def move_to(self, point: np.ndarray) -> float:
@@ -76,9 +78,16 @@ class LinearObjective(LinearLoss):
         self.rows.margins[:], self.single = intercepts[:, np.newaxis], None
         self._arrive()
 
-    def _arrive(self) -> float:
+    def loss_at_intercepts(self, intercepts: np.ndarray) -> float:
+        self.move_to_intercepts(intercepts)
+        return self.value
+
+    def _add_offsets(self) -> None:
         if self.offsets is not None:
             self.rows.margins[:] += self.offsets.T
+
+    def _arrive(self) -> float:
+        self._add_offsets()
         self.value = self.rows.update()
         return self.value
 
@@ -190,4 +199,6 @@ class LinearObjective(LinearLoss):
         self.move_to(before)
         earlier = self.rows.second_derivatives()
         self.move_to(after)
-        return float(earlier.sum(where=factor * self.rows.second_derivatives() < earlier))
+        later = self.rows.second_derivatives()
+        # A row with no curvature at all has reached its loss's minimum, and goes no further.
+        return float(earlier.sum(where=(later > 0) & (factor * later < earlier)))

@@ -96,6 +96,9 @@ class LinearLoss(SubspaceLoss, Protocol):
     def move_to_intercepts(self, intercepts: np.ndarray) -> None:
         """Move to a point whose other weights are 0, with no pass over X."""
 
+    def loss_at_intercepts(self, intercepts: np.ndarray) -> float:
+        """Move there, and return the loss."""
+
     def allow_float32(self, allowed: bool) -> None:
         """Until the next move, its precision will do for gradients, directions' margins, and the
         columns' moments and products."""

@@ -22,8 +22,9 @@ from .._runtime.threads import serial_blas
 from .._solvers.linear.gap import Gap
 from .._solvers.linear.solver import Solution
 from ..linear_model import LogisticRegressionCommDir, LogisticRegressionCommDirCV
-from ..linear_model._classifier import STOCK_HAS_ALPHA, reciprocal
-from ..linear_model._problem import Problem
+from ..linear_model._classifier import STOCK_HAS_ALPHA
+from ..linear_model._model import reciprocal
+from ..linear_model._problem import Problem, Task
 from ._base import DropIn, defaults_of
 from ._causes import FallBack
 from ._stand_in import StandIn
@@ -38,7 +39,7 @@ class _Solver(StandIn):
 
     def _gap(self, problem: Problem) -> Gap:
         """Take `tol` as a gap in the parent's objective: the mean loss plus the penalty."""
-        return Gap(self.tol, unit=problem.totals.sum())
+        return Gap(self.tol, unit=problem.response.weight)
 
     def _warn_unless_solved(self, solution: Solution, C: float, steps: str) -> None:
         """Note the drop-in's warning. Where rounding ends a fit, the parent gives none either."""
@@ -82,11 +83,11 @@ class _Search(_Solver, LogisticRegressionCommDirCV, shown_as="LogisticRegression
             stock.C = C
         return stock
 
-    def _choose(self, present: np.ndarray, weighted: np.ndarray) -> None:
+    def _choose(self, totals: np.ndarray, task: Task) -> np.ndarray:
         """Our own search leaves such a fold out of its choice."""
         if np.isnan(self.scores_).all(axis=(1, 2)).any():
             raise FallBack("a fold has too few classes to be fitted or scored")
-        super()._choose(present, weighted)
+        return super()._choose(totals, task)
 
 
 def _told_of_classes(scoring: Any, classes: np.ndarray) -> Any:

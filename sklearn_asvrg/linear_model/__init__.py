@@ -1,7 +1,14 @@
-"""Logistic regression."""
+"""Linear models: logistic regression, support vector machines, and regression."""
 
 from ._asvrg import LogisticRegressionASVRG
-from ._commdir import LogisticRegressionCommDir
-from ._search import LogisticRegressionCommDirCV
+from ._commdir import LinearRegressorCommDir, LinearSVCCommDir, LogisticRegressionCommDir
+from ._search import LinearRegressorCommDirCV, LogisticRegressionCommDirCV
 
-__all__ = ["LogisticRegressionASVRG", "LogisticRegressionCommDir", "LogisticRegressionCommDirCV"]
+__all__ = [
+    "LinearRegressorCommDir",
+    "LinearRegressorCommDirCV",
+    "LinearSVCCommDir",
+    "LogisticRegressionASVRG",
+    "LogisticRegressionCommDir",
+    "LogisticRegressionCommDirCV",
+]

@@ -12,10 +12,10 @@ from .._engines.communicator import communicator_of
 from .._estimator.asvrg import ASVRG_RULES, ASVRGMixin
 from .._estimator.estimator import fitting
 from .._estimator.inputs import refuse_dask
-from .._estimator.labels import ClassWeight, Labelled, agree_on_classes
+from .._estimator.labels import ClassWeight
 from .._estimator.parameters import number
 from .._estimator.reporting import Reporter
-from .._estimator.shards import Shard, Shards, make_generator, new_seed, open_shards
+from .._estimator.shards import Shard, make_generator, new_seed, open_shards
 from .._model.layout import Layout
 from .._objectives.network.minibatches import MinibatchObjective
 from .._objectives.protocols import MinibatchLoss
@@ -26,8 +26,10 @@ from .._solvers.linear.solver import objective_at, solve
 from .._solvers.stopping import PATIENCE, Slowdown
 from .._solvers.svrg.schedule import make_schedule
 from .._solvers.svrg.solver import ASVRG, history_entry
-from ._classifier import C_RULE, LINEAR_RULES, LinearClassifier, model_attributes
-from ._problem import Problem, count_outputs, whole_problem
+from ._classifier import CLASSIFIER_RULES, LogisticModel
+from ._model import C_RULE, LINEAR_RULES, as_stored
+from ._problem import Problem, Task
+from ._responses import in_type
 
 # Where L-CommDir only judges ASVRG's own point, its gap is this many times smaller than `tol`.
 BOUND_SHARPNESS = 10
@@ -37,7 +39,7 @@ MAX_ITERATIONS_PER_EPOCH = 5
 NO_L1 = number("0 (LogisticRegressionCommDir has the L1 penalty)", lambda value: value == 0)
 
 
-class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
+class LogisticRegressionASVRG(ASVRGMixin, LogisticModel):
     """L2-regularised logistic regression, trained by asynchronous variance-reduced gradients.
 
     It minimises scikit-learn's objective, ``C * sum(weight * log_loss) + ||coef_||^2 / 2``, and
@@ -117,7 +119,9 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
     0.96
     """
 
-    _rules: ClassVar = LINEAR_RULES | ASVRG_RULES | {"C": C_RULE, "l1_ratio": NO_L1}
+    _rules: ClassVar = (
+        LINEAR_RULES | CLASSIFIER_RULES | ASVRG_RULES | {"C": C_RULE, "l1_ratio": NO_L1}
+    )
 
     def __init__(
         self,
@@ -184,26 +188,25 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
         communicator = communicator_of(self.engine)
         rng = communicator.first(make_generator(self.random_state))
         with open_shards(self, X, y, sample_weight, reset=not self._continues()) as shards:
-            _, classes, totals = labelled = agree_on_classes(shards.rows, self.class_weight)
-            start = communicator.first(self._warm_point(classes, totals > 0))
-            self.classes_ = classes
-            inputs, solver = self._prepare(shards, labelled, start is not None, rng)
+            task = Task(shards, *self._read_targets(shards), self._penalty_terms())
+            [response], start = task.responses, communicator.first(self._start(task.targets))
+            inputs, solver = self._prepare(task, start is not None, rng)
             parameters = np.zeros(solver.layout.size)
             if start is not None:
-                start = start.reshape(self._n_encoded + 1, -1)
+                start = response.part(start).reshape(self._n_encoded + 1, -1)
                 if start.shape[1] > 1:  # Softmax ignores what the classes share.
                     start -= start.mean(axis=1, keepdims=True)
                 inputs.unfold(start[:-1], start[-1], *solver.layout.split(parameters))
-            problem = whole_problem(shards, labelled, self._loss_of, l1=False)
+            problem = task.problem(response, l1=False)
             self._train(solver, inputs, parameters, problem, reporter)
         self.history_ = reporter.finish()
         return self
 
     def _prepare(
-        self, shards: Shards, labelled: Labelled, warm: bool, rng: np.random.Generator
+        self, task: Task, warm: bool, rng: np.random.Generator
     ) -> tuple[Standardisation, ASVRG]:
-        rows, _, totals = labelled
-        width = count_outputs(totals > 0)
+        shards, rows, totals = task.shards, task.rows, task.totals
+        width = task.responses[0].n_outputs
         require_first_layer(self._n_encoded, width, 8)
         objective = rows.map(_build_objective, totals, new_seed(rng)).summed(MinibatchLoss)
         quantiles = find_quantiles(rows, new_seed(rng))
@@ -242,7 +245,10 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
             folded[-1] = inputs.fold(frequent, rare, folded[:-1])
             return folded.ravel()
 
-        C, total = float(self.C), problem.totals.sum()
+        def attributes(point: np.ndarray) -> dict[str, Any]:
+            return problem.task.targets.attributes(problem.response.columns(point))
+
+        C, total = float(self.C), problem.response.weight
         units = C if np.isfinite(C) else 1  # L-CommDir's objective is the user's over C.
         exact, proof = problem.under(C, 0.0, self), None
         keeps = self.step_size == self.preconditioner == "auto"
@@ -263,9 +269,7 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
                 }
                 entry["gradient_norm"] = units * proof.last.gradient_norm
             entry["gap"] = proof.gap.at(objective) if proof else np.nan
-            stopped = reporter.step(
-                entry, lambda: model_attributes(point(), problem.present, problem.dtype)
-            )
+            stopped = reporter.step(entry, lambda: attributes(in_type(point(), problem.dtype)))
             if stopped or (proof and (keeps or proof.gap.unbounded or proof.gap.is_met(objective))):
                 break
         n_iter = len(reporter.entries)
@@ -275,7 +279,8 @@ class LogisticRegressionASVRG(ASVRGMixin, LinearClassifier):
             objective = objective_at(exact, final)
         solution = replace(proof, point=final, objective=objective, n_iter=n_iter, stopped=stopped)
         self._warn_unless_solved(solution, C, "epochs")
-        self._keep(problem, exact, solution)
+        stored = as_stored(problem, exact, solution)
+        self.__dict__.update(attributes(stored.point), dual_gap_=stored.gap)
         self.n_iter_ = np.array([n_iter], np.int32)
         for entry in reporter.entries:  # The bound holds for the earlier epochs too.
             entry["gap"] = proof.gap.at(entry["objective"] / units)

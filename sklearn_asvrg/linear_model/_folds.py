@@ -18,18 +18,19 @@ from sklearn.utils import check_random_state
 
 from .._engines.interface import Sharded
 from .._engines.local import Local
-from .._estimator.labels import Labelled, LabelledShard
-from .._estimator.shards import Shard, Shards
+from .._estimator.labels import LabelledShard
+from .._estimator.shards import Shard
 from .._objectives.linear import LinearObjective
 from .._runtime.threads import thread_count
 from .._runtime.work import cancellation, heed_cancellation
 from .._solvers.linear import route
-from ._problem import LossOf, Problem, build_objective, count_outputs, problem_of
+from ._problem import Problem, Task, build_objective
+from ._responses import Labels, Response, Targets
 
 
 class HeldOut(NamedTuple):
     margins: np.ndarray  # (n_rows, n_outputs)
-    labels: np.ndarray
+    y: np.ndarray  # positions among the classes, or a column for each target
     weights: np.ndarray  # the user's, without the class weights
 
 
@@ -71,9 +72,8 @@ class Fold:
 class Folds:
     """Each worker splits its own rows."""
 
-    shards: Shards
+    task: Task
     splits: Sharded[_Split]
-    classes: np.ndarray
     count: int
 
     def for_each(self, walk: Callable[["Folds", int], None]) -> None:
@@ -92,10 +92,10 @@ class Folds:
 
         def walk_apart(fold: int) -> None:
             splits = Local(_Split(replace(shard, n_jobs=n_threads // at_once), folds))
-            shards = replace(self.shards, n_jobs=n_threads // at_once)
+            task = replace(self.task, shards=replace(self.task.shards, n_jobs=n_threads // at_once))
             cancellation.set(cancelled)
             heed_cancellation()
-            walk(replace(self, shards=shards, splits=splits), fold)
+            walk(replace(self, task=task, splits=splits), fold)
 
         cancelled = Event()
         with ThreadPoolExecutor(at_once) as pool:
@@ -106,40 +106,43 @@ class Folds:
                 cancelled.set()
 
     def totals(self, fold: int) -> np.ndarray:
-        """Return each class's weight in a fold's training rows."""
-        return np.sum(self.splits.gather(_class_totals, fold, len(self.classes)), axis=0)
+        """Return the targets' totals in a fold's training rows."""
+        return np.sum(self.splits.gather(_totals, fold, self.task.targets), axis=0)
 
-    def open(self, fold: int, totals: np.ndarray, loss_of: LossOf, l1: bool) -> Fold:
-        rows = self.splits.map(_build_fold, fold, loss_of, totals > 0)
-        problem = problem_of(rows.map(_objective), loss_of, self.shards, self.classes, totals, l1)
-        return Fold(problem, rows)
+    def open(self, fold: int, response: Response, l1: bool) -> Fold:
+        rows = self.splits.map(_build_fold, fold, response)
+        return Fold(self.task.problem_of(rows.map(_objective), response, l1), rows)
 
 
-def split(shards: Shards, labelled: Labelled, cv: Any, groups: Any) -> Folds:
-    local = isinstance(shards.rows, Local)
+def split(task: Task, cv: Any, groups: Any) -> Folds:
+    local = isinstance(task.rows, Local)
     if not local and getattr(cv, "random_state", 0) is None:  # A rebuilt shard must split alike.
         cv = copy(cv)
         cv.random_state = check_random_state(None).randint(2**31 - 1)
-    splits = labelled.rows.map(_split_shard, cv, groups, local)
+    splits = task.rows.map(_split_shard, cv, groups, local, isinstance(task.targets, Labels))
     counts = {count for count in splits.gather(_count_folds) if count is not None}
     if len(counts) != 1 or not min(counts):
         raise ValueError(f"cv must give every worker the same number of folds, got {counts}.")
-    return Folds(shards, splits, labelled.classes, counts.pop())
+    return Folds(task, splits, counts.pop())
 
 
 # The rest runs on each worker.
 
 
-def _split_shard(shard: LabelledShard, cv: Any, groups: Any, local: bool) -> _Split:
+def _split_shard(
+    shard: LabelledShard, cv: Any, groups: Any, local: bool, has_classes: bool
+) -> _Split:
     if not len(rows := np.arange(len(shard.y))):
         return _Split(shard, [])
-    splitter, folds = check_cv(cv, shard.y, classifier=True), []
+    y = shard.y[:, 0] if shard.y.shape[1:] == (1,) else shard.y
+    splitter, folds = check_cv(cv, y, classifier=has_classes), []
     n = splitter.get_n_splits() if isinstance(cv, Integral | None) else 0
-    if not local and np.bincount(shard.y).max() < n:  # A shard may be too small to stratify.
+    most_alike = np.bincount(y).max() if has_classes else len(y)
+    if not local and most_alike < n:  # A shard may be too small for the splitter.
         splitter = check_cv([(rows[rows % n != k], rows[k::n]) for k in range(n)])
     # scikit-learn's splitters only count X's rows, so its blocks need not be joined for them.
     X = rows if type(splitter).__module__.startswith("sklearn.") else shard.X
-    for train, test in splitter.split(X, shard.y, groups):
+    for train, test in splitter.split(X, y, groups):
         counts = np.bincount(rows[train], minlength=len(rows))
         folds.append((counts.astype(np.min_scalar_type(counts.max())), rows[test]))
     return _Split(shard, folds)
@@ -153,20 +156,23 @@ def _training_weights(split: _Split, fold: int) -> np.ndarray:
     return split.shard.weights * (split.folds[fold][0] if split.folds else 0)
 
 
-def _class_totals(split: _Split, fold: int, n_classes: int) -> np.ndarray:
-    return np.bincount(split.shard.y, _training_weights(split, fold), n_classes)
+def _totals(split: _Split, fold: int, targets: Targets) -> np.ndarray:
+    return targets.totals(split.shard.y, _training_weights(split, fold))
 
 
-def _build_fold(split: _Split, fold: int, loss_of: LossOf, present: np.ndarray) -> _Fold:
+def _build_fold(split: _Split, fold: int, response: Response) -> _Fold:
     shard, weights, X = split.shard, _training_weights(split, fold), split.shard.operands[0]
     held_out = split.folds[fold][1] if split.folds else np.empty(0, int)
-    if not route.copies_folds(X, count_outputs(present)):
-        objective = build_objective(shard, loss_of, present, weights)
+    if not route.copies_folds(X, response.n_outputs):
+        objective = build_objective(shard, response, weights)
         return _Fold(shard, held_out, objective, objective, held_out)
 
     def copied(rows: np.ndarray) -> LinearObjective:
-        part = Shard([shard.X[rows]], shard.y[rows], weights[rows], 0, shard.n_jobs)
-        return build_objective(part, loss_of, present)
+        offsets = None if shard.offsets is None else shard.offsets[rows]
+        part = Shard(
+            [shard.X[rows]], shard.y[rows], weights[rows], 0, shard.n_jobs, offsets=offsets
+        )
+        return build_objective(part, response)
 
     return _Fold(shard, held_out, copied(np.flatnonzero(weights)), copied(held_out), slice(None))
 

@@ -1,23 +1,20 @@
-"""From a fit's arguments to the rows behind an engine."""
+"""From a fit's arguments to its problems, with the rows behind an engine."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._data.compression import compressed
-from .._data.labels import numbers_among
 from .._engines.columns import same_columns
 from .._engines.interface import Sharded
 from .._engines.local import Local
-from .._estimator.labels import Labelled, agree_on_classes
+from .._estimator.labels import LabelledShard
 from .._estimator.shards import Shard, Shards, open_shards
-from .._kernels.loss.logistic import LogLoss
-from .._kernels.loss.row_losses import Loss
-from .._kernels.loss.softmax import Softmax
-from .._model.penalty import Penalty
+from .._model.penalty import Penalty, PerColumn
 from .._objectives.linear import LinearObjective
 from .._objectives.protocols import LinearLoss
 from .._runtime.columns import Columns
@@ -25,108 +22,159 @@ from .._runtime.threads import thread_count
 from .._runtime.work import DENSE_VALUE
 from .._solvers.linear import route
 from .._solvers.linear.problem import BlindModel, LinearProblem
+from ._responses import Classes, Response, Targets
+from ._terms import Terms
 
-# It gives the loss for so many outputs. It must pickle, as each worker calls it.
-LossOf = Callable[[int], Loss]
 
+@dataclass
+class Task:
+    """A fit's rows, with their y read. `totals` are those that `targets` takes."""
 
-def logistic_loss(n_outputs: int) -> Loss:
-    return LogLoss() if n_outputs == 1 else Softmax(n_outputs)
+    shards: Shards
+    rows: Sharded[LabelledShard]
+    targets: Targets
+    totals: np.ndarray
+    terms: Terms
+
+    @cached_property
+    def responses(self) -> Sequence[Response]:
+        return self.targets.responses(self.totals)
+
+    @cached_property
+    def mean_offsets(self) -> np.ndarray | None:
+        """It has one row, and the columns of the user's offsets."""
+        if not self.shards.offset_width:
+            return None
+        weights, sums = zip(*self.rows.gather(_offset_sums), strict=True)
+        return np.atleast_2d(sum(sums) / sum(weights))
+
+    def problem(self, response: Response, l1: bool) -> "Problem":
+        return self.problem_of(self.rows.map(build_objective, response), response, l1)
+
+    def problem_of(
+        self, objectives: Sharded[LinearObjective], response: Response, l1: bool
+    ) -> "Problem":
+        shards, is_smooth = self.shards, not (l1 or self.terms.is_bounded)
+        n_weights = shards.n_features * response.n_outputs
+        if route.shards_by_column(n_weights, shards.sparse, shards.n_shards, is_smooth):
+            objective, columns = objectives.by_column(LinearLoss)
+        else:
+            objective, columns = same_columns(objectives, LinearLoss)
+        return Problem(objective, columns, self, response)
 
 
 @dataclass
 class Problem:
-    """A class with no weight has no finite optimum, so the objective leaves it out."""
+    """The loss of one response."""
 
     objective: LinearLoss
     columns: Columns
-    loss_of: LossOf
-    shards: Shards
-    classes: np.ndarray
-    totals: np.ndarray  # each class's weight
+    task: Task
+    response: Response
+    blind: BlindModel | None = field(default=None, init=False)  # kept for the next C
 
     @property
     def dtype(self) -> np.dtype:
-        return self.shards.dtype
-
-    @property
-    def present(self) -> np.ndarray:
-        return self.totals > 0
+        return self.task.shards.dtype
 
     @property
     def n_outputs(self) -> int:
-        return count_outputs(self.present)
+        return self.response.n_outputs
 
     def under(self, C: float, l1_ratio: float, settings: Any) -> LinearProblem:
         """Add the penalty. The solvers' objective is the user's over C.
 
         `settings` has the estimator's parameters.
         """
-        n_jobs, n_outputs = self.shards.n_jobs, self.n_outputs
+        n_jobs, n_outputs, terms = self.task.shards.n_jobs, self.n_outputs, self.task.terms
+        factors = self._own(terms.factors)
         penalty = Penalty(
             self.columns,
             n_outputs,
             thread_count(n_jobs, DENSE_VALUE * len(self.columns.counts) * n_outputs),
-            l1=l1_ratio / C,
-            l2=(1 - l1_ratio) / C,
-            intercept_l2=0.0 if settings.fit_intercept else np.inf,
+            l1=factors * (l1_ratio / C) if l1_ratio else 0.0,
+            l2=factors * ((1 - l1_ratio) / C) if l1_ratio < 1 else 0.0,
+            lower=self._own(terms.lower),
+            upper=self._own(terms.upper),
+            intercept_l2=terms.intercept_factor / C if settings.fit_intercept else np.inf,
         )
-        totals = self.totals[self.present]
-        loss = self.loss_of(n_outputs)
-        blind = BlindModel(loss, np.arange(len(totals)), totals, settings.fit_intercept)
+        if self.blind is None:
+            self.blind = blind_model(
+                self.objective, self.task, self.response, settings.fit_intercept
+            )
         options = getattr(settings, "directions", "auto"), getattr(settings, "memory", None)
-        return LinearProblem(self.objective, penalty, blind, self.dtype, *options, n_jobs)
+        return LinearProblem(self.objective, penalty, self.blind, self.dtype, *options, n_jobs)
+
+    def _own(self, term: Any) -> PerColumn:
+        """Return a term's values for the columns that this process solves for."""
+        if np.ndim(term) == 0:
+            return term
+        return self.columns.part(np.append(term, 0))[:-1, np.newaxis]
 
 
-def count_outputs(present: np.ndarray) -> int:
-    return 1 if len(present) == 2 else int(present.sum())
+def blind_model(
+    objective: LinearLoss, task: Task, response: Response, fit_intercept: bool
+) -> BlindModel:
+    """With offsets, its intercepts are only near the best."""
+    intercepts = np.zeros(response.n_outputs)
+    if fit_intercept:
+        intercepts = response.best_intercepts()
+        if (offsets := response.offsets(task.mean_offsets)) is not None:
+            intercepts = intercepts - offsets[0]
+            if response.n_outputs > 1:  # Softmax ignores what the classes share.
+                intercepts -= intercepts.mean()
+    return BlindModel(objective, intercepts, response.weight)
 
 
 @contextmanager
-def pose_problem(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[Problem]:
-    with open_shards(estimator, X, y, sample_weight, reset=not estimator._continues()) as shards:
-        labelled = without_zeros(agree_on_classes(shards.rows, estimator.class_weight))
-        yield whole_problem(shards, labelled, estimator._loss_of, bool(estimator.l1_ratio))
+def open_task(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any, reset: bool
+) -> Iterator[Task]:
+    """With `reset` the estimator learns X's columns."""
+    options = estimator._input_options() | {"reset": reset, "offset": offset}
+    with open_shards(estimator, X, y, sample_weight, **options) as shards:
+        rows, targets, totals = estimator._read_targets(shards)
+        task = Task(shards, rows, targets, totals, estimator._penalty_terms())
+        check_offsets(shards.offset_width, task.targets.width, is_softmax(task.responses[0]))
+        task.rows = _without_zeros(task.rows, task.responses[0].n_outputs)
+        yield task
 
 
-def without_zeros(labelled: Labelled) -> Labelled:
+def is_softmax(response: Response) -> bool:
+    return isinstance(response, Classes) and response.n_outputs > 1
+
+
+def check_offsets(n_given: int, n_outputs: int, softmax: bool) -> None:
+    """`n_given` is how many columns the offsets have, or 0 if there are none."""
+    if softmax and n_given == 1:
+        raise ValueError(
+            f"With {n_outputs} classes, offset needs a column for each. One that they all share "
+            "would change no probability."
+        )
+    if n_given not in (0, 1, n_outputs):
+        raise ValueError(f"offset has {n_given} columns, but the model has {n_outputs} outputs.")
+
+
+def _without_zeros(rows: Sharded[LabelledShard], n_outputs: int) -> Sharded[LabelledShard]:
     """In one process, give a dense X its compressed copy, if that pays."""
-    if not isinstance(labelled.rows, Local) or not isinstance(labelled.rows.value.X, np.ndarray):
-        return labelled
-    shard = labelled.rows.value
-    most = route.most_nonzeros_to_compress(shard.X, count_outputs(labelled.totals > 0))
-    copy = compressed(shard.X, most, shard.n_jobs)
-    return labelled._replace(rows=Local(replace(shard, compressed=copy)))
+    if not isinstance(rows, Local) or not isinstance(rows.value.X, np.ndarray):
+        return rows
+    shard = rows.value
+    most = route.most_nonzeros_to_compress(shard.X, n_outputs)
+    return Local(replace(shard, compressed=compressed(shard.X, most, shard.n_jobs)))
 
 
-def whole_problem(shards: Shards, labelled: Labelled, loss_of: LossOf, l1: bool) -> Problem:
-    objectives = labelled.rows.map(build_objective, loss_of, labelled.totals > 0)
-    return problem_of(objectives, loss_of, shards, labelled.classes, labelled.totals, l1)
-
-
-def problem_of(
-    objectives: Sharded[LinearObjective],
-    loss_of: LossOf,
-    shards: Shards,
-    classes: np.ndarray,
-    totals: np.ndarray,
-    l1: bool,
-) -> Problem:
-    n_outputs = count_outputs(totals > 0)
-    if route.shards_by_column(
-        shards.n_features * n_outputs, shards.sparse, shards.n_shards, not l1
-    ):
-        objective, columns = objectives.by_column(LinearLoss)
-    else:
-        objective, columns = same_columns(objectives, LinearLoss)
-    return Problem(objective, columns, loss_of, shards, classes, totals)
+# The rest runs on each worker.
 
 
 def build_objective(
-    shard: Shard, loss_of: LossOf, present: np.ndarray, weights: np.ndarray | None = None
+    shard: Shard, response: Response, weights: np.ndarray | None = None
 ) -> LinearObjective:
-    labels, weights = shard.y, shard.weights if weights is None else weights
-    if not present.all():
-        labels = numbers_among(present)[labels]
-    loss = loss_of(count_outputs(present))
-    return LinearObjective(shard.operands, loss, labels, weights, shard.n_jobs)
+    weights = shard.weights if weights is None else weights
+    targets, offsets = response.targets(shard.y), response.offsets(shard.offsets)
+    return LinearObjective(shard.operands, response.loss(), targets, weights, shard.n_jobs, offsets)
+
+
+def _offset_sums(shard: Shard) -> tuple[float, Any]:
+    """A shard with no rows has no offsets."""
+    return shard.weights.sum(), 0.0 if shard.offsets is None else shard.weights @ shard.offsets

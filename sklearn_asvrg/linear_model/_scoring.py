@@ -4,24 +4,23 @@ from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
 
 from .._data.labels import numbers_among
 from .._kernels.loss.row_losses import RowLosses
 from .._model.losses import ABSENT
-from ._classifier import model_attributes
 from ._folds import Fold, HeldOut
-from ._problem import LossOf
+from ._regression import holding
+from ._responses import Classes, Labels, Response, in_type
 
 
 class _Trial(NamedTuple):
-    """A model and its held-out rows."""
+    """A classifier and its held-out rows."""
 
-    stock: LogisticRegression  # unfitted, with the penalty that is on trial
+    stock: Any  # unfitted, with the penalty that is on trial
     coef: np.ndarray
     intercept: np.ndarray
     classes: np.ndarray
@@ -37,8 +36,7 @@ class _Trial(NamedTuple):
         stock = copy(self.stock)
         stock.coef_, stock.intercept_ = self.coef, self.intercept
         stock.classes_, stock.n_features_in_ = self.classes, self.X.shape[1]
-        weighted = {} if (self.weights == 1).all() else {"sample_weight": self.weights}
-        return scorer(stock, self.X, self.classes[self.labels], **weighted)
+        return scorer(stock, self.X, self.classes[self.labels], **_weighted(self.weights))
 
     def score_padded(self, scorer: Callable[..., float]) -> float:
         """Tell the scorer of each class that the rows lack, by a row of no weight."""
@@ -68,27 +66,48 @@ class _Trial(NamedTuple):
         return trial.score(scorer)
 
 
-def score_fold(scoring: Any, fold: Fold, point: np.ndarray, stock: LogisticRegression) -> float:
-    """Return NaN if the held-out rows have no weight, or too few classes for the scorer."""
-    problem = fold.problem
-    if scoring in (None, "neg_log_loss", "accuracy"):  # A scorer's checks outlast a small fit.
-        tally = _hits if scoring == "accuracy" else partial(_negated_loss, problem.loss_of)
-        total, weight = fold.tally(point, partial(tally, problem.present))
+def score_fold(scoring: Any, fold: Fold, point: np.ndarray, stock: Callable[[], Any]) -> float:
+    """Return NaN if the held-out rows have no weight, or too few classes for the scorer.
+
+    `stock` makes scikit-learn's unfitted estimator, with the penalty that is on trial.
+    """
+    problem, response = fold.problem, fold.problem.response
+    tallies: dict[Any, Any] = {None: _negated_loss}  # A scorer's checks outlast a small fit.
+    if isinstance(response, Classes):
+        tallies |= {"neg_log_loss": _negated_loss, "accuracy": _hits}
+    if isinstance(scoring, str | None) and scoring in tallies:
+        total, weight = fold.tally(point, partial(tallies[scoring], response))
         return total / weight if weight else np.nan
 
-    margins, labels, weights = fold.held_out(point)
+    margins, y, weights = fold.held_out(point)
     if not weights.any():
         return np.nan
     # The user's function may look at more than predictions.
-    if callable(scoring) and (inputs := fold.held_out_X()) is not None:
-        dtype = problem.dtype
+    wants_rows = callable(scoring) and not problem.task.shards.offset_width
+    if wants_rows and (inputs := fold.held_out_X()) is not None:
+        point = in_type(point, problem.dtype)
     else:  # A model on the margins will do.
-        inputs, dtype, n = margins, margins.dtype, problem.n_outputs
-        point = np.eye(n + 1, n)
-    model = model_attributes(point, problem.present, dtype)
-    coefficients = model["coef_"], model["intercept_"]
-    trial = _Trial(stock, *coefficients, problem.classes, inputs, labels, weights)
-    return _apply_scorer(scoring, trial)
+        inputs, point = margins, np.eye(response.n_outputs + 1, response.n_outputs)
+    model = response.columns(point)
+    if isinstance(response, Classes):
+        classes = cast(Labels, problem.task.targets).classes
+        trial = _Trial(stock(), model[:-1].T, model[-1], classes, inputs, y, weights)
+        return _apply_scorer(scoring, trial)
+    regressor = holding(stock(), model[:-1, 0], model[-1, 0])
+    return get_scorer(scoring)(regressor, inputs, response.targets(y), **_weighted(weights))
+
+
+def on_margins(stock: Any) -> Any:
+    """Make scikit-learn's fitted model take its own margins in place of X."""
+    n_outputs = np.size(stock.intercept_)
+    stock.coef_ = np.eye(n_outputs) if stock.coef_.ndim > 1 else np.ones(1)
+    stock.intercept_, stock.n_features_in_ = 0 * stock.intercept_, n_outputs
+    return stock
+
+
+def _weighted(weights: np.ndarray) -> dict[str, np.ndarray]:
+    """A scorer need not take weights unless they matter."""
+    return {} if (weights == 1).all() else {"sample_weight": weights}
 
 
 def _apply_scorer(scoring: Any, trial: _Trial) -> float:
@@ -107,17 +126,19 @@ def _apply_scorer(scoring: Any, trial: _Trial) -> float:
     return np.nan if trial.seen.sum() < 2 else trial.score(scorer)  # to raise its own error
 
 
-def _hits(present: np.ndarray, rows: HeldOut) -> tuple[float, float]:
+def _hits(response: Classes, rows: HeldOut) -> tuple[float, float]:
     """Return the weight of the rows that are predicted right, and that of all."""
     margins = rows.margins
-    best = margins[:, 0] > 0 if len(present) == 2 else np.flatnonzero(present)[margins.argmax(1)]
-    return rows.weights @ (best == rows.labels), rows.weights.sum()
+    best = margins[:, 0] > 0 if response.n_outputs == 1 else response.outputs[margins.argmax(1)]
+    return rows.weights @ (best == rows.y), rows.weights.sum()
 
 
-def _negated_loss(loss_of: LossOf, present: np.ndarray, rows: HeldOut) -> tuple[float, float]:
+def _negated_loss(response: Response, rows: HeldOut) -> tuple[float, float]:
     """Return the rows' weighted loss, negated, and their weight."""
-    is_known, labels = present[rows.labels], numbers_among(present)[rows.labels]
-    losses = RowLosses(loss_of(rows.margins.shape[1]), labels, rows.weights * is_known, 1)
+    is_known = np.ones(len(rows.y), bool)
+    if isinstance(response, Classes):
+        is_known = response.present[rows.y]
+    losses = RowLosses(response.loss(), response.targets(rows.y), rows.weights * is_known, 1)
     losses.margins[:] = rows.margins.T
     # A class that the fold was not trained on costs the same at every C, so it favours none.
     return ABSENT * rows.weights[~is_known].sum() - losses.update(), rows.weights.sum()

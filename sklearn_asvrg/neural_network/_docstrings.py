@@ -1,10 +1,6 @@
 """Entries that the networks' docstrings share."""
 
-import re
-from textwrap import indent
-from typing import TypeVar
-
-Class = TypeVar("Class", bound=type)
+from .._estimator.docstrings import SharedText
 
 SHARED_TEXT = {
     "layers": """
@@ -106,16 +102,4 @@ encoded_feature_names_ : ndarray of shape (n_encoded,)
 """,
 }
 
-
-def with_shared_text(estimator: Class) -> Class:
-    """Replace each line `$name` of a class's docstring by that entry of `SHARED_TEXT`."""
-    if estimator.__doc__:  # `python -OO` drops docstrings.
-        estimator.__doc__ = _expand(estimator.__doc__)
-    return estimator
-
-
-def _expand(text: str) -> str:
-    def entry(line: re.Match[str]) -> str:
-        return indent(_expand(SHARED_TEXT[line["name"]].strip()), line["margin"])
-
-    return re.sub(r"^(?P<margin> *)\$(?P<name>\w+)$", entry, text, flags=re.MULTILINE)
+with_shared_text = SharedText(SHARED_TEXT)

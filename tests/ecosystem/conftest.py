@@ -1,5 +1,6 @@
 """Every public estimator, so that a new one is tested here as soon as it is exported."""
 
+import every_estimator
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
@@ -23,6 +24,7 @@ def every(kinds):
 
 estimator = every(ESTIMATORS)
 classifier = every(CLASSIFIERS)
+probabilistic = every([kind for kind in CLASSIFIERS if hasattr(kind, "predict_proba")])
 linear = every([kind for kind in ESTIMATORS if hasattr(kind, "sparsify")])
 
 
@@ -44,4 +46,4 @@ def task(estimator, blobs):
 @pytest.fixture
 def answers():
     """The function that gives a fitted model's finest answers."""
-    return lambda model, X: model.predict_proba(X) if is_classifier(model) else model.predict(X)
+    return every_estimator.answers

@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -45,7 +45,9 @@ def test_onnx_takes_a_drop_in_pipeline_in_one_call(name, blobs, answers):
     X, y = blobs[0].astype(np.float32), blobs[1]
     pipeline = make_pipeline(StandardScaler(), getattr(dropin, name)(random_state=0)).fit(X, y)
     assert_stock(stock := to_sklearn(pipeline))
-    graph = to_onnx(stock, X[:1], options={"zipmap": False} if is_classifier(stock) else None)
+    graph = to_onnx(
+        stock, X[:1], options={"zipmap": False} if hasattr(stock, "predict_proba") else None
+    )
     served = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})[-1]
     assert_allclose(served.squeeze(), answers(pipeline, X), atol=1e-4)
 

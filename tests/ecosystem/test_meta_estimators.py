@@ -68,13 +68,13 @@ def test_calibration(classifier, blobs, method):
     assert log_loss(y, calibrated.predict_proba(X)) < 0.3
 
 
-def test_one_against_the_rest_is_a_fit_for_each_class(classifier, blobs):
+def test_one_against_the_rest_is_a_fit_for_each_class(probabilistic, blobs):
     X, y = blobs
     alone = np.column_stack(
-        [clone(classifier).fit(X, y == k).predict_proba(X)[:, 1] for k in range(3)]
+        [clone(probabilistic).fit(X, y == k).predict_proba(X)[:, 1] for k in range(3)]
     )
-    assert_allclose(OneVsRestClassifier(classifier).fit(X, np.eye(3)[y]).predict_proba(X), alone)
-    shared = OneVsRestClassifier(classifier).fit(X, y).predict_proba(X)
+    assert_allclose(OneVsRestClassifier(probabilistic).fit(X, np.eye(3)[y]).predict_proba(X), alone)
+    shared = OneVsRestClassifier(probabilistic).fit(X, y).predict_proba(X)
     assert_allclose(shared, alone / alone.sum(axis=1, keepdims=True))
 
 

@@ -6,7 +6,7 @@ PAGE = Path(__file__).parents[2] / "doc" / "migrating.md"
 def test_every_parameter_that_we_lack_is_in_the_table(estimator, task):
     stock = estimator.fit(*task).to_sklearn()
     lacking = stock.get_params().keys() - estimator.get_params().keys()
-    assert "solver" in lacking
+    assert lacking & {"solver", "dual"}
     page = PAGE.read_text("utf-8")
     searched = {"C"} if "Cs" in estimator.get_params() else set()
     assert not [name for name in lacking - searched if f"`{name}=" not in page]

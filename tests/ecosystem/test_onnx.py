@@ -12,24 +12,27 @@ from sklearn_asvrg import MLPClassifierCommDir, MLPRegressorASVRG
 
 def run_as_onnx(stock, X):
     X = X.astype(np.float32)
-    graph = to_onnx(stock, X[:1], options={"zipmap": False} if is_classifier(stock) else None)
+    options = None
+    if is_classifier(stock):  # Without an option of its own, skl2onnx fails on a `LinearSVC`.
+        options = {"zipmap": False} if hasattr(stock, "predict_proba") else {"nocl": False}
+    graph = to_onnx(stock, X[:1], options=options)
     return onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("labels", [[0, 1, 1], ["b", "a", "a"], [7, 3, 5]], ids=str)
-def test_probabilities_and_labels_match(classifier, blobs, labels, dtype):
+def test_probabilities_and_labels_match(probabilistic, blobs, labels, dtype):
     X = blobs[0].astype(dtype)
-    classifier.fit(X, np.array(labels)[blobs[1]])
-    predicted, probabilities = run_as_onnx(classifier.to_sklearn(), X)
-    assert_allclose(probabilities, classifier.predict_proba(X), atol=1e-5)
-    assert_array_equal(predicted, classifier.predict(X))
+    probabilistic.fit(X, np.array(labels)[blobs[1]])
+    predicted, probabilities = run_as_onnx(probabilistic.to_sklearn(), X)
+    assert_allclose(probabilities, probabilistic.predict_proba(X), atol=1e-5)
+    assert_array_equal(predicted, probabilistic.predict(X))
 
 
-def test_a_class_with_no_weight_stays_improbable(classifier, blobs):
+def test_a_class_with_no_weight_stays_improbable(probabilistic, blobs):
     X, y = blobs
-    probabilities = run_as_onnx(classifier.fit(X, y, y != 1).to_sklearn(), X)[1]
-    assert_allclose(probabilities, classifier.predict_proba(X), atol=1e-5)
+    probabilities = run_as_onnx(probabilistic.fit(X, y, y != 1).to_sklearn(), X)[1]
+    assert_allclose(probabilities, probabilistic.predict_proba(X), atol=1e-5)
 
 
 def test_a_pipeline_converts_once_its_last_step_is_stock(estimator, task, answers):

@@ -29,6 +29,8 @@ Y = (X[:, :3] + rng.normal(size=(90, 3))).argmax(axis=1)
 NETWORKS = [kind for kind in ESTIMATORS if hasattr(kind(), "hidden_layer_sizes")]
 every_network = pytest.mark.parametrize("kind", NETWORKS)
 every_linear_model = pytest.mark.parametrize("kind", [k for k in ESTIMATORS if k not in NETWORKS])
+LOGISTIC = [k for k in ESTIMATORS if k not in NETWORKS and hasattr(k, "predict_proba")]
+every_logistic_model = pytest.mark.parametrize("kind", LOGISTIC)
 
 
 def quick(kind, **parameters):
@@ -199,7 +201,7 @@ def by_hand(model, **attributes):
     return model
 
 
-@every_linear_model
+@every_logistic_model
 @pytest.mark.parametrize(
     ("y", "start"),
     [
@@ -226,7 +228,7 @@ def test_the_optimum_set_by_hand_saves_iterations():
     assert warm.history_["objective"][0] == pytest.approx(cold.history_["objective"][-1])
 
 
-@every_linear_model
+@every_logistic_model
 @pytest.mark.parametrize(
     ("start", "message"),
     [

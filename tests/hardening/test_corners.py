@@ -50,7 +50,9 @@ def test_labels_that_are_objects(kind):
 @pytest.mark.parametrize("refit", [True, False])
 def test_a_class_without_weight_needs_no_intercept(kind, refit):
     model = make(kind, class_weight={2: 0}, fit_intercept=False, refit=refit, max_iter=5)
-    assert fit(model, X, y).predict_proba(X)[:, 2].max() < 1e-15
+    assert 2 not in fit(model, X, y).predict(X)
+    if hasattr(model, "predict_proba"):
+        assert model.predict_proba(X)[:, 2].max() < 1e-15
 
 
 def test_a_loss_that_reaches_zero():

@@ -11,7 +11,7 @@ from strategies import assert_sum_close, float_types, generators, sizes, some_we
 
 from sklearn_asvrg._kernels.linear.probabilities import probabilities
 from sklearn_asvrg._kernels.loss.row_losses import RowLosses
-from sklearn_asvrg.linear_model._problem import logistic_loss
+from sklearn_asvrg.linear_model._responses import logistic_loss
 
 scales = st.sampled_from([1, 1e-6, 30, 1e4])
 output_counts = st.sampled_from([1, 2, 3, 11])

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from sklearn_asvrg._kernels.loss.row_losses import RowLosses
 from sklearn_asvrg._model.losses import LOSSES
-from sklearn_asvrg.linear_model._problem import logistic_loss
+from sklearn_asvrg.linear_model._responses import logistic_loss
 
 every_loss = pytest.mark.parametrize("output", LOSSES)
 

@@ -21,7 +21,7 @@ from sklearn_asvrg._kernels.linear import dual as kernel
 from sklearn_asvrg._kernels.linear import visits
 from sklearn_asvrg._objectives.dual import RUN, Dual
 from sklearn_asvrg._objectives.linear import LinearObjective
-from sklearn_asvrg.linear_model._problem import logistic_loss
+from sklearn_asvrg.linear_model._responses import logistic_loss
 
 
 def dual_of(X, labels, weights, n_classes, C, n_threads, capped=(), scales=(0.0,)):

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from logistic_reference import objective, table
 
 from sklearn_asvrg._objectives.linear import LinearObjective
-from sklearn_asvrg.linear_model._problem import logistic_loss
+from sklearn_asvrg.linear_model._responses import logistic_loss
 
 SLOTS = np.array([2, 0], np.int64)
 

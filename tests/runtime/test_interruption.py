@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from every_estimator import every_estimator, fit, make
 from logistic_reference import table
+from sklearn.base import is_regressor
 from threadpoolctl import ThreadpoolController
 
 X, y = table(100, 4, 3)
@@ -56,6 +57,8 @@ def test_a_signal_is_heard_within_a_second(kind):
     rng = np.random.default_rng(0)
     rows, labels = rng.random((20_000, 400), np.float32), rng.integers(100, size=20_000)
     model = make(kind, hidden_layer_sizes=(500, 500), tol=0, Cs=10)
+    if is_regressor(model):  # as many outputs as a classifier has
+        labels = np.eye(100)[labels]
     previous, due = (
         signal.signal(signal.SIGPROF, signal.default_int_handler),
         time.process_time() + 0.4,

@@ -11,6 +11,7 @@ import pytest
 import scipy.sparse as sp
 from every_estimator import answers, every_classifier, every_estimator, fit, in_child, make
 from logistic_reference import clicks, table
+from sklearn.base import is_regressor
 
 GIB = 2**30
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads and sets Linux's limits")
@@ -28,6 +29,8 @@ def memory_taken_before_refusal(kind, X, y, address_space=None):
     if address_space:
         cap = psutil.Process().memory_info().vms + address_space
         resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+    if is_regressor(kind()):  # as many outputs as a classifier has
+        y = np.eye(y.max() + 1)[y]
     before = resource.getrusage(resource.RUSAGE_SELF)
     with pytest.raises(MemoryError, match="This fit needs"):
         make(kind, hidden_layer_sizes=(100,)).fit(X, y)

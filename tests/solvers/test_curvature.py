@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sklearn_asvrg import LogisticRegressionCommDir
 from sklearn_asvrg._solvers.linear.curvature import low_rank
 from sklearn_asvrg._solvers.linear.curvature.preconditioner import ClassBlocks
-from sklearn_asvrg.linear_model._problem import pose_problem
+from sklearn_asvrg.linear_model._problem import open_task
 
 N_ROWS, N_COLUMNS = 40, 6
 
@@ -23,8 +23,8 @@ def case(request):
         LogisticRegressionCommDir(),
     )
     X = X + 3
-    with pose_problem(settings, X, y, None) as rows:
-        problem = rows.under(2.0, 0.0, settings)
+    with open_task(settings, X, y, None, None, reset=True) as task:
+        problem = task.problem(*task.responses, l1=False).under(2.0, 0.0, settings)
     point, gradient = rng.normal(size=(2, N_COLUMNS + 1, problem.n_outputs)) / 5
     problem.objective.move_to(point.ravel())
     p = softmax(logits(X, point[:-1].T, point[-1]), axis=1)[:, -problem.n_outputs :]

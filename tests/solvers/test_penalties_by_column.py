@@ -12,7 +12,7 @@ from scipy.special import log_softmax, softmax
 from sklearn_asvrg import LogisticRegressionCommDir
 from sklearn_asvrg._solvers.linear.gap import Gap
 from sklearn_asvrg._solvers.linear.solver import solve
-from sklearn_asvrg.linear_model._problem import pose_problem
+from sklearn_asvrg.linear_model._problem import open_task
 
 
 def terms(name, n_columns):
@@ -84,8 +84,8 @@ def wide(n_classes):
 def test_the_optimum_is_proven(name, make, n_classes):
     (X, y), own = make(n_classes), terms(name, make(n_classes)[0].shape[1])
     settings = LogisticRegressionCommDir(fit_intercept=own.get("intercept_l2") != np.inf)
-    with pose_problem(settings, X, y, None) as rows:
-        problem = rows.under(1.0, 0.0, settings)
+    with open_task(settings, X, y, None, None, reset=True) as task:
+        problem = task.problem(*task.responses, l1=False).under(1.0, 0.0, settings)
         problem = replace(problem, penalty=replace(problem.penalty, **own))
         solution = solve(problem, None, Gap(1e-6), 1000)
     point = solution.point.reshape(X.shape[1] + 1, -1)

@@ -24,8 +24,8 @@ ALLOWED_FAILURES = "distributed.scheduler.allowed-failures"
 class Table:
     """A Dask collection X, and the columns of values that go with its rows."""
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
-        self.X, self.columns = X, {"y": y, "sample_weight": sample_weight}
+    def __init__(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> None:
+        self.X, self.columns = X, {"y": y, "sample_weight": sample_weight, "offset": offset}
         given = {"X": X, **self.columns}
         self.lazy = {name: value for name, value in given.items() if dask.is_dask_collection(value)}
         self.indexed = sum(hasattr(value, "loc") for value in given.values()) > 1
@@ -136,25 +136,50 @@ def join(pieces: Pieces | None) -> np.ndarray | None:
     return np.concatenate([np.asarray(block)[part] for block, part in pieces])
 
 
-def map_rows(function: Callable[[Any], np.ndarray], X: Any, empty: np.ndarray) -> da.Array:
-    """Return the lazy array of the function's answers, which have a row for each row of X."""
-    [blocks], _ = joint_blocks([X])
-    sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(blocks)
+def map_rows(
+    function: Callable[..., np.ndarray], X: Any, empty: np.ndarray, offset: Any = None
+) -> da.Array:
+    """Return the lazy array of the function's answers, which have a row for each row of X.
+
+    The function gets a block of X, and the same rows of any `offset`.
+    """
+    blocks = joint_blocks([X])[0] if offset is None else _blocks_with_offset(X, offset)
+    sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(blocks[0])
     answers = [
         da.from_delayed(answer, (size, *empty.shape[1:]), meta=empty)
-        for answer, size in zip(_map_blocks(function, blocks), sizes, strict=True)
+        for answer, size in zip(_map_blocks(function, *blocks), sizes, strict=True)
     ]
     return da.concatenate(answers)
 
 
-def _map_blocks(function: Callable[[Any], np.ndarray], blocks: Sequence[Any]) -> list[Any]:
+def _blocks_with_offset(X: Any, offset: Any) -> list[list[Any]]:
+    """A lazy answer cannot wait to count the blocks' rows, so the two must be cut alike."""
+    is_number = not dask.is_dask_collection(offset) and np.ndim(offset) == 0
+    if is_number:
+        [own], _ = joint_blocks([X])
+        return [own, [offset] * len(own)]
+    if isinstance(X, da.Array) and not np.isnan(X.shape[0]):
+        offset = da.asarray(offset)
+        if offset.shape[0] == X.shape[0]:
+            offset = offset.rechunk({0: X.chunks[0]})
+    if dask.is_dask_collection(offset):
+        blocks, shuffles = joint_blocks([X, offset])
+        if len(blocks[0]) == len(blocks[1]) and shuffles[0] == shuffles[1]:
+            return blocks
+    raise ValueError(
+        "offset must have the same rows as X, in the same blocks. Take both from one Dask frame, "
+        "or pass arrays of one known length."
+    )
+
+
+def _map_blocks(function: Callable[..., np.ndarray], *columns: Sequence[Any]) -> list[Any]:
     # As a task of its own, the function and the model in it go to each worker once.
     shared = dask.delayed([function], name=f"model-{uuid4().hex}", traverse=False)
-    return [dask.delayed(_apply)(shared, block) for block in blocks]
+    return [dask.delayed(_apply)(shared, *blocks) for blocks in zip(*columns, strict=True)]
 
 
-def _apply(shared: list[Callable[[Any], np.ndarray]], block: Any) -> np.ndarray:
-    return shared[0](block)
+def _apply(shared: list[Callable[..., np.ndarray]], *blocks: Any) -> np.ndarray:
+    return shared[0](*blocks)
 
 
 def tally_rows(tally: Callable[..., Any], predict: Callable[[Any], Any], table: Table) -> list[Any]:

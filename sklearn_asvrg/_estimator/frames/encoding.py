@@ -61,6 +61,13 @@ class Encoding:
         return self._n_dense + sum(map(len, self.levels.values()))
 
     @property
+    def sources(self) -> np.ndarray:
+        """For each column of the matrix, the position in X of the column that it comes from."""
+        counts = [len(levels) for levels in self.levels.values()]
+        categorical = np.repeat(np.array(list(self.levels), int), counts)
+        return np.r_[self.numeric, self.numeric[self.flagged], categorical]
+
+    @property
     def adds_columns(self) -> bool:
         return bool(self.levels) or len(self.flagged) > 0
 

@@ -45,18 +45,26 @@ static inline double bounded_expm1(double x) {
     return (power - 1) + power * fraction;
 }
 
-/* log(1 + x) for a finite x above -1. */
-static inline double simd_log1p(double x) {
-    double y = 1 + x;
+/* log(y + lost) for a finite y above 0, where `lost` is what rounding took from y. */
+static inline double log_of_sum(double y, double lost) {
     /* y = 2^k * m with m in [sqrt(1/2), sqrt(2)), and log(m) = 2 atanh(s). */
     uint64_t exponent = (bits_of(y) + (bits_of(1.0) - bits_of(0.70710678118654752440))) >> 52;
     double k = from_bits(bits_of(ROUNDER) + exponent) - (ROUNDER + 1023);
     double scale = from_bits((2046 - exponent) << 52);
-    double f = (y * scale - 1) + (x - (y - 1)) * scale; /* m - 1, with what rounding took from y */
+    double f = (y * scale - 1) + lost * scale; /* m - 1 */
     double s = f / (2 + f), s2 = s * s, s4 = s2 * s2, s8 = s4 * s4;
     double low = (1. / 3 + s2 * (1. / 5)) + s4 * (1. / 7 + s2 * (1. / 9));
     double high = (1. / 11 + s2 * (1. / 13)) + s4 * (1. / 15 + s2 * (1. / 17)) + s8 * (1. / 19);
     return k * LN2_HIGH + (2 * s + (2 * s * s2 * (low + s8 * high) + k * LN2_LOW));
+}
+
+/* log(x) for a finite x above 0 that is not denormal. */
+static inline double simd_log(double x) { return log_of_sum(x, 0); }
+
+/* log(1 + x) for a finite x above -1. */
+static inline double simd_log1p(double x) {
+    double y = 1 + x;
+    return log_of_sum(y, x - (y - 1));
 }
 
 #endif

@@ -4,6 +4,7 @@ from libc.math cimport fabs
 cdef extern from "exponential.h" nogil:
     double bounded_exp(double x)
     double bounded_expm1(double x)
+    double simd_log(double x)
     double simd_log1p(double x)
 
 

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._kernels.loss.row_losses import Loss, RowLosses
 from ..._model.penalty import Penalty
 from ..._objectives.protocols import LinearLoss
 from ..._runtime.columns import Columns
@@ -17,24 +16,16 @@ from .curvature.hessian import Hessian
 
 @dataclass
 class BlindModel:
-    """The model that ignores X. A few `targets` with their total `weights` stand for all rows."""
+    """The model that ignores X. `weight` is that of all the rows."""
 
-    loss: Loss
-    targets: np.ndarray
-    weights: np.ndarray
-    fit_intercept: bool
-
-    @cached_property
-    def intercepts(self) -> np.ndarray:
-        if self.fit_intercept:
-            return self.loss.best_intercepts(self.targets, self.weights)
-        return np.zeros(self.loss.n_outputs)
+    objective: LinearLoss
+    intercepts: np.ndarray
+    weight: float
 
     @cached_property
     def value(self) -> float:
-        rows = RowLosses(self.loss, self.targets, self.weights, 1)
-        rows.margins[:] = self.intercepts[:, np.newaxis]
-        return rows.update()
+        """Its loss. To ask for it the first time moves the workers."""
+        return self.objective.loss_at_intercepts(self.intercepts)
 
 
 @dataclass
@@ -63,7 +54,7 @@ class LinearProblem:
     @property
     def row_weight(self) -> float:
         """The mean of the rows' weights."""
-        return self.blind.weights.sum() / self.columns.counts[-1]
+        return self.blind.weight / self.columns.counts[-1]
 
     def hessian(self) -> Hessian:
         n_weights, n_rows = len(self.columns.counts), self.columns.counts[-1]
@@ -86,7 +77,7 @@ class LinearProblem:
                 point[-1] = 0
             penalty.level_classes(point)
             penalty.project(point)
-            if self.value_at(point.ravel()) < self.blind.value or not penalty.rests_at_zero:
+            if self.blind.value > self.value_at(point.ravel()) or not penalty.rests_at_zero:
                 return point.ravel(), True
         point = aligned_zeros(shape, thread_count(self.n_jobs, math.prod(shape)))
         point[-1] = self.blind.intercepts

@@ -2,7 +2,7 @@
 
 | penalty | module |
 |---|---|
-| none | `vanishing_ridge`, which solves a series of the problems below |
+| none on some columns | `vanishing_ridge`, which solves a series of the problems below |
 | with an L1 term or bounds | `proximal` |
 | smooth | `smooth`: a first stage if `route` finds that one pays, and then L-CommDir |
 """
@@ -32,6 +32,10 @@ class Solution:
     n_iter: int
     stopped: bool  # at the observer's wish
 
+    @property
+    def is_solved(self) -> bool:
+        return self.gap.is_met(self.objective) and not self.gap.unbounded
+
 
 @np.errstate(all="ignore")  # What is not finite is refused by name.
 def solve(
@@ -58,7 +62,7 @@ def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> It
     if start is not None:
         start = problem.columns.part(start)
     method = smooth if problem.penalty.is_smooth else proximal
-    if problem.penalty.is_nothing:
+    if problem.penalty.has_free_columns:
         return vanishing_ridge(problem, gap, start, method.iterations)
     return method.iterations(problem, gap, start)
 
@@ -73,7 +77,7 @@ def objective_at(problem: LinearProblem, point: np.ndarray) -> float:
 def _conclude(problem: LinearProblem, gap: Gap, point: np.ndarray) -> float:
     """Return the objective where a fit was cut short, and make one attempt at a bound there."""
     value = objective_at(problem, point)
-    if not (gap.is_met(value) or problem.penalty.is_nothing):
+    if not (gap.is_met(value) or problem.penalty.has_free_columns):
         method = smooth if problem.penalty.is_smooth else proximal
         method.attempt_bound(problem, gap, problem.columns.part(point))
     return value

@@ -1,4 +1,4 @@
-"""An unpenalised fit, as the limit of a ridge that vanishes in steps.
+"""A fit with unpenalised columns, as the limit of a ridge on them that vanishes in steps.
 
 With no penalty at all, Newton's method moves along directions that only rounding defines, such as
 a constant column or dummies that sum to 1. A ridge holds those at 0, and has a duality gap. So each
@@ -10,6 +10,7 @@ while the loss gains nothing, in which case no finite optimum exists.
 
 With R the ridge's penalty and B a lower bound on loss + R, every model v has loss(v) >= B - R(v).
 So B - 2 R(w) bounds the loss of all models whose penalty is at most twice that of our w.
+Here the loss includes any penalty of the user's on the other columns.
 """
 
 from collections.abc import Callable, Iterator
@@ -60,6 +61,7 @@ class ColumnSizes:
         self.curvature = moments.totals.mean()
         self.means = moments.means[:-1, 0].copy()
         self.spreads = np.sqrt(moments.variances[:-1].sum(axis=1) / moments.totals.sum())
+        self.is_free = np.broadcast_to(np.ravel(hessian.penalty.is_free), len(self.means))
         self.constant = self.spreads <= ROUNDING * abs(self.means)
         densities = np.maximum(hessian.counts, 1) / hessian.n_rows
         self.sizes = np.where(self.constant, abs(self.means), self.spreads / densities**0.5)
@@ -73,6 +75,7 @@ class ColumnSizes:
         """Lighten the ridge of columns in small units. Return whether any has changed."""
         is_data = self.sizes > ROUNDING * min(self.usual, 1)
         is_small = is_data & (SIZE_RANGE * self.sizes < self.usual) & (self.scales == 1)
+        is_small &= self.is_free
         self.scales[is_small] = SIZE_RANGE * self.sizes[is_small] / self.usual
         return not self.columns.all(not is_small.any())
 
@@ -90,13 +93,14 @@ class ColumnSizes:
 
     def l2(self, ridge: float) -> PerColumn:
         """Return each column's ridge, where a usual column has `ridge`."""
-        if self.columns.all((self.scales == 1).all()):
+        if self.columns.all((self.is_free & (self.scales == 1)).all()):
             return ridge
-        return ridge * self.scales[:, np.newaxis] ** 2
+        return np.where(self.is_free, ridge * self.scales**2, 0)[:, np.newaxis]
 
     def length(self, point: np.ndarray) -> float:
-        """Of the weights, each times its column's spread."""
-        return self.columns.sum(np.square(self.spreads[:, None] * point[:-1]).sum()) ** 0.5
+        """Of the free columns' weights, each times its column's spread."""
+        squares = np.square(self.spreads[:, np.newaxis] * point[:-1])
+        return self.columns.sum(squares[self.is_free].sum()) ** 0.5
 
     def clear_constants(self, point: np.ndarray) -> None:
         """Give the intercept what rounding has left in the weights of constant columns."""
@@ -108,7 +112,7 @@ class ColumnSizes:
 def vanishing_ridge(
     problem: LinearProblem, gap: Gap, start: np.ndarray | None, method: Method
 ) -> Iterator[Progress]:
-    """Report each iteration, and raise the gap's bound. The last objective is the loss alone."""
+    """Report each iteration, and raise the gap's bound. The last objective has no ridge."""
     objective, columns, hessian = problem.objective, problem.columns, problem.hessian()
     point, _ = problem.start(None)
     sizes, blind_loss = ColumnSizes(hessian), problem.blind.value
@@ -117,19 +121,22 @@ def vanishing_ridge(
     if start is not None:
         point = start
     n_steps = n_receding = passes = 0
-    loss, share = np.inf, 1.0  # The share is the penalty's, of the objective.
+    loss, share = np.inf, 1.0  # The share is the ridge's, of the objective.
     while True:
-        penalty = replace(problem.penalty, l2=sizes.l2(ridge))
+        penalty = replace(problem.penalty, l2=problem.penalty.l2 + (added := sizes.l2(ridge)))
         before = point.reshape(-1, problem.n_outputs).copy()
         own_gap = Gap(max(ROUGHNESS * share / FALL, min(gap.tol, ROUGHNESS) / FALL**2))
         for last in method(replace(problem, penalty=penalty), own_gap, point):
             yield replace(last, passes=passes + last.passes)
         passes += last.passes + 3
         point = columns.part(last.point()).reshape(before.shape).copy()
+        if not penalty.is_smooth:
+            objective.restrict(None)
         receding = objective.receding_curvature(before.ravel(), point.ravel(), RECESSION)
         earlier_loss = loss
-        loss, cost = objective.move_to(point.ravel()), penalty.value(point.ravel())
-        share, n_steps = cost / (loss + cost), n_steps + 1
+        loss = problem.value_at(point.ravel())
+        cost = columns.sum(np.vdot(point[:-1], added * point[:-1])) / 2
+        share, n_steps = cost / (loss + cost or 1), n_steps + 1
         gap.bound = max(own_gap.bound - 2 * cost, 0)
 
         # Rows that the ridge alone holds back have a curvature of about the ridge's own size.
@@ -148,6 +155,8 @@ def vanishing_ridge(
         # Weights of 0 have settled once they move by a small part of a standard error.
         length = max(sizes.length(point), hessian.n_rows**-0.5)
         has_settled = n_steps > 1 and sizes.length(point - before) <= SETTLED * gap.tol * length
+        if has_settled and loss <= gap.tol * gap.allowed(blind_loss):
+            gap.unit = gap.unit or blind_loss  # No gap relative to a loss of 0 can be proven.
         if gap.is_met(loss) and (has_settled or ridge <= least_ridge):
             break
         if ridge <= least_ridge / FALL**3:
@@ -155,6 +164,6 @@ def vanishing_ridge(
         ridge /= FALL
     if problem.penalty.intercept_l2 == 0 and not problem.penalty.is_bounded:
         sizes.clear_constants(point)
-    loss = objective.move_to(point := point.ravel())
+    loss = problem.value_at(point := point.ravel())
     whole = partial(columns.whole, point)
     yield replace(last, objective=loss, gap=gap.at(loss), passes=passes + 1, point=whole)

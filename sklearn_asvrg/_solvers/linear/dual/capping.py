@@ -88,6 +88,8 @@ def choose_caps(sizes: ColumnSizes, penalty: Penalty, n_threads: int) -> Caps | 
     order, intercept_scale = np.argsort(top[:count]), 0.0
     if penalty.fit_intercept:
         intercept_scale = INTERCEPT_LOAD * inertia[count] / (batch * n_threads)
+    if penalty.intercept_curvature:  # Its step must not outrun its own penalty.
+        intercept_scale = min(intercept_scale, penalty.l2 / penalty.intercept_curvature)
     return Caps(
         rows=np.append(top[order], -1),
         scales=np.append(caps[count] / squares[order], intercept_scale),

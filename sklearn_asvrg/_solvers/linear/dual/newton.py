@@ -83,7 +83,9 @@ class CappedNewton:
         diagonal = grams.diagonal(axis1=1, axis2=2).copy()
         # Collinear columns have the penalty alone: between its 1 and the proximal 1 / step.
         diagonal[:, :-1] += RELAXATION / step**0.5
-        if not self.hessian.penalty.fit_intercept:
+        penalty = self.hessian.penalty
+        diagonal[:, -1] += penalty.intercept_curvature / penalty.l2
+        if not penalty.fit_intercept:
             diagonal[:, -1] = 0
 
         is_below = np.arange(len(caps.rows))[:, np.newaxis] >= raw

@@ -51,7 +51,8 @@ class Catalyst:
         self.centre = aligned_zeros(self.point[:-1].shape, dual.n_threads)
         self.capped_centre = self.point[caps.rows]
         self.own = np.zeros_like(self.capped_centre)
-        self.l2 = np.where(caps.rows >= 0, 1.0, 0.0)[:, np.newaxis]  # The intercept has none.
+        intercept_l2 = hessian.penalty.intercept_curvature / self.ridge
+        self.l2 = np.where(caps.rows >= 0, 1.0, intercept_l2)[:, np.newaxis]  # in ridges
         if warm:
             own = dual.start_from(self.point)
             self.step = balanced_step(dual.totals.mean_condition)
@@ -99,4 +100,4 @@ class Catalyst:
         proximal = distance / 2 * step / max(1 - step, LEAST_DIVISOR)
         imbalance = BALANCE * proximal / max(dual.totals.gap, LEAST_DIVISOR)
         self.growth *= min(imbalance**CORRECTION, MAX_CORRECTION)
-        return own_norm + np.vdot(capped[:-1], capped[:-1]), distance
+        return own_norm + np.vdot(capped, self.l2 * capped), distance

@@ -49,7 +49,7 @@ class DualStopping:
         solved = np.append(stage.caps.raw[:-1], True)
         columns, slopes = stage.caps.rows[solved][:-1], hessian.penalty.l2 * stage.slopes[solved]
         loss = stage.dual.move_objective()
-        slopes[-1] = stage.dual.balance()
+        slopes[-1] = stage.dual.balance() + hessian.penalty.intercept_curvature * stage.point[-1]
         moments = hessian.moments() if len(columns) else None
         noise = rounding_in_products(moments) if moments else None
         block = hessian.newton(columns, moments)

@@ -1,0 +1,3 @@
+from .scalar import ScalarLoss
+
+class SquaredHinge(ScalarLoss): ...

@@ -1,0 +1,220 @@
+"""The choice of a penalty by cross-validation, for any loss."""
+
+import math
+from functools import partial
+from itertools import product
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.validation import check_is_fitted
+
+from .._estimator.estimator import fitting
+from .._estimator.frames.sparse_columns import has_sparse_columns
+from .._estimator.inputs import check_rows, check_targets, is_dask
+from .._estimator.parameters import BOOLEAN, Rule, integer, one_of
+from .._estimator.reporting import Reporter
+from .._runtime.memory import require_memory
+from .._solvers.linear.solver import solve
+from ._fit import COMMDIR_RULES, L1_RULE, CommDirModel
+from ._folds import Fold, Folds, split
+from ._model import C_RULE
+from ._problem import Task, open_task
+from ._responses import Classes, in_type
+from ._scoring import on_margins, score_fold
+
+# `LogisticRegressionCV` searches so many powers of ten on each side of 1.
+DECADES = 4
+
+
+def _lists(rule: Rule, value: Any) -> bool:
+    listed = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    return listed and len(value) > 0 and all(map(rule.allows, value))
+
+
+SEARCH_RULES = COMMDIR_RULES | {
+    "Cs": integer(1) | Rule("a list of numbers above 0", partial(_lists, C_RULE)),
+    "l1_ratios": one_of(None) | Rule("a list of numbers from 0 to 1", partial(_lists, L1_RULE)),
+    "cv": one_of(None)
+    | integer(2)
+    | Rule(
+        "a splitter or a list of splits",
+        lambda cv: not isinstance(cv, str) and (hasattr(cv, "split") or np.iterable(cv)),
+    ),
+    "scoring": one_of(None)
+    | Rule("a scorer's name", lambda name: isinstance(name, str) and name in get_scorer_names())
+    | Rule("a callable", callable),
+    "refit": BOOLEAN,
+}
+
+
+class Search(CommDirModel):
+    # The splitter asks for `groups`, if it has a use for them.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
+    l1_ratios: ArrayLike | None = None  # in a pickle of 0.1.0
+
+    @fitting
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
+        """Choose C and fit the model. If that fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,), or (n_samples, n_targets) for least squares
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights, in the fits and in the scores.
+        groups : array-like of shape (n_samples,), default=None
+            For a splitter such as `GroupKFold`. Not on Dask.
+        offset : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+            A fixed part of each row's margin, in the fits and in the scores.
+        **params : dict
+            Metadata for callbacks, such as a `ScoringMonitor`'s `X_val` and `y_val`.
+
+        Returns
+        -------
+        self
+        """
+        reporter = self._reporter(X, y, sample_weight, params)
+        if splitter := reporter.routed.get("splitter"):  # It may ask for them by another name.
+            groups = splitter.split.get("groups", groups)
+        if is_dask(X) and (groups is not None or np.iterable(self.cv)):
+            raise ValueError("On Dask each worker splits its own rows: no groups, no lists as cv.")
+        with open_task(self, X, y, sample_weight, offset, reset=not self._continues()) as task:
+            start = reporter.communicator.first(self._start(task.targets))
+            totals = self._walk_folds(split(task, self.cv, groups), reporter)
+            mean = self._choose(totals, task)
+            if self.refit:
+                start = mean.astype(float) if start is None else start
+                self._fit_task(task, self.C_, self.l1_ratio_, start, reporter)
+            else:  # A mean of models minimises no objective.
+                self.__dict__.update(task.targets.attributes(mean), dual_gap_=np.nan)
+        self.history_ = reporter.finish()
+        return self
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the routing of metadata, which includes what the splitter asks for."""
+        router = super().get_metadata_routing()
+        if not isinstance(router, MetadataRouter):  # before scikit-learn 1.10
+            router = MetadataRouter(owner=self).add_self_request(self)
+        if hasattr(self.cv, "get_metadata_routing"):
+            mapping = MethodMapping().add(caller="fit", callee="split")
+            router.add(splitter=self.cv, method_mapping=mapping)
+        return router
+
+    def score(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> float:
+        """Return the score that `scoring` names. If that is None, return the accuracy or D²."""
+        if self.scoring is None:
+            return super().score(X, y, sample_weight, offset)
+        if is_dask(X):
+            raise ValueError("A scorer would pull the Dask collection into one process.")
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        check_is_fitted(self, "coef_")
+        # The scorer sees what it saw of the folds.
+        if offset is not None:
+            X = self._margins_with(X, offset)
+            model = on_margins(self._stock_model())
+        elif has_sparse_columns(X) or (self._encoding and self._encoding.adds_columns):
+            model, X = self._stock_model(), check_rows(self, X)
+        else:
+            model = self.to_sklearn()
+        return get_scorer(self.scoring)(model, X, check_targets(y), **weights)
+
+    def _fitted_penalty(self) -> tuple[float, float]:
+        l1_ratio = getattr(self, "l1_ratio_", None)  # A pickle of 0.1.0 has none.
+        return self.C_, self.l1_ratio if l1_ratio is None else l1_ratio
+
+    def _walk_folds(self, folds: Folds, reporter: Reporter) -> np.ndarray:
+        """Fit and score all folds. Return the totals of each one's training rows."""
+        Cs = (
+            np.logspace(-DECADES, DECADES, int(self.Cs))
+            if isinstance(self.Cs, Integral)
+            else self.Cs
+        )
+        self.Cs_ = np.array(Cs, float)
+        ratios = [self.l1_ratio] if self.l1_ratios is None else self.l1_ratios
+        self.l1_ratios_ = np.array(ratios, float)
+        shape = folds.count, len(self.l1_ratios_), len(self.Cs_)
+        model_shape = folds.task.targets.width, self._n_encoded + self.fit_intercept
+        dtype = folds.task.shards.dtype
+        size = math.prod(shape + model_shape) * dtype.itemsize
+        require_memory(size, "coefs_paths_, a model for each fold and C")
+        self.coefs_paths_ = np.zeros(shape + model_shape, dtype)
+        self.scores_, self.n_iter_ = np.full(shape, np.nan), np.zeros(shape, np.int32)
+        totals = np.array([folds.totals(fold) for fold in range(folds.count)])
+        folds.for_each(partial(self._walk_fold, reporter, totals))
+        return totals
+
+    def _walk_fold(self, reporter: Reporter, totals: np.ndarray, folds: Folds, fold: int) -> None:
+        name, targets = f"fold {fold + 1} of {folds.count}", folds.task.targets
+        if not targets.can_be_fitted(totals[fold]):
+            reporter.announce(f"{name}: skipped, as it has one class or no target above 0")
+            return
+        scores = [
+            self._walk_path(folds.open(fold, response, any(self.l1_ratios_)), fold)
+            for response in targets.responses(totals[fold])
+        ]
+        self.scores_[fold] = np.mean(scores, axis=0)
+        reporter.announce(f"{name}: {self.scores_[fold].squeeze()}")
+
+    def _walk_path(self, opened: Fold, fold: int) -> np.ndarray:
+        """Solve one response under every penalty, and return its scores."""
+        problem, point, order = opened.problem, None, np.argsort(self.Cs_)
+        response, scores = problem.response, np.empty(self.scores_.shape[1:])
+        outputs = slice(None) if isinstance(response, Classes) else response.outputs
+        for ratio, index in product(range(len(self.l1_ratios_)), order):
+            at, C = (fold, ratio, index), self.Cs_[index]
+            start = None if index == order[0] else point
+            posed = problem.under(C, self.l1_ratios_[ratio], self)
+            solution = solve(posed, start, self._gap(problem), self.max_iter)
+            self._warn_unless_solved(solution, C, "iterations")
+            point, self.n_iter_[at] = solution.point, max(solution.n_iter, self.n_iter_[at])
+            problem.task.terms.clip(point, problem.n_outputs)
+            model = response.columns(in_type(point, problem.dtype))
+            self.coefs_paths_[at][outputs] = model[: self.coefs_paths_.shape[-1]].T
+            stock = partial(self._stock_with, C, self.l1_ratios_[ratio])
+            scores[ratio, index] = score_fold(self.scoring, opened, point, stock)
+        return scores
+
+    def _choose(self, totals: np.ndarray, task: Task) -> np.ndarray:
+        """Set `C_` and `l1_ratio_`, and return the mean of the folds' models there.
+
+        `totals` are those of each fold's training rows.
+        """
+        scores = self.scores_.swapaxes(1, 2).reshape(len(totals), -1)  # Ties go to the first C.
+        if not (scored := ~np.isnan(scores).all(axis=1)).any():
+            raise ValueError(
+                "No fold has a score: each trains on one class or on targets of 0, or its held-out "
+                "rows lack weight or a class that the scorer needs. Choose another cv."
+            )
+        scores = np.nan_to_num(scores[scored], nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+        best = (scores.sum(axis=0, keepdims=True) if self.refit else scores).argmax(axis=1)
+        best, ratio = np.divmod(best, len(self.l1_ratios_))
+        self.C_, self.l1_ratio_ = float(self.Cs_[best].mean()), float(self.l1_ratios_[ratio].mean())
+        models = self.coefs_paths_[np.flatnonzero(scored), ratio, best]
+        if not self.fit_intercept:
+            models = np.pad(models, [(0, 0), (0, 0), (0, 1)])
+        mean = np.ascontiguousarray(self._mean_model(models, totals[scored], task).T)
+        task.terms.clip(mean, task.targets.width)  # A mean's rounding may cross a bound.
+        return mean
+
+    def _mean_model(self, models: np.ndarray, totals: np.ndarray, task: Task) -> np.ndarray:
+        """`models` has shape (n_folds, n_outputs, n_encoded + 1)."""
+        return models.mean(axis=0)
