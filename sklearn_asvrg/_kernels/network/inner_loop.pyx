@@ -53,6 +53,7 @@ cdef struct Loop:
     const void* bases
     const int64_t* ranks
     double max_reduction
+    bint copies  # whether a step reads the dense parameters once, into `Scratch.copy`
     omp_lock_t* lock  # NULL except for atom
 
 # One thread's memory.
@@ -62,12 +63,15 @@ cdef struct Scratch:
     void* direction
     void* knots  # the first layer's sums at them, and later their deltas
     void* spare  # a record's length for each vector of a basis, and one more
-    void* copy  # of the parameters before the rare columns', for atom
+    void* copy  # of the parameters before the rare columns'
     Entry* entries
     Entry* owned  # those of any batch that this thread writes, for ordered
     int64_t n_entries
     Lookahead ahead
     double rate  # of the update in `direction` and `records`
+    # Where its sweeps over the dense parameters begin. From one origin, a thread would catch up
+    # with another, and then fight it for every cache line up to the end.
+    int64_t origin
 
 
 cdef inline double squared_norm(const floating* v, int64_t n) noexcept nogil:
@@ -77,22 +81,35 @@ cdef inline double squared_norm(const floating* v, int64_t n) noexcept nogil:
         return dot_doubles(v, v, n)
 
 
-cdef void differentiate(
-    const Loop* loop, Scratch* scratch, const floating* parameters, omp_lock_t* lock,
-    const int64_t* rows, floating* records,
+cdef const floating* read_shared(
+    const Loop* loop, Scratch* scratch, const floating* x, floating* records
 ) noexcept nogil:
-    """Fill the batch's records. With a lock, they come from one consistent read."""
+    """Begin the batch's records at x, and return the dense parameters that are to finish them.
+
+    A step reads each dense weight several times. Between those reads another thread's write takes
+    the cache line away, so a copy, which fetches it once, is cheaper. Only atom's is consistent.
+    """
+    cdef floating* copy = <floating*> scratch.copy
+    cdef int64_t origin = scratch.origin
+    if loop.lock != NULL:
+        omp_set_lock(loop.lock)
+    start_forward(loop.shape, x, loop.batch_size, scratch.entries, scratch.n_entries, records)
+    if loop.copies:
+        memcpy(copy + origin, x + origin, (loop.shape.n_dense - origin) * sizeof(floating))
+        memcpy(copy, x, origin * sizeof(floating))
+        x = copy
+    if loop.lock != NULL:
+        omp_unset_lock(loop.lock)
+    return x
+
+
+cdef void differentiate(
+    const Loop* loop, Scratch* scratch, const floating* parameters, const int64_t* rows,
+    floating* records,
+) noexcept nogil:
+    """Finish the batch's records, which `start_forward` began."""
     cdef int64_t width = loop.shape.layers[0].n_outputs
     cdef floating* knots = <floating*> scratch.knots
-    if lock != NULL:
-        omp_set_lock(lock)
-    start_forward(
-        loop.shape, parameters, loop.batch_size, scratch.entries, scratch.n_entries, records
-    )
-    if lock != NULL:
-        memcpy(scratch.copy, parameters, loop.shape.n_dense * sizeof(floating))
-        omp_unset_lock(lock)
-        parameters = <const floating*> scratch.copy
     fill_knots(&loop.inputs.ramps, width, parameters, knots)
     add_interpolated(
         &loop.inputs.ramps, width, knots, loop.batch_size,
@@ -306,6 +323,8 @@ cdef void compute_step(
     cdef floating* records = <floating*> scratch.records
     cdef floating* v = <floating*> scratch.direction
     cdef int64_t i, size = loop.batch_size, n_records = size
+    cdef const floating* snapshot = <const floating*> loop.snapshot
+    cdef floating* at_snapshot = records + size * shape.record
     cdef double slope = 0, rate = loop.rates[step]
     cdef unsigned mode = flush_denormals()
 
@@ -316,15 +335,12 @@ cdef void compute_step(
     scratch.n_entries = gather(loop.inputs, rows, size, frequent, scratch.entries)
     for i in range(size):
         prefetch(<const floating*> loop.targets + rows[i] * target_width(shape))
-    if loop.snapshot != NULL and loop.cache == NULL:
-        differentiate(
-            loop, &scratch, <const floating*> loop.snapshot, NULL, rows,
-            records + size * shape.record,
-        )
-    differentiate(loop, &scratch, x, loop.lock, rows, records)
-    if loop.lock != NULL:
-        x = <const floating*> scratch.copy
-    if loop.snapshot != NULL:
+    if snapshot != NULL and loop.cache == NULL:
+        start_forward(shape, snapshot, size, scratch.entries, scratch.n_entries, at_snapshot)
+        differentiate(loop, &scratch, snapshot, rows, at_snapshot)
+    x = read_shared(loop, &scratch, x, records)
+    differentiate(loop, &scratch, x, rows, records)
+    if snapshot != NULL:
         subtract_snapshot(loop, batch, records)
         n_records += size
     layer_gradients(shape, 1.0 / size, size, frequent, n_records, records, False, v, &scratch.ahead)
@@ -347,6 +363,7 @@ cdef void write_update(
     """Write one part of x -= rate Pv. Several parts each need `owned`, as room for entries."""
     cdef int64_t start = task_start(loop.shape.n_dense, part, n_parts)
     cdef int64_t end = task_start(loop.shape.n_dense, part + 1, n_parts)
+    cdef int64_t origin = min(max(scratch.origin, start), end)
     cdef const floating* v = <const floating*> scratch.direction
     cdef const floating* records = <const floating*> scratch.records
     cdef const Entry* entries = scratch.entries
@@ -356,7 +373,8 @@ cdef void write_update(
         entries, n_entries = owned, owned_entries(scratch, part, n_parts, owned)
     if loop.lock != NULL:
         omp_set_lock(loop.lock)
-    write_dense(x + start, <floating> scratch.rate, v + start, end - start)
+    write_dense(x + origin, <floating> scratch.rate, v + origin, end - origin)
+    write_dense(x + start, <floating> scratch.rate, v + start, origin - start)
     write_rare(loop, scratch.rate, records + loop.shape.layers[0].deltas, entries, n_entries)
     if loop.lock != NULL:
         omp_unset_lock(loop.lock)
@@ -399,14 +417,14 @@ def take_steps(
     """
     cdef const Shape* shape = &network.shape
     cdef int64_t i, task, turn = 0, n_steps = batches.shape[0], size = batches.shape[1]
-    cdef bint atom = update == "atom"
+    cdef bint copies = n_threads > 1 and update != "ordered"
     cdef omp_lock_t lock
     cdef Loop loop = Loop(
         &features.inputs, shape, n_steps, n_threads, size, &batches[0, 0], &rows[0, 0], &rates[0],
         &targets[0, 0], &penalties[0], &source[0], &target[0],
-        NULL, NULL, NULL, NULL, &ranks[0], max_reduction, NULL,
+        NULL, NULL, NULL, NULL, &ranks[0], max_reduction, copies, NULL,
     )
-    if atom:
+    if update == "atom":
         loop.lock = &lock
     if snapshot is not None:
         loop.snapshot, loop.full_gradient = &snapshot[0], &full_gradient[0]
@@ -421,7 +439,7 @@ def take_steps(
     cdef int64_t spare = knots + knots_size(&loop.inputs.ramps, shape.layers[0].n_outputs)
     cdef int64_t copy = spare + (np.max(ranks) + 1) * shape.record
     cdef floating[:, ::1] memory = np.empty(
-        (n_threads, copy + atom * shape.n_dense + 1),
+        (n_threads, copy + copies * shape.n_dense + 1),
         np.float32 if floating is float else np.float64,
     )
     cdef Entry[:, ::1] entries = np.empty(
@@ -433,6 +451,7 @@ def take_steps(
             &memory[i, 0], &memory[i, records], aligned(&memory[i, direction]),
             aligned(&memory[i, knots]), &memory[i, spare], &memory[i, copy],
             &entries[i, 0], &entries[n_threads + i, 0], 0, lookahead(loop.inputs, NULL, 0), 0,
+            task_start(shape.n_dense, i, n_threads),
         )
     if update == "ordered":
         with nogil, parallel(num_threads=n_threads):
