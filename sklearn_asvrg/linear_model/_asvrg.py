@@ -57,7 +57,8 @@ class LogisticRegressionASVRG(ASVRGMixin, LogisticModel):
         A factor on the weight of each class's rows.
     update : {"wild", "atom", "ordered", "auto"}, default="wild"
         Threads write their updates with no lock, under one, or in a fixed order. "auto" is
-        "ordered" if there is a `random_state`, "wild" if not, and "atom" on MPI.
+        "atom" on MPI, "wild" for the published algorithm or without a `random_state`, and
+        otherwise "ordered".
     batch_size : int or "auto", default="auto"
         The rows in a minibatch.
     step_size : float or "auto", default="auto"

@@ -21,7 +21,8 @@ alpha : float or "auto", default="auto"
     carries over. "auto" is on the standardised inputs, and falls until early stopping ends it.
 update : {"auto", "ordered", "wild", "atom"}, default="auto"
     Threads write their updates in a fixed order, with no lock, or under one. "auto" is
-    "ordered" if there is a `random_state`, "wild" if not, and "atom" on MPI.
+    "atom" on MPI, "wild" for the published algorithm or without a `random_state`, and otherwise
+    "ordered".
 batch_size : int or "auto", default="auto"
     The rows in a minibatch. "auto" is 144, and down to 24 on small data or many threads.
 step_size : float or "auto", default="auto"

@@ -3,10 +3,11 @@ import pytest
 from network_reference import loss_and_gradient, make_problem, spread
 from numpy.testing import assert_allclose
 
+from sklearn_asvrg import MLPRegressorASVRG
 from sklearn_asvrg._objectives.network import loss as network
 from sklearn_asvrg._objectives.protocols import StepRule
 from sklearn_asvrg._solvers.svrg.preconditioner import RANK, find_bases, no_bases
-from sklearn_asvrg._solvers.svrg.schedule import Schedule
+from sklearn_asvrg._solvers.svrg.schedule import Schedule, make_schedule
 from sklearn_asvrg._solvers.svrg.solver import ASVRG
 from sklearn_asvrg._solvers.svrg.step_size import Momentum, StepControl
 
@@ -140,3 +141,18 @@ def test_the_published_algorithm_names_a_step_that_diverges():
     problem = make_problem("identity", "identity")
     with pytest.raises(ValueError, match="step_size"):
         list(solver_of(problem, step_size=1e3).epochs(problem.parameters))
+
+
+@pytest.mark.parametrize(
+    ("settings", "update"),
+    [
+        ({"preconditioner": None, "step_size": 0.1}, "wild"),
+        ({"preconditioner": None, "step_size": 0.1, "variance_reduction": False}, "wild"),
+        ({"preconditioner": None, "step_size": 0.1, "update": "ordered"}, "ordered"),
+        ({"preconditioner": None}, "ordered"),
+        ({"step_size": 0.1}, "ordered"),
+    ],
+)
+def test_a_seed_leaves_the_published_algorithm_asynchronous(settings, update):
+    estimator = MLPRegressorASVRG(random_state=0, **settings)
+    assert make_schedule(estimator, 1000, 2, warm=False).update == update

@@ -106,15 +106,16 @@ def make_schedule(
             return ceil(settings.epoch_size / size)
         return max(ceil(passes * n_rows / size), 1 if chunk else MIN_STEPS)
 
-    update = settings.update
-    if update == "auto":
-        update = "wild" if settings.random_state is None else "ordered"
     step_size = None if settings.step_size == "auto" else float(settings.step_size)
     precondition = settings.preconditioner is not None
+    published = step_size is not None and not precondition
+    update = settings.update
+    if update == "auto":  # Ordered threads repeat exactly, but the paper's never wait.
+        update = "wild" if published or settings.random_state is None else "ordered"
     max_epochs, sgd_epochs = 1 if chunk else settings.max_iter, SGD_EPOCHS
     if chunk or not settings.variance_reduction:
         sgd_epochs = max_epochs
-    elif warm or (step_size and not precondition):
+    elif warm or published:
         sgd_epochs = 0
     return Schedule(
         n_rows=n_rows,
