@@ -47,6 +47,10 @@ def split(name: str) -> list[Any]:
     return train_test_split(X, y, random_state=0, stratify=y)
 
 
+def is_table(name: str) -> bool:
+    return name not in GENERATED and any((_folder() / "tables").glob(f"{name}.csv*"))
+
+
 def table_paths(names: list[str]) -> dict[str, Path]:
     """No names are all the tables."""
     folder = _folder() / "tables"

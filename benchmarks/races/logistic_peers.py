@@ -23,6 +23,12 @@ class Problem(NamedTuple):
     intercept: bool = True
     l1_ratio: float = 0.0
 
+    def objective(self, X, y, coef, intercept):
+        return objective(X, y, self.C, coef, intercept, self.l1_ratio)
+
+    def entrant(self, name):
+        return ours if name == "ours" else PEERS[name]
+
 
 def objective(X, y, C, coef, intercept, l1_ratio=0.0):
     """C times the summed log-loss, plus scikit-learn's elastic-net penalty."""

@@ -37,8 +37,12 @@ def rows(layout, n_rows):
     return X, 2 * (margins - margins.mean()) / margins.std() + rng.logistic(size=n_rows)
 
 
+def amounts(margins):
+    return np.exp(margins / margins.std())
+
+
 def budgeted(model):
-    for settings in NETWORK, SEARCH:
+    for settings in NETWORK, SEARCH, {"random_state": 0}:
         if settings.keys() <= model.get_params().keys():
             model.set_params(**settings)
     return model
@@ -93,6 +97,16 @@ class L1(Fit):
         self.model.set_params(l1_ratio=l1_ratio)
 
 
+class Losses(Fit):
+    params = ["poisson", "gamma", "tweedie"], LAYOUTS, THREADS
+    param_names = "loss", "layout", "n_jobs"
+
+    def setup(self, loss, layout, n_jobs):
+        super().setup("LinearRegressorCommDir", layout, n_jobs)
+        self.model.set_params(loss=loss)
+        self.y = amounts(self.y)
+
+
 class PartialFit(_Case):
     params = ["LogisticRegressionCommDir", "MLPClassifierASVRG"], LAYOUTS, THREADS
 
@@ -112,9 +126,9 @@ class DropIn:
 
     def setup(self, name, n_rows):
         warnings.simplefilter("ignore")
-        self.model = budgeted(getattr(dropin, name)(random_state=0))
+        self.model = budgeted(getattr(dropin, name)())
         self.X, margins = rows("dense", n_rows)
-        self.y = margins > 0 if is_classifier(self.model) else margins
+        self.y = margins > 0 if is_classifier(self.model) else amounts(margins)
 
     def time_fit(self, *_):
         self.model.fit(self.X, self.y)

@@ -28,6 +28,16 @@ def logistic(among, intercept=True, l1=False):
     return table(head, body) + summary(found)
 
 
+def losses():
+    parts = []
+    for loss in dict.fromkeys(row["loss"] for row in rows("losses")):
+        found = rows("losses", loss=loss)
+        body = [[name(row), row["peer"], *versus(row)] for row in found]
+        head = [f"Data, for `{loss}`", "The fastest peer", "Ours, s", "Its time, s", "Ratio"]
+        parts.append(table(head, body) + summary(found))
+    return "\n\n".join(parts)
+
+
 def defaults():
     found = rows("defaults", search=False)
     body = [[name(row), *versus(row), f"{row['their_gap']:.0e}"] for row in found]

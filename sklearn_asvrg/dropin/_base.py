@@ -23,7 +23,7 @@ from ._stand_in import StandIn, state_of
 LOGGER = logging.getLogger(__package__)
 
 # What only our estimators leave behind.
-OWN_STATE = "history_", "dual_gap_", "_seen", "_stream"
+OWN_STATE = "history_", "dual_gap_", "_seen", "_stream", "_weight"
 
 
 class _ParametersAccepted(Exception):

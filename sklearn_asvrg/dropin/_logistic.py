@@ -9,62 +9,32 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config, linear_model
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
 from sklearn.utils import assert_all_finite, column_or_1d, compute_class_weight
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._estimator.inputs import check_weights
-from .._model.activations import linear_map
-from .._runtime.threads import serial_blas
 from .._solvers.linear.gap import Gap
-from .._solvers.linear.solver import Solution
 from ..linear_model import LogisticRegressionCommDir, LogisticRegressionCommDirCV
 from ..linear_model._classifier import STOCK_HAS_ALPHA
 from ..linear_model._model import reciprocal
 from ..linear_model._problem import Problem, Task
-from ._base import DropIn, defaults_of
+from ._base import defaults_of
 from ._causes import FallBack
+from ._liblinear import Liblinear, PenalisedIntercept
+from ._linear import LEAST_TOL, LinearClassifierDropIn, LinearStandIn
 from ._stand_in import StandIn
 
 L1_RATIOS = {None: 0.0, "l2": 0.0, "l1": 1.0}
-# Rounding lets no smaller gap be proven.
-LEAST_TOL = 1e-12
 
 
-class _Solver(StandIn):
+class _Solver(LinearStandIn):
     tol: float
 
     def _gap(self, problem: Problem) -> Gap:
         """Take `tol` as a gap in the parent's objective: the mean loss plus the penalty."""
         return Gap(self.tol, unit=problem.response.weight)
-
-    def _warn_unless_solved(self, solution: Solution, C: float, steps: str) -> None:
-        """Note the drop-in's warning. Where rounding ends a fit, the parent gives none either."""
-        model, name = self.model, type(self.model).__name__
-        if solution.stopped:
-            return
-        if solution.n_iter >= model.max_iter and not solution.gap.is_met(solution.objective):
-            if model.solver.startswith("newton"):
-                raise FallBack(f"max_iter={model.max_iter} is enough only for Newton's iterations")
-            # Programs filter the parent's warning by its first words.
-            opening = f"{model.solver} failed to converge"
-            if model.solver in ("sag", "saga"):
-                opening = "The max_iter was reached which means the coef_ did not converge"
-            message = (
-                f"{opening}: {name} did not reach tol={model.tol:g} in max_iter={model.max_iter} "
-                "iterations. Increase max_iter."
-            )
-        elif solution.gap.unbounded:
-            message = (
-                f"{name} has no penalty, and some classes are separable from the others, at least "
-                "in part. So there is no finite optimum, and the fit stopped at finite weights."
-            )
-        else:
-            return
-        self.warnings.append(ConvergenceWarning(message))
 
 
 class _Fit(_Solver, LogisticRegressionCommDir, shown_as="LogisticRegression"):
@@ -90,6 +60,23 @@ class _Search(_Solver, LogisticRegressionCommDirCV, shown_as="LogisticRegression
         return super()._choose(totals, task)
 
 
+class _TwoClasses:
+    """A mixin. scikit-learn's LIBLINEAR has no softmax."""
+
+    def _labels(self, classes: np.ndarray) -> Any:
+        if len(classes) > 2:
+            raise FallBack("solver='liblinear' takes only two classes")
+        return super()._labels(classes)  # type: ignore[misc]
+
+
+class _LiblinearFit(_TwoClasses, Liblinear, _Fit, shown_as="LogisticRegression"):  # type: ignore[misc]
+    pass
+
+
+class _LiblinearSearch(_TwoClasses, PenalisedIntercept, _Search, shown_as="LogisticRegressionCV"):
+    pass
+
+
 def _told_of_classes(scoring: Any, classes: np.ndarray) -> Any:
     """As the parent does, tell a metric that takes `labels` of them, and of the positive one."""
     scorer = get_scorer(scoring)
@@ -110,7 +97,7 @@ def _is_set(value: Any) -> bool:
     return not (isinstance(value, str) and value in ("deprecated", "warn"))
 
 
-class LogisticRegression(DropIn, linear_model.LogisticRegression):
+class LogisticRegression(LinearClassifierDropIn, linear_model.LogisticRegression):
     """`sklearn.linear_model.LogisticRegression`, fitted by `LogisticRegressionCommDir`.
 
     It has the parameters, attributes and methods of the installed scikit-learn's class.
@@ -130,38 +117,28 @@ class LogisticRegression(DropIn, linear_model.LogisticRegression):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         return self._fit_by(self._fit_one, "fit", X, y, sample_weight, **params)
 
-    @wraps(_parent.decision_function, assigned=["__doc__"])
-    def decision_function(self, X: Any) -> Any:
-        check_is_fitted(self)
-        if not self._multiplies(X, [self.coef_]):
-            return super().decision_function(X)
-        X = validate_data(self, X, accept_sparse="csr", reset=False)
-        with serial_blas():
-            margins = linear_map(X, self.coef_.T, None) + self.intercept_
-        return margins[:, 0] if margins.shape[1] == 1 else margins
-
     def _unmet_parameter(self, method: str, X: Any) -> str | None:
-        if self.solver == "liblinear":
-            return "solver is 'liblinear', which penalises the intercept"
+        if self.solver == "liblinear" and getattr(self, "_skl_callbacks", None):
+            return "solver='liblinear' shows a callback no iterations"
         return None
 
     def _fit_one(self, X: Any, y: Any, sample_weight: Any, **params: Any) -> StandIn:
         penalty, C = getattr(self, "penalty", "deprecated"), getattr(self, "C", "deprecated")
         C = np.inf if penalty is None else float(C if _is_set(C) else reciprocal(self.alpha))
         l1_ratio = 0.0 if np.isinf(C) else L1_RATIOS.get(penalty, self.l1_ratio or 0.0)
-        ours = self._configure(_Fit(C=C, l1_ratio=l1_ratio))
-        ours.warm_start = self.warm_start
+        kind = _LiblinearFit if self.solver == "liblinear" else _Fit
+        ours = self._configure(kind(C=C, l1_ratio=l1_ratio))
+        ours.warm_start = self.warm_start and self.solver != "liblinear"
         self._run(ours, "fit", X, y, sample_weight, **params)
         self._adopt(ours)
         return ours
 
     def _configure(self, ours: Any) -> Any:
+        super()._configure(ours)
         # The parent's tol bounds a gradient, and near the optimum a gap goes with its square.
         tightening = min(self.tol / defaults_of(self._parent)["tol"], 1.0)
-        ours.tol, ours.max_iter = max(self.tol * tightening, LEAST_TOL), self.max_iter
-        ours.fit_intercept, ours.class_weight = self.fit_intercept, self.class_weight
-        ours.verbose, ours.n_jobs = self.verbose, getattr(self, "n_jobs", None)
-        return ours.standing_in_for(self)
+        ours.tol, ours.class_weight = max(self.tol * tightening, LEAST_TOL), self.class_weight
+        return ours
 
 
 class LogisticRegressionCV(linear_model.LogisticRegressionCV, LogisticRegression):
@@ -188,8 +165,11 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV, LogisticRegression
 
     def _search(self, X: Any, y: Any, sample_weight: Any, **params: Any) -> StandIn:
         groups = self._groups(sample_weight, params)
-        ours = self._configure(_Search(cv=self.cv, refit=self.refit))
+        kind = _LiblinearSearch if self.solver == "liblinear" else _Search
+        ours = self._configure(kind(cv=self.cv, refit=self.refit))
         ours.Cs, ours.l1_ratios = self._values_of_C(), self._l1_ratios()
+        if self.solver == "liblinear" and self.fit_intercept and any(ours.l1_ratios):
+            raise FallBack("our search has no L1 penalty on the intercept")
         try:
             assert_all_finite(y := column_or_1d(y, warn=True))
             check_classification_targets(y)

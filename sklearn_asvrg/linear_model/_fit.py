@@ -53,6 +53,7 @@ class Course:
         self.start = start
         self.points: list[np.ndarray] = []
         self.gaps: list[float] = []
+        self.objectives: list[float] = []  # in the solver's units
         self.n_iter: list[int] = []
         self.unsolved: Solution | None = None  # the first, which a warning describes
         self.stopped = False
@@ -78,6 +79,7 @@ class Course:
     def add(self, solution: Solution, point: np.ndarray, gap: float) -> None:
         self.points.append(point)
         self.gaps.append(gap)
+        self.objectives.append(solution.objective)
         self.n_iter.append(solution.n_iter)
         if self.unsolved is None and not solution.is_solved:
             self.unsolved = solution
@@ -171,8 +173,11 @@ class CommDirModel(LinearModel):
             course.add(solution, *as_stored(problem, posed, solution))
         if course.unsolved:
             self._warn_unless_solved(course.unsolved, C, "iterations")
-        self.__dict__.update(course.attributes())
+        self._keep(course)
         return np.array(course.n_iter, np.int32)
+
+    def _keep(self, course: Course) -> None:
+        self.__dict__.update(course.attributes())
 
 
 class OnePenalty(CommDirModel):

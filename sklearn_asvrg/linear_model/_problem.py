@@ -170,7 +170,7 @@ def _without_zeros(rows: Sharded[LabelledShard], n_outputs: int) -> Sharded[Labe
 def build_objective(
     shard: Shard, response: Response, weights: np.ndarray | None = None
 ) -> LinearObjective:
-    weights = shard.weights if weights is None else weights
+    weights = response.row_weights(shard) if weights is None else weights
     targets, offsets = response.targets(shard.y), response.offsets(shard.offsets)
     return LinearObjective(shard.operands, response.loss(), targets, weights, shard.n_jobs, offsets)
 

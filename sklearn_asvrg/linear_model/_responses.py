@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._data.labels import numbers_among
+from .._estimator.shards import Shard
 from .._kernels.loss.deviance import SquaredError, Tweedie
 from .._kernels.loss.hinge import SquaredHinge
 from .._kernels.loss.logistic import LogLoss
@@ -56,6 +57,9 @@ class Response(ABC):
     @property
     def n_outputs(self) -> int:
         return len(self.outputs)
+
+    def row_weights(self, shard: Shard) -> np.ndarray:
+        return shard.weights
 
     def offsets(self, offsets: np.ndarray | None) -> np.ndarray | None:
         """Return a column of the user's offsets for each of `outputs`."""

@@ -42,16 +42,26 @@ def test_the_logistic_race(run, script):
     assert 0 < heats[0]["gap"] <= 1e-6
 
 
+@pytest.mark.parametrize(
+    ("loss", "peer"),
+    [("squared_hinge", "liblinear-dual"), ("squared_error", "lsqr"), ("poisson", "lbfgs")],
+)
+def test_a_peer_reaches_our_optimum_of_another_loss(run, loss, peer):
+    [row] = run(f"races/losses {loss} criteo --only {peer}", "losses")
+    assert row["ours"] > 0 and row["theirs"] > 0
+
+
 def test_a_peer_is_timed_at_its_loosest_tolerance_that_arrives(script, monkeypatch):
-    race, (X, y) = script("races.logistic"), script("harness.data").load("iris")
-    monkeypatch.setattr(race, "objective", lambda X, y, C, tol, _: 1 + 500 * tol**4)
-    arguments = X, y, race.Problem(), 1.0, 1.0, 10, True
+    race, (X, y) = script("races.to_gap"), script("harness.data").load("iris")
+    problem = script("races.logistic_peers").Problem
+    monkeypatch.setattr(problem, "objective", lambda p, X, y, tol: 1 + 500 * tol**4)
+    arguments = X, y, problem(), 1.0, 1.0, 10, True
     outcome, _ = race.forked(race.climb, lambda X, y, p, tol, threads: (tol,), *arguments)
     assert outcome["rung"] == 2.5
 
 
 def test_the_final_takes_whoever_could_win(script):
-    race = script("races.logistic")
+    race = script("races.to_gap")
     times = {"slow": race.THREADS + 0.1, "close": race.THREADS, "best": 1, "never": None}
     rows = [{"peer": peer, "seconds": seconds} for peer, seconds in times.items()]
     assert {row["peer"] for row in race.finalists(rows)} == {"best", "close"}

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_iris, make_classification
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.metrics import log_loss
@@ -38,6 +38,8 @@ HAS_ALPHA = "alpha" in LogisticRegression().get_params()
 
 def quick(kind, **parameters):
     small = {"hidden_layer_sizes": (5,), "cv": 2, "random_state": 0}
+    if kind.__name__.startswith("Ridge"):  # The direct solver would run.
+        small["solver"] = "lsqr"
     small["alphas" if HAS_ALPHA else "Cs"] = 2
     return kind(**{name: small[name] for name in small.keys() & kind().get_params()} | parameters)
 
@@ -53,7 +55,9 @@ def ours(model, *arguments, **options):
 
 
 def rows(n_classes=3):
-    return make_classification(120, 5, n_informative=3, n_classes=n_classes, random_state=0)
+    """The labels begin at 1, so that they are amounts too."""
+    X, y = make_classification(120, 5, n_informative=3, n_classes=n_classes, random_state=0)
+    return X, y + 1
 
 
 def form(value):
@@ -176,16 +180,8 @@ def test_groups_are_routed_to_the_splitter():
         assert_allclose(ours(model, X, y, groups=groups).coef_, reference.coef_, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("model", "weights"),
-    [
-        (LogisticRegression(solver="liblinear", random_state=0), None),
-        (LogisticRegression(), np.r_[-0.1, np.ones(119)]),
-    ],
-    ids=["liblinear", "a negative weight"],
-)
-def test_the_parent_fits_what_we_cannot(model, weights):
-    X, y = rows(2)
+def test_the_parent_fits_what_we_cannot():
+    (X, y), model, weights = rows(2), LogisticRegression(), np.r_[-0.1, np.ones(119)]
     assert_array_equal(model.fit(X, y, weights).coef_, stock(model).fit(X, y, weights).coef_)
 
 
@@ -216,12 +212,14 @@ def test_bad_input_leaves_the_model_as_it_was(kind):
 
 @pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])
 def test_a_network_has_the_layers_and_the_penalty_that_it_is_given(kind):
+    X, y = rows(2)
+
     def size(**parameters):
-        model = ours(quick(kind, hidden_layer_sizes=(7, 3), **parameters), *rows(2))
+        model = ours(quick(kind, hidden_layer_sizes=(7, 3), **parameters), X, y - 1)
         assert [coef.shape for coef in model.coefs_] == [(5, 7), (7, 3), (3, 1)]
         return sum(np.sum(coef**2) for coef in model.coefs_)
 
-    assert size(alpha=10) < size(alpha=1e-4) / 2
+    assert size(alpha=2) < size(alpha=1e-4) / 2
     assert size(alpha=0.1, batch_size=12) == pytest.approx(size(alpha=1), rel=0.15)
 
 
@@ -244,7 +242,7 @@ def test_the_parent_trains_on_from_our_network(kind):
 def test_a_pickle_predicts_and_names_scikit_learns_version(kind):
     X, y = rows()
     model = ours(quick(kind), X, y)
-    method = "predict_proba" if is_classifier(model) else "predict"
+    method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
     opened = pickle.loads(pickle.dumps(model))
     assert_array_equal(getattr(opened, method)(X), getattr(model, method)(X))
     with mock.patch.object(sklearn, "__version__", "1.0"):

@@ -20,7 +20,9 @@ X, y = table(120, 4, 2)
 NETWORK = {"hidden_layer_sizes": 4, "max_iter": 3, "random_state": 0}
 LOGISTIC, SEARCH = dropin.LogisticRegression(), dropin.LogisticRegressionCV(cv=2)
 CLASSIFIER, REGRESSOR = dropin.MLPClassifier(**NETWORK), dropin.MLPRegressor(**NETWORK)
-every_model = pytest.mark.parametrize("model", [LOGISTIC, SEARCH, CLASSIFIER, REGRESSOR], ids=repr)
+SVC, RIDGE, POISSON = dropin.LinearSVC(), dropin.Ridge(solver="lsqr"), dropin.PoissonRegressor()
+MODELS = [LOGISTIC, SEARCH, CLASSIFIER, REGRESSOR, SVC, RIDGE, dropin.Lasso(0.01), POISSON]
+every_model = pytest.mark.parametrize("model", MODELS, ids=repr)
 
 
 def changed(model, **parameters):
@@ -30,7 +32,7 @@ def changed(model, **parameters):
 def outcome(model, *arguments):
     """Return the predictions, or the error's message."""
     try:
-        return model.fit(*arguments).predict(X).tolist()
+        return str(model.fit(*arguments).predict(X).tolist())  # so that NaN equals NaN
     except ValueError as error:
         return str(error)
 
@@ -56,6 +58,7 @@ BAD_INPUT = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:invalid value encountered in sqrt")  # in a parent
 @every_model
 @pytest.mark.parametrize("name", BAD_INPUT)
 def test_input_that_we_refuse_gets_the_parents_answer(model, name, caplog):
@@ -76,7 +79,16 @@ def test_input_that_we_refuse_gets_the_parents_answer(model, name, caplog):
         (changed(REGRESSOR, loss="poisson"), y - 0.5, "negative values"),
         (changed(LOGISTIC, max_iter=0), y, "max_iter"),
         (changed(LOGISTIC, class_weight={0: 0}), y, "non-zero weight"),
-        (changed(LOGISTIC, solver="liblinear"), y, "liblinear"),
+        (changed(LOGISTIC, solver="liblinear"), np.arange(120) % 3, "only two classes"),
+        (changed(SVC, loss="hinge", random_state=0), y, "not smooth"),
+        (changed(SVC, penalty="l1", dual=True), y, "no dual"),
+        (dropin.Ridge(), y, "as quick"),
+        (changed(RIDGE, alpha=[1.0, 2.0]), X[:, :2], "its own alpha"),
+        (changed(RIDGE, alpha=0), y, "alpha is 0"),
+        (changed(RIDGE, positive=True), y, "positive"),
+        (POISSON, y - 1, "range"),
+        (POISSON, np.c_[y, y], "several columns"),
+        (dropin.TweedieRegressor(power=3), y + 1, "convex"),
         (changed(LOGISTIC, solver="newton-cholesky", max_iter=1, tol=1e-12), y, "Newton"),
         (changed(SEARCH, cv=[(np.flatnonzero(y), np.arange(120))]), y, "a fold"),
     ],

@@ -5,13 +5,19 @@ SKIPPED = {
     "It wants the point where L-BFGS stops, short of the optimum.": [
         r"logistic_cv_multinomial_score\[neg_log_loss",
     ],
+    "It wants LIBLINEAR's own stopping point, iterations, seed or limit on values.": [
+        "logistic_cv",
+        r"max_iter\[liblinear-.*max_iter3",
+        "liblinear_dual_random_state",
+        "liblinear_with_large_values",
+    ],
     "It counts the tasks of L-BFGS, which end with an empty one.": [
         "logistic_regression_callback_support",
         "logistic_regression_callback_fitted_estimator",
         r"logistic_regression_callback_metadata\[lbfgs",
     ],
     "It wants an old solver to refuse 64-bit indices.": [
-        r"large_sparse_matrix\[\w+-(saga?|newton-cd\]$)"
+        r"large_sparse_matrix\[\w+-(saga?|liblinear|newton-cd\]$)"
     ],
 }
 if "alphas" in LogisticRegressionCV().get_params():

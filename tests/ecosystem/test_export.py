@@ -42,12 +42,16 @@ def test_a_search_converts_whole(estimator, task, answers):
 @pytest.mark.parametrize("name", dropin.__all__)
 def test_onnx_takes_a_drop_in_pipeline_in_one_call(name, blobs, answers):
     to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx  # It lags releases.
-    X, y = blobs[0].astype(np.float32), blobs[1]
-    pipeline = make_pipeline(StandardScaler(), getattr(dropin, name)(random_state=0)).fit(X, y)
+    X, y = blobs[0].astype(np.float32), blobs[1] + 1
+    model = getattr(dropin, name)()
+    if "random_state" in model.get_params():
+        model.set_params(random_state=0)
+    pipeline = make_pipeline(StandardScaler(), model).fit(X, y)
     assert_stock(stock := to_sklearn(pipeline))
-    graph = to_onnx(
-        stock, X[:1], options={"zipmap": False} if hasattr(stock, "predict_proba") else None
-    )
+    options = {"zipmap": False} if hasattr(stock, "predict_proba") else None
+    if name == "LinearSVC":
+        options = {"nocl": False}
+    graph = to_onnx(stock, X[:1], options=options)
     served = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})[-1]
     assert_allclose(served.squeeze(), answers(pipeline, X), atol=1e-4)
 

@@ -39,7 +39,7 @@ class ProximalStopping:
     def ends_round(self, reduction: float, metric: Metric, fresh: bool) -> bool:
         """Take note of a step. It is `fresh` if the metric was measured where it began."""
         steps = self.working.steps
-        self.reduction = reduction / steps.value
+        self.reduction = reduction / steps.value if steps.value else 0.0
         if self.reduction > ROUNDING**2:
             self.stalls = 0
         elif fresh:
