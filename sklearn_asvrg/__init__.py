@@ -1,6 +1,6 @@
 """Fast linear models and multilayer perceptrons for scikit-learn."""
 
-from ._display import ConvergenceDisplay
+from ._display import ConvergenceDisplay, PathDisplay
 from ._estimator.estimator import VERSION
 from ._export import to_sklearn
 from ._versions import show_versions
@@ -11,6 +11,7 @@ from .linear_model import (
     LogisticRegressionASVRG,
     LogisticRegressionCommDir,
     LogisticRegressionCommDirCV,
+    RegularizationPath,
 )
 from .neural_network import MLPClassifierASVRG, MLPClassifierCommDir, MLPRegressorASVRG
 
@@ -26,6 +27,8 @@ __all__ = [
     "MLPClassifierASVRG",
     "MLPClassifierCommDir",
     "MLPRegressorASVRG",
+    "PathDisplay",
+    "RegularizationPath",
     "show_versions",
     "to_sklearn",
 ]

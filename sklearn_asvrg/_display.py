@@ -1,4 +1,4 @@
-"""Plots of `history_`. matplotlib is imported only when one is drawn."""
+"""Plots of `history_` and of paths. matplotlib is imported only when one is drawn."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -9,6 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 X_LABELS = {"seconds": "Seconds", "passes": "Passes over the data", "iteration": "Iteration"}
 Y_LABELS = {"excess": "Objective, relative to the least shown, less 1"}
+# At so many values of C, a path's plot gives the number of nonzero weights.
+N_COUNTS = 6
 
 History = Mapping[str, np.ndarray]
 
@@ -141,6 +143,112 @@ class ConvergenceDisplay:
         return [np.asarray(history[y], float) for history in self.histories]
 
 
+class PathDisplay:
+    """Each weight of a `RegularizationPath` against C, on a logarithmic scale.
+
+    Make one with `from_path`. It needs the extra ``sklearn_asvrg[plot]``.
+
+    Parameters
+    ----------
+    path : RegularizationPath
+    feature_names : sequence of str, default=None
+        A name for each encoded column. None takes the path's.
+
+    Attributes
+    ----------
+    lines_ : list of matplotlib.lines.Line2D
+        A line for each named weight.
+    others_ : matplotlib.collections.LineCollection
+        The other weights that are ever nonzero, in grey.
+    ax_ : matplotlib.axes.Axes
+    figure_ : matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_asvrg import LinearRegressorCommDir, PathDisplay
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> path = LinearRegressorCommDir(l1_ratio=1).path(X, y, eps=0.01)
+    >>> [line.get_label() for line in PathDisplay.from_path(path, n_named=2).lines_]
+    ['s5', 'bmi']
+    """
+
+    def __init__(self, path: Any, feature_names: Sequence[str] | None = None) -> None:
+        n_encoded = path.coefs.shape[1] // path.intercepts.shape[1]
+        if feature_names is not None and len(feature_names) != n_encoded:
+            raise ValueError(
+                f"The path has {n_encoded} columns, but got {len(feature_names)} feature_names."
+            )
+        self.path, self.feature_names = path, feature_names
+
+    def plot(self, ax: Any = None, *, output: int = 0, n_named: int = 10, **kwargs: Any) -> Self:
+        """Draw the weights of one output. The upper axis counts those that are not 0.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+        output : int, default=0
+            The position of the class, label or target, if the model has several.
+        n_named : int, default=10
+            How many of the weights that grow largest get a colour and a name in the legend.
+        **kwargs
+            Passed to `matplotlib.axes.Axes.plot` for those.
+
+        Returns
+        -------
+        self
+        """
+        path, n_outputs = self.path, self.path.intercepts.shape[1]
+        if not 0 <= output < n_outputs:
+            raise ValueError(f"output must be from 0 to {n_outputs - 1}, got {output!r}.")
+        names = np.asarray(path.feature_names if self.feature_names is None else self.feature_names)
+        order = np.argsort(path.Cs)[: np.isfinite(path.Cs).sum()]
+        Cs, own = path.Cs[order], path.coefs[order][:, output * len(names) :][:, : len(names)]
+        used = np.unique(own.indices)
+        weights = own[:, used].toarray().T
+        named, others = np.split(np.argsort(-abs(weights).max(axis=1, initial=0)), [n_named])
+
+        self.ax_ = _new_axes() if ax is None else ax
+        from matplotlib.collections import LineCollection
+
+        curves = np.stack(np.broadcast_arrays(Cs, weights[others]), axis=-1)
+        self.others_ = self.ax_.add_collection(LineCollection(list(curves), colors="lightgrey"))
+        self.figure_, self.lines_ = self.ax_.figure, []
+        for row in named:
+            self.lines_ += self.ax_.plot(Cs, weights[row], **{"label": names[used[row]]} | kwargs)
+        self.ax_.set(xlabel="C", ylabel="Coefficient", xscale="log")
+        self.ax_.autoscale_view()
+        marked = np.unique(np.linspace(0, len(Cs) - 1, N_COUNTS).astype(int))
+        counts = self.ax_.secondary_xaxis("top", xlabel="Nonzero coefficients")
+        counts.set_xticks(Cs[marked], np.diff(own.indptr)[marked])
+        counts.minorticks_off()
+        if self.lines_:
+            self.ax_.legend()
+        return self
+
+    @classmethod
+    def from_path(
+        cls, path: Any, *, feature_names: Sequence[str] | None = None, **options: Any
+    ) -> Self:
+        """Plot a path.
+
+        Parameters
+        ----------
+        path : RegularizationPath
+            From an estimator's `path` method.
+        feature_names : sequence of str, default=None
+            A name for each encoded column. None takes the path's.
+        **options
+            Passed to `plot`.
+
+        Returns
+        -------
+        PathDisplay
+        """
+        return cls(path, feature_names).plot(**options)
+
+
 def _last_step(estimator: Any) -> Any:
     if isinstance(estimator, Pipeline):
         return _last_step(estimator[-1])
@@ -154,7 +262,5 @@ def _new_axes() -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise ImportError(
-            'ConvergenceDisplay needs matplotlib: pip install "sklearn_asvrg[plot]".'
-        ) from error
+        raise ImportError('A plot needs matplotlib: pip install "sklearn_asvrg[plot]".') from error
     return pyplot.subplots()[1]

@@ -20,6 +20,7 @@ FOLDER = Path(__file__).parents[1] / "results"
 PACKAGES = {
     *("numpy", "scipy", "torch", "dask", "dask-ml", "mpi4py", "liblinear-multicore"),
     *("snapml", "cyanure", "glum", "skglm", "scikit-learn-intelex", "lightgbm"),
+    *("adelie", "python-glmnet"),
 }
 
 

@@ -65,6 +65,21 @@ def mechanisms():
     return table(["Mechanism", "Its kind of input", "Mean gain", "Least gain"], body)
 
 
+def paths():
+    head = ["Data", "Loss", "Ours", "glmnet", "adelie", "Speed-up", "glmnet's gap"]
+    body = [
+        [
+            name(row),
+            row["loss"].replace("_", " "),
+            *(digits(row[each]) for each in ("ours", "glmnet", "adelie")),
+            digits(ratio(row)),
+            f"{row['their_gap']:.0e}",
+        ]
+        for row in rows("paths")
+    ]
+    return table(head, body)
+
+
 def stream():
     head = ["Data", "C", "`fit`", "`partial_fit`", "`SGDClassifier`", "Our time over `fit`'s"]
     body = [

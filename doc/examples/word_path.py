@@ -12,7 +12,7 @@ import sklearn.metrics
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import train_test_split
 
-from sklearn_asvrg import LogisticRegressionCommDirCV
+from sklearn_asvrg import LogisticRegressionCommDir, LogisticRegressionCommDirCV, PathDisplay
 
 texts, libraries = zip(
     *(
@@ -30,10 +30,7 @@ search = LogisticRegressionCommDirCV(Cs=np.logspace(-2, 0.5, 12), l1_ratio=1).fi
 score, selected = search.score(test, y_test), np.flatnonzero(search.coef_)
 print(f"{len(selected)} of {X.shape[1]} words give a held-out accuracy of {score:.3f}")
 
-path = search.coefs_paths_[0, 0, :, 0, :-1]  # the first fold's, with a row for each C
-plt.semilogx(search.Cs_, path[:, selected], color="lightgrey")
-for column in np.argsort(-abs(path[-1]))[:6]:
-    plt.semilogx(search.Cs_, path[:, column], label=words.get_feature_names_out()[column])
-plt.gca().set(xlabel="C", ylabel="coefficient")
-plt.legend()
+path = LogisticRegressionCommDir(l1_ratio=1).path(train, y_train, eps=0.01)
+PathDisplay.from_path(path, feature_names=words.get_feature_names_out(), n_named=6)
+plt.axvline(search.C_, linestyle=":")
 plt.savefig("word_path.png")

@@ -6,6 +6,7 @@ from copy import copy
 import numpy as np
 
 from .._kernels.matrix import dense
+from .._kernels.matrix.selection import select_dense
 from .._runtime.work import DENSE_VALUE, count_chunks
 from .matrix import Matrix
 
@@ -60,7 +61,11 @@ class DenseMatrix(Matrix):
         return len(columns) / self.n_features
 
     def _select(self, columns: np.ndarray) -> Matrix:
-        blocks = [X[:, columns] if X.flags.fnc else X.take(columns, axis=1) for X in self.blocks]
+        threads = count_chunks(DENSE_VALUE * self.n_stored, self.n_threads), self.n_threads
+        blocks = [
+            X[:, columns] if X.flags.fnc else select_dense(X, columns, *threads)
+            for X in self.blocks
+        ]
         return DenseMatrix(blocks, self.n_threads)
 
     def _add_gram(

@@ -40,6 +40,15 @@ def number(description: str, allows: Callable[[float], bool]) -> Rule:
     return Rule(description, lambda value: isinstance(value, Real) and allows(float(value)))
 
 
+def list_of(rule: Rule, description: str) -> Rule:
+    def allows(value: Any) -> bool:
+        is_flat_array = isinstance(value, np.ndarray) and value.ndim == 1
+        is_listed = isinstance(value, list | tuple) or is_flat_array
+        return is_listed and len(value) > 0 and all(map(rule.allows, value))
+
+    return Rule(f"a list of {description}", allows)
+
+
 BOOLEAN = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
 POSITIVE = number("a finite number above 0", lambda value: 0 < value < np.inf)
 NOT_NEGATIVE = number("a finite number of at least 0", lambda value: 0 <= value < np.inf)

@@ -87,7 +87,7 @@ kernels = {
   'matrix/rescaling': [],
   'matrix/rows': [],
   'matrix/selection': [],
-  'matrix/sparse': ['avx2'],
+  'matrix/sparse': both,
   'matrix/sparse_counts': ['avx2'],
   'matrix/sparse_gram': [],
   'matrix/sparse_rows': ['avx2'],

@@ -83,7 +83,7 @@ class Penalty:
     def is_free(self) -> PerColumn:
         return np.logical_and(self.l1 == 0, self.l2 == 0)
 
-    @property
+    @cached_property
     def has_free_columns(self) -> bool:
         return self._anywhere(self.is_free)
 
@@ -104,7 +104,9 @@ class Penalty:
     def restricted(self, kept: np.ndarray, columns: Columns) -> Self:
         """Return the penalty on the `kept` rows of a vector, which `columns` stands for."""
         terms = {name: getattr(self, name) for name in TERMS}
-        arrays = {name: term[kept] for name, term in terms.items() if np.ndim(term)}
+        arrays = {name: term[kept] for name, term in terms.items() if isinstance(term, np.ndarray)}
+        if columns is self.columns and not arrays:
+            return self
         return replace(self, columns=columns, **arrays)
 
     def value(self, point: np.ndarray) -> float:
@@ -286,7 +288,8 @@ class Penalty:
             pulls[noisy] -= np.clip(pulls[noisy], -noise[noisy, None], noise[noisy, None])
         terms, felt = self, pulls
         if self.rests_at_zero:  # Then the other columns add nothing.
-            over = np.unique(np.flatnonzero(abs(pulls) > self.l1) // self.n_outputs)
+            over = np.flatnonzero(abs(pulls) > self.l1) // self.n_outputs
+            over = np.unique(over) if self.n_outputs > 1 else over
             terms, felt = self.restricted(over, self.columns), pulls[over]
 
         def bound_at(scale: float) -> float:
@@ -300,8 +303,10 @@ class Penalty:
         # Without an l2, a pull beyond l1 that no bound stops would make the minimum infinite.
         is_open = np.isinf(np.where(felt > 0, terms.upper, terms.lower)) & (terms.l1 > 0)
         ratios = np.where(is_open, terms.l1 / np.maximum(abs(felt), NO_CURVATURE), 1)
-        scale = ratios.min(initial=1) * (1 - BOUND_ROUNDING)
-        return DualBound(max(bound_at(1), bound_at(scale)), pulls, 0.0)
+        bound = bound_at(ratios.min(initial=1) * (1 - BOUND_ROUNDING))
+        if self._anywhere(self.l2 > 0):
+            bound = max(bound_at(1), bound)
+        return DualBound(bound, pulls, 0.0)
 
     def _smooth_bound(
         self, entropy: float, products: np.ndarray, point: np.ndarray, noise: np.ndarray | None

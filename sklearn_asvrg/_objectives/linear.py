@@ -14,13 +14,18 @@ from .._kernels.loss.row_losses import Loss, RowLosses
 from .._runtime.memory import require_memory
 from .._runtime.threads import thread_count
 from .._runtime.work import LOSS_WORK
-from .protocols import Curvature, DualPoint, Gradient, LinearLoss
+from .protocols import Curvature, DualPoint, Gradient, Gradients, LinearLoss, Tangent
 
 # No route keeps fewer float64 values than this for each output and row.
 ARRAYS_OF_ROWS = 6
 # Enough for BLAS to reach its rate, and few enough for their values to take little memory.
 PIVOTS_PER_PASS = 32
 NO_SUBSET = None, None
+
+
+def _as_lines(stack: np.ndarray) -> np.ndarray:
+    """Return a view in which the outputs of several points count as those of one."""
+    return stack.reshape(len(stack) * stack.shape[1], stack.shape[2])
 
 
 class LinearObjective(LinearLoss):
@@ -59,15 +64,24 @@ class LinearObjective(LinearLoss):
         self.offsets = None if offsets is None else np.ascontiguousarray(offsets)
         self.directions = np.empty((0, n_outputs, len(targets)))
         self.sums = self.shifts = np.empty(0)
+        self.kept: np.ndarray = np.empty(0)
+        self.room = np.empty((2, 0))  # for several points' margins and residuals
 
-    def margins_at(self, point: np.ndarray) -> np.ndarray:
-        """Return the margins at a point of all columns. Call `move_to` before any other method."""
-        point = point.reshape(-1, self.n_outputs)
-        if self.matrix.kept is not None:
-            point = point[np.append(self.matrix.kept, -1)]
-        self.matrix.product(point, self.rows.margins)
-        self._add_offsets()
-        return self.rows.margins
+    def margins_at(self, points: np.ndarray, features: np.ndarray | None) -> np.ndarray:
+        """Return a stack of the margins at points that are side by side.
+
+        The points have rows for some of X's own columns, or for all. The next call must move.
+        """
+        kept = self.whole.kept
+        if features is not None:
+            self.restrict(features if kept is None else kept.searchsorted(features))
+        elif kept is not None:
+            points = points[np.append(kept, -1)]
+        self.keep_margins(points)
+        self.restrict(None)
+        if self.offsets is not None:
+            self.kept += self.offsets.T
+        return self.kept
 
     def move_to(self, point: np.ndarray) -> float:
         point, self.single = point.reshape(-1, self.n_outputs), None
@@ -181,19 +195,57 @@ class LinearObjective(LinearLoss):
         return heavy_rows.gather(X, curvatures, means, min(count, len(X)), self.n_threads)
 
     def dual_point(self, columns: np.ndarray, step: np.ndarray, refine: bool) -> DualPoint:
+        residuals = np.empty_like(self.rows.margins)
+        tangent = self._tangent(columns, step, refine, residuals)
+        return DualPoint(*tangent, self._balanced_products(residuals))
+
+    def gradients_at(self, points: np.ndarray) -> Gradients:
+        self.keep_margins(points)
+        if self.offsets is not None:
+            self.kept += self.offsets.T
+        residuals, gradients = self.room[1, : len(self.kept)], np.empty_like(points)
+        losses = np.array(list(map(self.rows.update_elsewhere, self.kept, residuals)))
+        self.matrix.transposed_product(_as_lines(residuals), gradients)
+        return Gradients(losses, gradients)
+
+    def keep_margins(self, points: np.ndarray) -> None:
+        n_points = points.shape[1] // self.n_outputs
+        if self.room.shape[1] < n_points:
+            require_memory(2 * n_points * self.rows.margins.nbytes, f"{n_points} points' margins")
+            self.room = np.empty((2, n_points, *self.rows.margins.shape))
+        self.kept = self.room[0, :n_points]
+        self.matrix.product(points, _as_lines(self.kept))
+
+    def move_to_kept(self, index: int) -> None:
+        self.rows.margins[:], self.single = self.kept[index], None
+        self._arrive()
+
+    def keep_tangent(self, index: int, columns: np.ndarray, step: np.ndarray) -> Tangent:
+        return self._tangent(columns, step, False, self.kept[index])
+
+    def kept_products(self) -> np.ndarray:
+        return self._balanced_products(_as_lines(self.kept))
+
+    def _tangent(
+        self, columns: np.ndarray, step: np.ndarray, refine: bool, residuals: np.ndarray
+    ) -> Tangent:
         shifts = np.empty_like(self.rows.margins)
-        sums = np.empty((self.matrix.n_columns + 1, self.n_outputs))
         if len(columns):
-            sums[:], sums[np.append(columns, -1)] = 0, step
-            self.matrix.product(sums, shifts)
+            direction = np.zeros((self.matrix.n_columns + 1, self.n_outputs))
+            direction[np.append(columns, -1)] = step
+            self.matrix.product(direction, shifts)
         else:
             shifts[:] = step[-1, :, np.newaxis]
         self.shifts = np.add(shifts, self.shifts, out=shifts) if refine else shifts
-        divergence = self.rows.tangent_residuals(shifts, residuals := np.empty_like(shifts))
+        divergence = self.rows.tangent_residuals(shifts, residuals)
+        margins = self.rows.margins if self.offsets is None else self.rows.margins - self.offsets.T
+        return Tangent(divergence, float(np.vdot(residuals, margins)))
+
+    def _balanced_products(self, residuals: np.ndarray) -> np.ndarray:
+        sums = np.empty((self.matrix.n_columns + 1, len(residuals)))
         self.matrix.transposed_product(residuals, sums)
         sums[-1] = residuals.sum(axis=1)  # Pairwise, as the balance of the classes must be exact.
-        margins = self.rows.margins if self.offsets is None else self.rows.margins - self.offsets.T
-        return DualPoint(divergence, float(np.vdot(residuals, margins)), sums)
+        return sums
 
     def receding_curvature(self, before: np.ndarray, after: np.ndarray, factor: float) -> float:
         self.move_to(before)

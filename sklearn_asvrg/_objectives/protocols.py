@@ -18,6 +18,13 @@ class Gradient(NamedTuple):
     gradient: ByColumn
 
 
+class Gradients(NamedTuple):
+    """At several points."""
+
+    losses: np.ndarray
+    gradients: ByColumn  # side by side
+
+
 class Curvature(NamedTuple):
     hessian: np.ndarray  # P'HP, as a lower triangle
     slopes: np.ndarray  # P'g
@@ -29,6 +36,13 @@ class DualPoint(NamedTuple):
     divergence: float  # a bound on sum(s (l(z) - l(t)) - u (z - t)), at the workers' margins z
     along_margins: float  # u'z
     products: ByColumn  # X'u
+
+
+class Tangent(NamedTuple):
+    """A `DualPoint` whose products are yet to come."""
+
+    divergence: float
+    along_margins: float
 
 
 class Candidate(NamedTuple):
@@ -142,6 +156,21 @@ class LinearLoss(SubspaceLoss, Protocol):
 
         If `refine`, the step adds to the last call's.
         """
+
+    def gradients_at(self, points: ByColumn) -> Gradients:
+        """Take points that are side by side, in two passes for all. The next call must move."""
+
+    def keep_margins(self, points: ByColumn) -> None:
+        """Keep those of several points, which are side by side."""
+
+    def move_to_kept(self, index: int) -> None:
+        """Move to one of those points, with no pass over X."""
+
+    def keep_tangent(self, index: int, columns: ColumnList, step: np.ndarray) -> Tangent:
+        """Take u as `dual_point` does, and keep it in place of that point's margins."""
+
+    def kept_products(self) -> ByColumn:
+        """Return X'u for every kept u, side by side."""
 
     def receding_curvature(self, before: ByColumn, after: ByColumn, factor: float) -> float:
         """Move to `after`. Return the sum, at `before`, of the rows' curvatures that have fallen

@@ -187,7 +187,8 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV, LogisticRegression
         ours.scoring = _told_of_classes(scoring, labels)
         self._run(ours, "fit", X, y, weights, groups=groups)
         self._adopt(ours)
-        self.classes_ = classes
+        self.classes_, self.coefs_paths_ = classes, ours.coefs_paths_
+        del self._paths
         self._restate()
         return ours
 

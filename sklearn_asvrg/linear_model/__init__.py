@@ -2,6 +2,7 @@
 
 from ._asvrg import LogisticRegressionASVRG
 from ._commdir import LinearRegressorCommDir, LinearSVCCommDir, LogisticRegressionCommDir
+from ._path import RegularizationPath
 from ._search import LinearRegressorCommDirCV, LogisticRegressionCommDirCV
 
 __all__ = [
@@ -11,4 +12,5 @@ __all__ = [
     "LogisticRegressionASVRG",
     "LogisticRegressionCommDir",
     "LogisticRegressionCommDirCV",
+    "RegularizationPath",
 ]

@@ -266,9 +266,9 @@ class LogisticRegressionASVRG(ASVRGMixin, LogisticModel):
                 objective, final = proof.objective, proof.point
                 entry |= {
                     "objective": units * objective,
-                    "passes": entry["passes"] + proof.last.passes,
+                    "passes": entry["passes"] + proof.passes,
                 }
-                entry["gradient_norm"] = units * proof.last.gradient_norm
+                entry["gradient_norm"] = units * proof.gradient_norm
             entry["gap"] = proof.gap.at(objective) if proof else np.nan
             stopped = reporter.step(entry, lambda: attributes(in_type(point(), problem.dtype)))
             if stopped or (proof and (keeps or proof.gap.unbounded or proof.gap.is_met(objective))):

@@ -1,8 +1,8 @@
 """The choice of a penalty by cross-validation, for any loss."""
 
 import math
-from functools import partial
-from itertools import product
+from collections.abc import Sequence
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -15,29 +15,24 @@ from sklearn.utils.validation import check_is_fitted
 from .._estimator.estimator import fitting
 from .._estimator.frames.sparse_columns import has_sparse_columns
 from .._estimator.inputs import check_rows, check_targets, is_dask
-from .._estimator.parameters import BOOLEAN, Rule, integer, one_of
+from .._estimator.parameters import BOOLEAN, Rule, integer, list_of, one_of
 from .._estimator.reporting import Reporter
 from .._runtime.memory import require_memory
-from .._solvers.linear.solver import solve
-from ._fit import COMMDIR_RULES, L1_RULE, CommDirModel
+from ._fit import COMMDIR_RULES, CS_RULE, L1_RULE, CommDirModel
 from ._folds import Fold, Folds, split
-from ._model import C_RULE
+from ._path import Part, fill, part_of, walk
 from ._problem import Task, open_task
-from ._responses import Classes, in_type
 from ._scoring import on_margins, score_fold
 
 # `LogisticRegressionCV` searches so many powers of ten on each side of 1.
 DECADES = 4
-
-
-def _lists(rule: Rule, value: Any) -> bool:
-    listed = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
-    return listed and len(value) > 0 and all(map(rule.allows, value))
+# A pickle is for the model. It has the folds' models too, unless their weights take more bytes.
+MAX_PICKLED_PATHS = 2**18
 
 
 SEARCH_RULES = COMMDIR_RULES | {
-    "Cs": integer(1) | Rule("a list of numbers above 0", partial(_lists, C_RULE)),
-    "l1_ratios": one_of(None) | Rule("a list of numbers from 0 to 1", partial(_lists, L1_RULE)),
+    "Cs": CS_RULE,
+    "l1_ratios": one_of(None) | list_of(L1_RULE, "numbers from 0 to 1"),
     "cv": one_of(None)
     | integer(2)
     | Rule(
@@ -56,6 +51,7 @@ class Search(CommDirModel):
     __metadata_request__fit: ClassVar = {"groups": False}
 
     l1_ratios: ArrayLike | None = None  # in a pickle of 0.1.0
+    _paths: dict[tuple[int, ...], list[Part]]  # each response's, for each place in `scores_`
 
     @fitting
     def fit(
@@ -102,6 +98,26 @@ class Search(CommDirModel):
                 self.__dict__.update(task.targets.attributes(mean), dual_gap_=np.nan)
         self.history_ = reporter.finish()
         return self
+
+    @cached_property
+    def coefs_paths_(self) -> np.ndarray:
+        """Every fold's models. The array is built when it is first read."""
+        if "_paths" not in vars(self):
+            raise AttributeError(
+                "coefs_paths_ comes from fit. A pickle or a copy of a search leaves it out if it "
+                f"takes over {MAX_PICKLED_PATHS:,} bytes, so save it by itself if you need it."
+            )
+        models = self._models_at(list(self._paths), self.fit_intercept)
+        return models.reshape(self.scores_.shape + models.shape[1:])
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "_paths" in state:
+            state.pop("coefs_paths_", None)
+            parts = (part for parts in self._paths.values() for part in parts)
+            if sum(values.nbytes for _, values in parts) > MAX_PICKLED_PATHS:
+                del state["_paths"]
+        return state
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the routing of metadata, which includes what the splitter asks for."""
@@ -152,11 +168,12 @@ class Search(CommDirModel):
         ratios = [self.l1_ratio] if self.l1_ratios is None else self.l1_ratios
         self.l1_ratios_ = np.array(ratios, float)
         shape = folds.count, len(self.l1_ratios_), len(self.Cs_)
-        model_shape = folds.task.targets.width, self._n_encoded + self.fit_intercept
-        dtype = folds.task.shards.dtype
-        size = math.prod(shape + model_shape) * dtype.itemsize
-        require_memory(size, "coefs_paths_, a model for each fold and C")
-        self.coefs_paths_ = np.zeros(shape + model_shape, dtype)
+        if not self.l1_ratios_.all():  # A ridge leaves no weight at 0.
+            n_weights = math.prod(shape) * folds.task.targets.width * self._n_encoded
+            size = n_weights * folds.task.shards.dtype.itemsize
+            require_memory(size, "coefs_paths_, a model for each fold and C")
+        self.__dict__.pop("coefs_paths_", None)
+        self._paths = {at: [] for at in np.ndindex(shape)}
         self.scores_, self.n_iter_ = np.full(shape, np.nan), np.zeros(shape, np.int32)
         totals = np.array([folds.totals(fold) for fold in range(folds.count)])
         folds.for_each(partial(self._walk_fold, reporter, totals))
@@ -176,22 +193,28 @@ class Search(CommDirModel):
 
     def _walk_path(self, opened: Fold, fold: int) -> np.ndarray:
         """Solve one response under every penalty, and return its scores."""
-        problem, point, order = opened.problem, None, np.argsort(self.Cs_)
-        response, scores = problem.response, np.empty(self.scores_.shape[1:])
-        outputs = slice(None) if isinstance(response, Classes) else response.outputs
-        for ratio, index in product(range(len(self.l1_ratios_)), order):
-            at, C = (fold, ratio, index), self.Cs_[index]
-            start = None if index == order[0] else point
-            posed = problem.under(C, self.l1_ratios_[ratio], self)
-            solution = solve(posed, start, self._gap(problem), self.max_iter)
-            self._warn_unless_solved(solution, C, "iterations")
-            point, self.n_iter_[at] = solution.point, max(solution.n_iter, self.n_iter_[at])
-            problem.task.terms.clip(point, problem.n_outputs)
-            model = response.columns(in_type(point, problem.dtype))
-            self.coefs_paths_[at][outputs] = model[: self.coefs_paths_.shape[-1]].T
-            stock = partial(self._stock_with, C, self.l1_ratios_[ratio])
-            scores[ratio, index] = score_fold(self.scoring, opened, point, stock)
+        problem, scores = opened.problem, np.empty(self.scores_.shape[1:])
+        for ratio, l1_ratio in enumerate(self.l1_ratios_):
+            for indices, solutions in walk(problem, self.Cs_, l1_ratio, self):
+                for index, solution in zip(indices, solutions, strict=True):
+                    at = fold, ratio, index
+                    self._warn_unless_solved(solution, self.Cs_[index], "iterations")
+                    self.n_iter_[at] = max(solution.n_iter, self.n_iter_[at])
+                    self._paths[at].append(part_of(solution, problem))
+                stocks = [partial(self._stock_with, C, l1_ratio) for C in self.Cs_[indices]]
+                scores[ratio, indices] = score_fold(self.scoring, opened, solutions, stocks)
         return scores
+
+    def _models_at(self, places: Sequence[tuple[int, ...]], intercept: bool) -> np.ndarray:
+        """Return the models at some places in `scores_`. A fold that was skipped has zeros."""
+        example = next(parts for parts in self._paths.values() if parts)
+        n_outputs, dtype = sum(values.shape[1] for _, values in example), example[0][1].dtype
+        shape = len(places), n_outputs, self._n_encoded + intercept
+        require_memory(math.prod(shape) * dtype.itemsize, "coefs_paths_ as a dense array")
+        models = np.zeros(shape, dtype)
+        for model, place in zip(models, places, strict=True):
+            fill(model, self._paths[place], self._n_encoded)
+        return models
 
     def _choose(self, totals: np.ndarray, task: Task) -> np.ndarray:
         """Set `C_` and `l1_ratio_`, and return the mean of the folds' models there.
@@ -208,9 +231,8 @@ class Search(CommDirModel):
         best = (scores.sum(axis=0, keepdims=True) if self.refit else scores).argmax(axis=1)
         best, ratio = np.divmod(best, len(self.l1_ratios_))
         self.C_, self.l1_ratio_ = float(self.Cs_[best].mean()), float(self.l1_ratios_[ratio].mean())
-        models = self.coefs_paths_[np.flatnonzero(scored), ratio, best]
-        if not self.fit_intercept:
-            models = np.pad(models, [(0, 0), (0, 0), (0, 1)])
+        places = list(zip(*np.broadcast_arrays(np.flatnonzero(scored), ratio, best), strict=True))
+        models = self._models_at(places, intercept=True)
         mean = np.ascontiguousarray(self._mean_model(models, totals[scored], task).T)
         task.terms.clip(mean, task.targets.width)  # A mean's rounding may cross a bound.
         return mean

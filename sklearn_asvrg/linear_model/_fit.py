@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._engines.communicator import communicator_of
 from .._estimator.estimator import fitting
-from .._estimator.parameters import POSITIVE, integer, number, one_of
+from .._estimator.parameters import POSITIVE, integer, list_of, number, one_of
 from .._estimator.reporting import Reporter
 from .._runtime.memory import require_memory
 from .._solvers.commdir.directions import DEFAULT_MEMORY
@@ -17,6 +18,7 @@ from .._solvers.linear.gap import Gap
 from .._solvers.linear.solver import Solution, solve
 from .._solvers.progress import Progress
 from ._model import C_RULE, LINEAR_RULES, LinearModel, as_stored
+from ._path import RegularizationPath, default_Cs, solve_path
 from ._problem import Problem, Task, check_offsets, is_softmax, open_task
 from ._responses import Response, in_type, joined
 from ._stream import chunk_problem, has_model, stream_state
@@ -24,6 +26,8 @@ from ._summary import summary_of
 from ._terms import TERM_RULES, Terms, terms_of
 
 L1_RULE = number("a number from 0 to 1", lambda value: 0 <= value <= 1)
+CS_RULE = integer(1) | list_of(C_RULE, "numbers above 0")
+EPS_RULE = number("a number above 0 and below 1", lambda value: 0 < value < 1)
 COMMDIR_RULES = {
     **LINEAR_RULES,
     **TERM_RULES,
@@ -220,6 +224,49 @@ class OnePenalty(CommDirModel):
         self._stream = {"unmeasured": task.responses[0].weight}
         self.history_ = reporter.finish()
         return self
+
+    def path(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        *,
+        Cs: int | ArrayLike = 100,
+        eps: float = 1e-3,
+    ) -> RegularizationPath:
+        """Fit a model for each of many values of C, all to `tol`. The estimator does not change.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset : array-like
+            As in `fit`.
+        Cs : int or list of float, default=100
+            The values, or how many to spread evenly in the logarithm. Those begin where the first
+            weight leaves 0, which with no L1 term is taken to be at ``l1_ratio=0.001``.
+        eps : float, default=1e-3
+            Where a number of values ends: at this fraction of the penalty at which the first
+            weight of a lasso leaves 0.
+
+        Returns
+        -------
+        RegularizationPath
+        """
+        for name, value, rule in (("Cs", Cs, CS_RULE), ("eps", eps, EPS_RULE)):
+            if not rule.allows(value):
+                raise ValueError(f"{name} must be {rule.description}, got {value!r}.")
+        blank = type(self)(**self.get_params(deep=False))
+        return blank._solve_path(X, y, sample_weight, offset, Cs, eps)
+
+    @fitting
+    def _solve_path(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, Cs: Any, eps: float
+    ) -> RegularizationPath:
+        with open_task(self, X, y, sample_weight, offset, reset=True) as task:
+            self._learn_targets(task.targets, continues=False)
+            if isinstance(Cs, Integral):
+                Cs = default_Cs(task, int(Cs), eps, self)
+            return solve_path(task, np.array(Cs, float), self)
 
     def _add_chunk(self, task: Task, reporter: Reporter) -> Self:
         """Go on with a stream. A later chunk that has no weight has nothing to add."""

@@ -24,6 +24,7 @@ from .._objectives.linear import LinearObjective
 from .._runtime.threads import thread_count
 from .._runtime.work import cancellation, heed_cancellation
 from .._solvers.linear import route
+from .._solvers.linear.solver import Solution
 from ._problem import Problem, Task, build_objective
 from ._responses import Labels, Response, Targets
 
@@ -54,18 +55,29 @@ class Fold:
     problem: Problem
     rows: Sharded[_Fold]
 
-    def held_out(self, point: np.ndarray) -> HeldOut:
-        return HeldOut(*map(np.concatenate, zip(*self.rows.gather(_held_out, point), strict=True)))
+    def held_out(self, solutions: list[Solution]) -> list[HeldOut]:
+        """The solutions have the same `columns`."""
+        by_worker = self.rows.gather(_held_out, *_side_by_side(solutions, self.problem.n_outputs))
+        return [
+            HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
+            for parts in zip(*by_worker, strict=True)
+        ]
 
-    def tally(self, point: np.ndarray, function: Callable[[HeldOut], Any]) -> np.ndarray:
-        """Return the sum of a function of each worker's held-out rows, which do not move."""
-        return np.sum(self.rows.gather(_tally, point, function), axis=0)
+    def tally(self, solutions: list[Solution], function: Callable[[HeldOut], Any]) -> np.ndarray:
+        """Return the sums of a function of each worker's held-out rows, which do not move."""
+        points = _side_by_side(solutions, self.problem.n_outputs)
+        return np.sum(self.rows.gather(_tally, *points, function), axis=0)
 
     def held_out_X(self) -> Any:
         """Return a copy of the held-out rows, or None unless they are in this process."""
         if isinstance(self.rows, Local):
             return self.rows.value.shard.X[self.rows.value.held_out]
         return None
+
+
+def _side_by_side(solutions: list[Solution], n_outputs: int) -> tuple[np.ndarray, Any]:
+    points = [solution.point.reshape(-1, n_outputs) for solution in solutions]
+    return points[0] if len(points) == 1 else np.hstack(points), solutions[0].columns
 
 
 @dataclass
@@ -181,10 +193,13 @@ def _objective(fold: _Fold) -> LinearObjective:
     return fold.objective
 
 
-def _held_out(fold: _Fold, point: np.ndarray) -> HeldOut:
-    shard, rows, margins = fold.shard, fold.held_out, fold.scored.margins_at(point).T[fold.places]
-    return HeldOut(margins, shard.y[rows], shard.sample_weights[rows])
+def _held_out(fold: _Fold, points: np.ndarray, columns: np.ndarray | None) -> list[HeldOut]:
+    y, weights = fold.shard.y[fold.held_out], fold.shard.sample_weights[fold.held_out]
+    stack = fold.scored.margins_at(points, columns)
+    return [HeldOut(margins.T[fold.places], y, weights) for margins in stack]
 
 
-def _tally(fold: _Fold, point: np.ndarray, function: Callable[[HeldOut], Any]) -> Any:
-    return function(_held_out(fold, point))
+def _tally(
+    fold: _Fold, points: np.ndarray, columns: np.ndarray | None, function: Callable[[HeldOut], Any]
+) -> list[Any]:
+    return list(map(function, _held_out(fold, points, columns)))

@@ -115,7 +115,6 @@ class Problem:
 def blind_model(
     objective: LinearLoss, task: Task, response: Response, fit_intercept: bool
 ) -> BlindModel:
-    """With offsets, its intercepts are only near the best."""
     intercepts = np.zeros(response.n_outputs)
     if fit_intercept:
         intercepts = response.best_intercepts()
@@ -123,7 +122,7 @@ def blind_model(
             intercepts = intercepts - offsets[0]
             if response.n_outputs > 1:  # Softmax ignores what the classes share.
                 intercepts -= intercepts.mean()
-    return BlindModel(objective, intercepts, response.weight)
+    return BlindModel(objective, intercepts, response.weight, task.mean_offsets is not None)
 
 
 @contextmanager

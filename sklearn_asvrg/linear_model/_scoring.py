@@ -1,6 +1,6 @@
 """A fold's score, from the margins of its held-out rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial
@@ -12,6 +12,7 @@ from sklearn.metrics import get_scorer
 from .._data.labels import numbers_among
 from .._kernels.loss.row_losses import RowLosses
 from .._model.losses import ABSENT
+from .._solvers.linear.solver import Solution
 from ._folds import Fold, HeldOut
 from ._regression import holding
 from ._responses import Classes, Labels, Response, in_type
@@ -66,26 +67,34 @@ class _Trial(NamedTuple):
         return trial.score(scorer)
 
 
-def score_fold(scoring: Any, fold: Fold, point: np.ndarray, stock: Callable[[], Any]) -> float:
-    """Return NaN if the held-out rows have no weight, or too few classes for the scorer.
+def score_fold(
+    scoring: Any, fold: Fold, solutions: list[Solution], stocks: Sequence[Callable[[], Any]]
+) -> list[float]:
+    """A score is NaN if the held-out rows have no weight, or too few classes for the scorer.
 
-    `stock` makes scikit-learn's unfitted estimator, with the penalty that is on trial.
+    Each of `stocks` makes scikit-learn's unfitted estimator, with one solution's penalty.
     """
-    problem, response = fold.problem, fold.problem.response
+    response = fold.problem.response
     tallies: dict[Any, Any] = {None: _negated_loss}  # A scorer's checks outlast a small fit.
     if isinstance(response, Classes):
         tallies |= {"neg_log_loss": _negated_loss, "accuracy": _hits}
     if isinstance(scoring, str | None) and scoring in tallies:
-        total, weight = fold.tally(point, partial(tallies[scoring], response))
-        return total / weight if weight else np.nan
+        sums = fold.tally(solutions, partial(tallies[scoring], response))
+        return [total / weight if weight else np.nan for total, weight in sums]
+    trials = zip(fold.held_out(solutions), solutions, stocks, strict=True)
+    return [_score_by_stock(scoring, fold, *trial) for trial in trials]
 
-    margins, y, weights = fold.held_out(point)
+
+def _score_by_stock(
+    scoring: Any, fold: Fold, rows: HeldOut, solution: Solution, stock: Callable[[], Any]
+) -> float:
+    problem, response, (margins, y, weights) = fold.problem, fold.problem.response, rows
     if not weights.any():
         return np.nan
     # The user's function may look at more than predictions.
     wants_rows = callable(scoring) and not problem.task.shards.offset_width
     if wants_rows and (inputs := fold.held_out_X()) is not None:
-        point = in_type(point, problem.dtype)
+        point = in_type(solution.whole_point(problem.columns.n_features), problem.dtype)
     else:  # A model on the margins will do.
         inputs, point = margins, np.eye(response.n_outputs + 1, response.n_outputs)
     model = response.columns(point)

@@ -74,6 +74,13 @@ def test_default_against_default(run):
     assert row["their_gap"] > 0.01
 
 
+@pytest.mark.parametrize("loss", ["logistic", "squared_error"])
+def test_the_race_of_paths(run, loss):
+    pytest.importorskip("glmnet"), pytest.importorskip("adelie")
+    [row] = run(f"races/paths criteo --loss {loss}", "paths")
+    assert -1e-6 < row["their_gap"] < 1e-3
+
+
 def test_the_stream_race(run):
     [row] = run("races/stream criteo --C 0.1 --alphas 0.01", "stream")
     assert row["stream_loss"] == pytest.approx(row["fit_loss"], rel=0.03)

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_wine
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_asvrg import ConvergenceDisplay, LogisticRegressionCommDir
+from sklearn_asvrg import ConvergenceDisplay, LogisticRegressionCommDir, PathDisplay
 
 
 @pytest.fixture(autouse=True)
@@ -78,3 +79,19 @@ ConvergenceDisplay.from_estimator(LogisticRegressionCommDir().fit([[0], [1]], [0
 """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, cwd=tmp_path)
     assert b"sklearn_asvrg[plot]" in ended.stderr.splitlines()[-1]
+
+
+def test_a_path_shows_every_weight_of_one_output():
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    path = LogisticRegressionCommDir(l1_ratio=1).path((X - X.mean()) / X.std(), y, Cs=12)
+    weights = path.coefs.toarray().reshape(12, 3, 13)[:, 1]
+    display = PathDisplay.from_path(path, output=1, n_named=3)
+    for line, column in zip(display.lines_, np.argsort(-abs(weights).max(axis=0))[:3], strict=True):
+        assert line.get_label() == X.columns[column]
+        assert_array_equal(line.get_xydata().T, [path.Cs, weights[:, column]])
+    assert len(display.others_.get_segments()) == weights.any(axis=0).sum() - 3
+    display.figure_.canvas.draw()
+    with pytest.raises(ValueError, match="output must be from 0 to 2"):
+        display.plot(output=3)
+    with pytest.raises(ValueError, match="13 columns"):
+        PathDisplay(path, ["a"])

@@ -64,3 +64,13 @@ def test_a_search_on_a_dask_frame_with_exposures(client):
     assert_allclose(found.compute(), expected, rtol=1e-3)
     with pytest.raises(ValueError, match="offset must have the same rows"):
         search.predict(rows[list("abcd")], offset=OFFSET)
+
+
+def test_a_path_on_mpi_and_dask(ranks, client):
+    y, model = y_of("poisson"), model_for("poisson", l1_ratio=1, **OPTIONS)
+    columns, spread = (X, y, WEIGHTS, OFFSET), clone(model).set_params(engine="mpi")
+    shards = [[each[rows] for each in columns] for rows in np.split(np.arange(300), [120, 120])]
+    expected = model.path(*columns, Cs=30, eps=0.01).coefs.toarray()
+    paths = ranks(3).run(lambda rank: spread.path(*shards[rank], Cs=30, eps=0.01))
+    for path in [*paths, model.path(lazy(X, 80), *columns[1:], Cs=30, eps=0.01)]:
+        assert_allclose(path.coefs.toarray(), expected, atol=1e-4)

@@ -2,6 +2,7 @@ import numpy as np
 
 class Lasso:
     def __init__(self, hessian: np.ndarray) -> None: ...
+    def copy(self) -> Lasso: ...
     def improve(
         self,
         step: np.ndarray,

@@ -196,13 +196,28 @@ cdef class Lasso:
             for a in range(first, size):
                 for b in range(first, min(first + 16, a)):
                     hessian[b, a] = hessian[a, b]
-        cdef double[:, ::1] memory = np.zeros((size + 3, size))
+        self.allocate(hessian)
+
+    cdef allocate(self, double[:, ::1] hessian):
+        cdef int size = hessian.shape[0]
+        cdef double[:, ::1] factor = np.empty((size, size)), vectors = np.zeros((3, size))
         cdef int64_t[::1] face = np.empty(size, np.int64)
-        self.arrays = hessian, memory, face
+        self.arrays = hessian, factor, vectors, face
         self.problem = Problem(
             size, &hessian[0, 0], NULL, NULL, NULL, NULL, NULL, NULL, 0, 0, &face[0],
-            &memory[0, 0], &memory[size, 0], &memory[size + 1, 0],
+            &factor[0, 0], &vectors[0, 0], &vectors[1, 0],
         )
+
+    def copy(self):
+        """Return a lasso that shares H, and starts with this one's face and factor."""
+        cdef Lasso twin = Lasso.__new__(Lasso)
+        twin.allocate(self.arrays[0])
+        cdef int64_t a, corner, n_face = self.problem.n_face
+        twin.problem.n_face = n_face
+        for a in range(n_face):
+            twin.problem.face[a], corner = self.problem.face[a], a * self.problem.size + a
+            memmove(twin.problem.factor + corner, self.problem.factor + corner, 8 * (n_face - a))
+        return twin
 
     def improve(
         self, double[::1] step, double[::1] slopes, const double[::1] thresholds,

@@ -110,6 +110,16 @@ cdef class RowLosses:
         request.job = UPDATE
         return self.run(request, 0)[0]
 
+    def update_elsewhere(self, double[:, ::1] margins, double[:, ::1] residuals):
+        """Return the loss at other margins, and write their residuals. It spoils the cache."""
+        cdef State own = self.state
+        if own.n_rows:
+            self.state.margins, self.state.residuals = &margins[0, 0], &residuals[0, 0]
+        try:
+            return self.update()
+        finally:
+            self.state = own
+
     def second_derivatives(self):
         """Return the weighted loss's second derivative in each margin."""
         result = np.empty_like(self.margins)

@@ -1,8 +1,9 @@
-"""Copies of a CSR matrix: of some columns, or of its indices, numbered anew."""
+"""Copies of some of a matrix's columns, or of a CSR matrix's indices, numbered anew."""
 
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
+from cython cimport floating
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
@@ -97,6 +98,23 @@ def select(SparseRows X, columns, int value_bytes, int64_t n_chunks, int n_threa
     copy.columns, copy.values = &indices[0], <void*> <size_t> values.ctypes.data
     pass_over(X, copy, n_chunks, n_threads)
     return values, indices.base, starts.base
+
+
+def select_dense(
+    const floating[:, ::1] X, const int64_t[::1] columns, int64_t n_chunks, int n_threads
+):
+    """Return X[:, columns]. Most of its time goes on fresh memory, which the threads divide."""
+    cdef int64_t chunk, i, j, n = X.shape[0]
+    cdef floating[:, ::1] out = np.empty((n, len(columns)), "f4" if floating is float else "f8")
+    for chunk in range(n_chunks):
+        PyErr_CheckSignals()
+        for i in prange(
+            task_start(n, chunk, n_chunks), task_start(n, chunk + 1, n_chunks), nogil=True,
+            num_threads=n_threads, schedule="static",
+        ):
+            for j in range(columns.shape[0]):
+                out[i, j] = X[i, columns[j]]
+    return out.base
 
 
 cdef void renumber_range(

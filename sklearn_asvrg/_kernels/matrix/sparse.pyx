@@ -36,6 +36,7 @@ WIDTH = LANES
 
 cdef enum:
     RUN = 1024  # sums that stay in the first-level cache while every group adds to them
+    TILE = 64  # rows whose lanes are transposed together
 
 
 cdef struct Packing:
@@ -89,15 +90,19 @@ cdef vectorised multiply(
     const Surveyed* X, const double* packed, const int32_t* slots, const double* intercepts,
     int64_t width, int64_t n_lanes, int64_t first, int64_t last, double* out,
 ) noexcept nogil:
-    cdef int64_t i, lane
-    cdef double sums[LANES]
-    for i in range(first, last):
-        if width == 1:
+    cdef int64_t i, lane, start, n
+    cdef double tile[TILE][LANES]
+    if width == 1:
+        for i in range(first, last):
             out[i] = row_dot(row_in_turn(X, i), packed) + intercepts[0]
-        else:
-            row_dot_lanes(row_in_turn(X, i), packed, slots, LANES, sums)
-            for lane in range(n_lanes):
-                out[lane * X.matrix.n_rows + i] = sums[lane] + intercepts[lane]
+        return
+    for start from first <= start < last by TILE:
+        n = min(<int64_t> TILE, last - start)
+        for i in range(n):
+            row_dot_lanes(row_in_turn(X, start + i), packed, slots, LANES, tile[i])
+        for lane in range(n_lanes):
+            for i in range(n):
+                out[lane * X.matrix.n_rows + start + i] = tile[i][lane] + intercepts[lane]
 
 
 def product(

@@ -125,7 +125,8 @@ static inline double row_scaled_norm(Row row, const uint8_t *levels, const doubl
 static ALWAYS_INLINE void dot_some_lanes(
     Row row, const double *v, const int32_t *slots, int64_t stride, const int n, double *out
 ) {
-    double a[MAX_LANES] = {0}, b[MAX_LANES] = {0};
+    double a[MAX_LANES], b[MAX_LANES];
+    EACH_LANE a[lane] = b[lane] = 0;
     int64_t k = 0;
 #define LOOP(VALUE)                                                                     \
     for (; k + 2 <= row.length; k += 2) {                                               \

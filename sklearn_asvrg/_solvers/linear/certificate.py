@@ -19,7 +19,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._model.penalty import NO_CURVATURE
+from ..._model.penalty import NO_CURVATURE, Penalty
 from .curvature.blocks import BlockNewton
 from .curvature.hessian import ColumnMoments, Hessian
 
@@ -72,7 +72,7 @@ def certify(
         entropy = loss - dual.along_margins - dual.divergence
         found = penalty.dual_bound(entropy, dual.products, point, noise)
 
-        imbalance = abs(dual.products[-1]).max() if penalty.intercept_l2 == 0 else 0
+        imbalance = imbalance_of(dual.products, penalty)
         is_balanced = imbalance <= BALANCE * total_curvature
         if is_balanced:
             bound = max(bound, found.bound)
@@ -82,6 +82,11 @@ def certify(
         error_before, error = error, own_excess + imbalance**2 / (total_curvature or 1)
         if is_final or not LEAST_GAIN * error < error_before:
             return Certificate(bound, found.residual, dual.products, rounds)
+
+
+def imbalance_of(products: np.ndarray, penalty: Penalty) -> float:
+    """Return by how much the residuals fail to sum to 0, if a free intercept needs them to."""
+    return abs(products[-1]).max() if penalty.intercept_l2 == 0 else 0
 
 
 def rounding_in_products(moments: ColumnMoments) -> np.ndarray:

@@ -21,6 +21,7 @@ class BlindModel:
     objective: LinearLoss
     intercepts: np.ndarray
     weight: float
+    is_rough: bool = False  # whether the intercepts are only near the best, as with offsets
 
     @cached_property
     def value(self) -> float:

@@ -25,12 +25,22 @@ from .vanishing_ridge import vanishing_ridge
 
 @dataclass
 class Solution:
-    point: np.ndarray  # with a row for each of X's columns
+    point: np.ndarray  # with a row for each of `columns`, and the intercepts'
     objective: float  # computed afresh at the point
     gap: Gap
-    last: Progress
     n_iter: int
     stopped: bool  # at the observer's wish
+    passes: int = 0
+    gradient_norm: float = np.nan
+    columns: np.ndarray | None = None  # all of X's, unless a path knows the others' weights to be 0
+
+    def whole_point(self, n_features: int) -> np.ndarray:
+        """Return the flat point with a row for each of X's columns."""
+        if self.columns is None:
+            return self.point
+        point = np.zeros((n_features + 1, self.point.shape[1]))
+        point[np.append(self.columns, -1)] = self.point
+        return point.ravel()
 
     @property
     def is_solved(self) -> bool:
@@ -54,7 +64,7 @@ def solve(
     point, objective = last.point(), last.objective
     if stopped or n_iter == max_iter:
         objective = repeated(partial(_conclude, problem, gap, point))
-    return Solution(point, objective, gap, last, n_iter, stopped)
+    return Solution(point, objective, gap, n_iter, stopped, last.passes, last.gradient_norm)
 
 
 def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> Iterator[Progress]:

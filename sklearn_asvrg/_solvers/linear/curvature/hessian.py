@@ -8,6 +8,7 @@ import numpy as np
 from ...._kernels.linear.preconditioning import centre_squares
 from ...._model.penalty import Penalty
 from ...._objectives.protocols import LinearLoss
+from ...._runtime.columns import Columns
 from .blocks import Block, BlockNewton, couple_classes
 from .costs import Costs
 
@@ -62,6 +63,12 @@ class Hessian:
         if self.penalty.intercept_l2 > 0:
             return np.empty(0, np.int64)
         return self.columns.where(self.counts == self.n_rows)
+
+    def restricted(self, columns: np.ndarray, penalty: Penalty) -> "Hessian":
+        """Return that of some columns, for use while the objective is restricted to them."""
+        counts = self.columns.counts[np.append(columns, -1)]
+        own = Columns(counts, self.columns.n_workers, compact=False)
+        return Hessian(self.objective, penalty.restricted(columns, own), 1)
 
     def moments(self) -> ColumnMoments:
         columns, listed = self.columns, self._full_columns

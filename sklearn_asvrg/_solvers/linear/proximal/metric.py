@@ -4,12 +4,13 @@ As in L-CommDir's preconditioner, some columns form a block, and the others have
 diagonal. Columns are centred by a change of the intercept, which the L1 term does not see.
 """
 
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ...._kernels.linalg.lasso import Lasso
-from ...._model.penalty import PerColumn
+from ...._model.penalty import Penalty, PerColumn
 from ...._runtime.columns import top
 from ..certificate import ROUNDING
 from ..curvature.blocks import ROWS_PER_COLUMN
@@ -83,6 +84,13 @@ class Metric:
             self.lower[fixed, -1] = self.upper[fixed, -1] = 0
         self.blocks = list(map(Lasso, self._measure(hessian)))
 
+    def under(self, penalty: Penalty) -> Self:
+        """Return the same M for another L1 term, with its own copy of the lassos' factors."""
+        twin = copy(self)
+        twin.penalty, twin.thresholds = penalty, self._in_block(penalty.l1, 0)
+        twin.blocks = [block.copy() for block in self.blocks]
+        return twin
+
     def step(
         self,
         gradient: np.ndarray,
@@ -95,7 +103,7 @@ class Metric:
         slopes = length * gradient
         slopes[:-1] -= self.centres * slopes[-1]
         step = np.zeros_like(point)
-        if not block_only:
+        if not block_only and len(self.rows) < len(point):
             step[:-1] = self._diagonal_step(slopes[:-1], point[:-1], length)
 
         moves, start = np.zeros_like(self.thresholds), point[self.rows].T.copy()

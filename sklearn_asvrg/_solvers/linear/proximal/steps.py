@@ -19,6 +19,7 @@ from ...._model.penalty import Penalty
 from ...._objectives.protocols import SubspaceLoss
 from ...commdir.line_search import line_search
 from ...commdir.solver import require_finite
+from ..certificate import ROUNDING
 from .metric import Metric
 
 # The slots of d, of s, and of the step that is made from them.
@@ -27,6 +28,8 @@ DIRECTION, LAST, COMBINED = SLOTS = range(3)
 WALL = 0.01
 # Where the curvature vanishes, no step is longer than this.
 MAX_LENGTH = 100
+# A step that lowers f by less than this fraction is rounding.
+LEAST_REDUCTION = ROUNDING**2
 
 
 def differences(direction: np.ndarray) -> np.ndarray:
@@ -65,7 +68,7 @@ class ProximalSteps:
         """Take a step, and return the reduction of f. With `newton`, M is the Hessian here."""
         direction = metric.step(self.gradient, self.point)
         slope = np.vdot(self.gradient, direction) + self.penalty.l1_change(self.point, direction)
-        if not slope < 0:
+        if not -slope > LEAST_REDUCTION * self.value:
             return 0.0
         self._add(DIRECTION, direction)
         length, momentum = self._lengths(direction, slope, not newton and bool(self.last.any()))

@@ -7,15 +7,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...._model.penalty import Penalty
 from ...._objectives.protocols import DualPoint
-from ..certificate import ROUNDING, certify, rounding_in_products
+from ..certificate import certify, rounding_in_products
 from ..gap import Gap
 from .metric import Metric
-from .steps import differences
+from .steps import LEAST_REDUCTION, differences
 from .working_set import WorkingSet
 
 # A fit gives up after more rounds than this in a row have found no step.
 MAX_STALLS = 2
+
+
+def estimated_bound(
+    penalty: Penalty, metric: Metric, point: np.ndarray, loss: float, products: np.ndarray
+) -> float:
+    """Return about what a proof would find on the working set, from the loss's gradient alone."""
+    products = products.copy()
+    if penalty.intercept_l2 == 0:  # As if its step had balanced the residuals.
+        products -= metric.moments.means * products[-1]
+    if penalty.has_free_columns:  # And likewise for theirs.
+        products[penalty.free_columns(point)] = 0
+    entropy = loss - np.vdot(products, point)
+    return max(penalty.dual_bound(entropy, products, point, None).bound, 0)
 
 
 @dataclass
@@ -40,16 +54,12 @@ class ProximalStopping:
         """Take note of a step. It is `fresh` if the metric was measured where it began."""
         steps = self.working.steps
         self.reduction = reduction / steps.value if steps.value else 0.0
-        if self.reduction > ROUNDING**2:
+        if self.reduction > LEAST_REDUCTION:
             self.stalls = 0
         elif fresh:
             self.stalls += 1
-        products = steps.products.copy()
-        if steps.penalty.intercept_l2 == 0:  # As if its step had balanced the residuals.
-            products -= metric.moments.means * steps.products[-1]
-        entropy = steps.loss - np.vdot(steps.products, steps.point)
-        bound = steps.penalty.dual_bound(entropy, products, steps.point, None).bound
-        self.estimate = self.gap.scaled(steps.value - max(bound, 0), steps.value)
+        bound = estimated_bound(steps.penalty, metric, steps.point, steps.loss, steps.products)
+        self.estimate = self.gap.scaled(steps.value - bound, steps.value)
         return not reduction or steps.blocked or self.estimate <= self.gap.tol / 2
 
     def attempt(self, metric: Metric) -> np.ndarray:

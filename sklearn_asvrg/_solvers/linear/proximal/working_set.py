@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...._runtime.columns import MAX_KEPT, Columns, top
+from ...._runtime.columns import MAX_KEPT, top
 from ..curvature.hessian import Hessian
 from .steps import ProximalSteps
 
@@ -64,10 +64,8 @@ class WorkingSet:
 
     def _open(self, columns: np.ndarray) -> None:
         self.earlier_passes = self.passes - self.whole.passes if len(self.columns) else 1
-        self.columns, self.rows, whole = columns, np.append(columns, -1), self.whole
+        self.columns, self.rows = columns, np.append(columns, -1)
         self.objective.restrict(columns)
-        own = Columns(whole.columns.counts[self.rows], whole.columns.n_workers, compact=False)
-        penalty = whole.penalty.restricted(columns, own)
-        self.hessian = Hessian(self.objective, penalty, 1)
+        self.hessian = self.whole.restricted(columns, self.whole.penalty)
         vectors = self.point[self.rows], self.last[self.rows]
-        self.steps = ProximalSteps(self.objective, penalty, *vectors)
+        self.steps = ProximalSteps(self.objective, self.hessian.penalty, *vectors)
