@@ -81,6 +81,18 @@ def test_no_update_is_lost(update, sparse):
     assert_allclose(*sums, atol=1e-8)
 
 
+@pytest.mark.parametrize("update", ["wild", "atom"])
+def test_threads_keep_reading_the_shared_weights(update):
+    """Full batches reach a stationary point, unless a thread steps on from an old copy."""
+    problem = make_problem()
+    objective, x, n_steps = problem.objective, problem.parameters.copy(), 4000
+    rule, rows = rule_of(problem.layout, update, strength=1.0), np.arange(len(problem.weights))
+    objective.n_threads = 2
+    objective.step(x, x, np.tile(rows, (n_steps, 1)), np.full(n_steps, 0.05), rule)
+    gradient = loss_and_gradient(problem, x, rows)[1] + spread(problem.layout, rule.penalties) * x
+    assert_allclose(gradient, 0, atol=1e-6)
+
+
 @pytest.mark.parametrize("sparse", [False, True])
 def test_ordered_threads_read_at_the_start_of_each_round(sparse):
     problem = make_problem(sparse=sparse, n_columns=100)

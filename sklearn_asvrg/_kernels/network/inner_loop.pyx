@@ -54,6 +54,7 @@ cdef struct Loop:
     const int64_t* ranks
     double max_reduction
     bint copies  # whether a step reads the dense parameters once, into `Scratch.copy`
+    bint reads_back  # whether a thread's write also makes the copy for its next step
     omp_lock_t* lock  # NULL except for atom
 
 # One thread's memory.
@@ -72,6 +73,7 @@ cdef struct Scratch:
     # Where its sweeps over the dense parameters begin. From one origin, a thread would catch up
     # with another, and then fight it for every cache line up to the end.
     int64_t origin
+    bint has_copy  # whether its last write filled `copy`
 
 
 cdef inline double squared_norm(const floating* v, int64_t n) noexcept nogil:
@@ -88,19 +90,19 @@ cdef const floating* read_shared(
 
     A step reads each dense weight several times. Between those reads another thread's write takes
     the cache line away, so a copy, which fetches it once, is cheaper. Only atom's is consistent.
+    A wild thread has made its copy while it wrote its last update.
     """
     cdef floating* copy = <floating*> scratch.copy
     cdef int64_t origin = scratch.origin
     if loop.lock != NULL:
         omp_set_lock(loop.lock)
     start_forward(loop.shape, x, loop.batch_size, scratch.entries, scratch.n_entries, records)
-    if loop.copies:
+    if loop.copies and not scratch.has_copy:
         memcpy(copy + origin, x + origin, (loop.shape.n_dense - origin) * sizeof(floating))
         memcpy(copy, x, origin * sizeof(floating))
-        x = copy
     if loop.lock != NULL:
         omp_unset_lock(loop.lock)
-    return x
+    return copy if loop.copies else x
 
 
 cdef void differentiate(
@@ -243,6 +245,17 @@ cdef vectorised write_dense(
         x[j] -= rate * v[j]
 
 
+cdef vectorised write_and_copy(
+    floating* x, floating rate, const floating* v, int64_t n, floating* copy
+) noexcept nogil:
+    """Keep what is written, so that a cache line comes to this thread only once in a step."""
+    cdef int64_t j
+    cdef floating written
+    for j in range(n):
+        written = x[j] - rate * v[j]
+        x[j], copy[j] = written, written
+
+
 cdef inline int64_t owned_entries(
     const Scratch* scratch, int part, int n_parts, Entry* owned
 ) noexcept nogil:
@@ -358,7 +371,7 @@ cdef void compute_step(
 
 
 cdef void write_update(
-    const Loop* loop, const Scratch* scratch, floating* x, int part, int n_parts, Entry* owned
+    const Loop* loop, Scratch* scratch, floating* x, int part, int n_parts, Entry* owned
 ) noexcept nogil:
     """Write one part of x -= rate Pv. Several parts each need `owned`, as room for entries."""
     cdef int64_t start = task_start(loop.shape.n_dense, part, n_parts)
@@ -366,6 +379,8 @@ cdef void write_update(
     cdef int64_t origin = min(max(scratch.origin, start), end)
     cdef const floating* v = <const floating*> scratch.direction
     cdef const floating* records = <const floating*> scratch.records
+    cdef floating* copy = <floating*> scratch.copy
+    cdef floating rate = <floating> scratch.rate
     cdef const Entry* entries = scratch.entries
     cdef int64_t n_entries = scratch.n_entries
     cdef unsigned mode = flush_denormals()
@@ -373,8 +388,13 @@ cdef void write_update(
         entries, n_entries = owned, owned_entries(scratch, part, n_parts, owned)
     if loop.lock != NULL:
         omp_set_lock(loop.lock)
-    write_dense(x + origin, <floating> scratch.rate, v + origin, end - origin)
-    write_dense(x + start, <floating> scratch.rate, v + start, origin - start)
+    if loop.reads_back:
+        write_and_copy(x + origin, rate, v + origin, end - origin, copy + origin)
+        write_and_copy(x + start, rate, v + start, origin - start, copy + start)
+        scratch.has_copy = True
+    else:
+        write_dense(x + origin, rate, v + origin, end - origin)
+        write_dense(x + start, rate, v + start, origin - start)
     write_rare(loop, scratch.rate, records + loop.shape.layers[0].deltas, entries, n_entries)
     if loop.lock != NULL:
         omp_unset_lock(loop.lock)
@@ -382,7 +402,7 @@ cdef void write_update(
 
 
 cdef void write_round(
-    const Loop* loop, const Scratch* scratches, int64_t first_step, floating* x, int part
+    const Loop* loop, Scratch* scratches, int64_t first_step, floating* x, int part
 ) noexcept nogil:
     cdef int64_t i
     for i in range(min(<int64_t> loop.n_threads, loop.n_steps - first_step)):
@@ -418,11 +438,12 @@ def take_steps(
     cdef const Shape* shape = &network.shape
     cdef int64_t i, task, turn = 0, n_steps = batches.shape[0], size = batches.shape[1]
     cdef bint copies = n_threads > 1 and update != "ordered"
+    cdef bint reads_back = copies and update == "wild" and &source[0] == &target[0]
     cdef omp_lock_t lock
     cdef Loop loop = Loop(
         &features.inputs, shape, n_steps, n_threads, size, &batches[0, 0], &rows[0, 0], &rates[0],
         &targets[0, 0], &penalties[0], &source[0], &target[0],
-        NULL, NULL, NULL, NULL, &ranks[0], max_reduction, copies, NULL,
+        NULL, NULL, NULL, NULL, &ranks[0], max_reduction, copies, reads_back, NULL,
     )
     if update == "atom":
         loop.lock = &lock
@@ -451,7 +472,7 @@ def take_steps(
             &memory[i, 0], &memory[i, records], aligned(&memory[i, direction]),
             aligned(&memory[i, knots]), &memory[i, spare], &memory[i, copy],
             &entries[i, 0], &entries[n_threads + i, 0], 0, lookahead(loop.inputs, NULL, 0), 0,
-            task_start(shape.n_dense, i, n_threads),
+            task_start(shape.n_dense, i, n_threads), False,
         )
     if update == "ordered":
         with nogil, parallel(num_threads=n_threads):
