@@ -4,7 +4,7 @@
     python benchmarks mechanisms pivots shrinking
 
 Each is measured on generated inputs of the kind that it is for, to the same proven gap. No constant
-was tuned on them. A mechanism stays if it gains a fifth there.
+was tuned on them. A mechanism should gain a fifth there.
 """
 
 from contextlib import ExitStack
@@ -35,7 +35,7 @@ def unaffordable(costs, rank):
 MECHANISMS = {
     "dual stage": ("logs", {ROUTE + "MIN_DUAL_COLUMNS": np.inf}),
     "importance sampling": ("logs with contradictions", {DUAL + "EXTRA_WORK": 0}),
-    "shrinking": ("nearly separable text", {DUAL + "LEAST_CURVATURE": 0}),
+    "shrinking": ("logs whose labels are all but sure", {DUAL + "LEAST_CURVATURE": 0}),
     "rows' span": ("few wide rows", {ROUTE + "MAX_SPAN_ROWS": 0}),
     "compression": ("dense dummies", {ROUTE + "MIN_COMPRESSED_VALUES": np.inf}),
     "sampled blocks": ("tall tables", {COSTS + "PASSES_PER_SAMPLE": np.inf}),
@@ -92,7 +92,10 @@ def inputs(kind):
         "logs with contradictions": lambda: [
             (*with_contradictions(*articles(n_topics=k)), {"C": 100}) for k in (2, 4)
         ],
-        "nearly separable text": lambda: [(*articles(n_topics=k), {"C": 1e3}) for k in (2, 4)],
+        "logs whose labels are all but sure": lambda: [
+            (*labelled(X, 2, rng, signal=30), {"C": 10})
+            for X in (purchases()[0], generated.purchases(400_000)[0])
+        ],
         "few wide rows": lambda: [
             (*correlated(rng, *shape), {}) for shape in [(120, 6000, 2), (400, 5000, 4)]
         ],

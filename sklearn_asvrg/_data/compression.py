@@ -20,7 +20,8 @@ def compressed(X: np.ndarray, most: float, n_jobs: int | None) -> sp.csr_array |
     n_threads = thread_count(n_jobs, X.size)
     threads = count_chunks(DENSE_VALUE * X.size, n_threads), n_threads
     starts = compression.count_nonzeros(X, *threads).cumsum()
-    if not 0 < (size := starts[-1]) <= min(most, memory_limit() / 10 / entry, 2**31 - 1):
+    size = starts[-1]
+    if not 0 < size <= min(most, 2**31 - 1) or size * entry > memory_limit() / 10:
         return None
     arrays = starts.astype(np.int32), np.empty(size, np.int32), np.empty(size, X.dtype)
     compression.copy_nonzeros(X, *arrays, *threads)

@@ -103,7 +103,10 @@ class Problem:
                 self.objective, self.task, self.response, settings.fit_intercept
             )
         options = getattr(settings, "directions", "auto"), getattr(settings, "memory", None)
-        return LinearProblem(self.objective, penalty, self.blind, self.dtype, *options, n_jobs)
+        is_quadratic = self.response.loss().is_quadratic
+        return LinearProblem(
+            self.objective, penalty, self.blind, self.dtype, *options, n_jobs, is_quadratic
+        )
 
     def _own(self, term: Any) -> PerColumn:
         """Return a term's values for the columns that this process solves for."""

@@ -319,3 +319,13 @@ def test_bad_input_is_named_and_changes_nothing(parameters, arguments, message):
     with pytest.raises(ValueError, match=message):
         model.fit(**{"X": case.X, "y": case.y} | arguments)
     assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_least_squares_on_a_narrow_table_is_one_newton_step(form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(3, 1, (2000, 30)) * np.logspace(0, 4, 30)
+    y, centred = X[:, 0] + rng.normal(size=2000), X - X.mean(axis=0)
+    model = LinearRegressorCommDir().fit(form(X), y)
+    assert model.n_iter_ == 1
+    assert_allclose(model.coef_, np.linalg.solve(centred.T @ centred + np.eye(30), centred.T @ y))

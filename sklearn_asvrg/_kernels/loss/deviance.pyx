@@ -13,6 +13,8 @@ from .scalar cimport ScalarLoss
 cdef class SquaredError(ScalarLoss):
     """(z - y)^2 / 2"""
 
+    is_quadratic = True
+
     cdef void evaluate(
         self, const double* targets, const double* margins, int64_t n, double* values,
         double* slopes, double* curvatures,

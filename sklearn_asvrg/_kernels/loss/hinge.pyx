@@ -13,6 +13,8 @@ cdef class SquaredHinge(ScalarLoss):
     Its second derivative jumps at the kink. This is Mangasarian's generalised one (2002).
     """
 
+    saturates = True
+
     cdef void evaluate(
         self, const double* targets, const double* margins, int64_t n, double* values,
         double* slopes, double* curvatures,

@@ -29,6 +29,8 @@ cdef inline void log_loss(
 cdef class LogLoss(ScalarLoss):
     """log(1 + exp(z)) - y z, for a target y of 0 or 1."""
 
+    saturates = True
+
     cdef void evaluate(
         self, const double* targets, const double* margins, int64_t n, double* values,
         double* slopes, double* curvatures,

@@ -1,6 +1,8 @@
 import numpy as np
 
 class Loss:
+    saturates: bool
+    is_quadratic: bool
     n_outputs: int
     n_cached: int
     def best_intercepts(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray: ...

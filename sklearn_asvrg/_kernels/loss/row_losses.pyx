@@ -17,6 +17,10 @@ from ..simd.tasks cimport task_start
 cdef class Loss:
     """The base of `ScalarLoss` and `Softmax`, which replace each of its empty methods."""
 
+    # These choose among routes, and never change an optimum.
+    saturates = False  # whether a row's curvature vanishes once it is well fitted
+    is_quadratic = False  # whether it is the same at every margin
+
     cdef double update(self, const State* state, int64_t first, int64_t n) noexcept nogil:
         return 0
 

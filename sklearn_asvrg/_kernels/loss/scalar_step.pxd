@@ -51,7 +51,7 @@ cdef inline void solve_scalar(ScalarLoss loss, Group* rows, int64_t n) noexcept 
     loss.evaluate(rows.targets, rows.margins, n, NULL, slopes, curvatures)
     for i in range(n):
         margin, before[i] = rows.margins[i], rows.slopes[i]
-        is_new = before[i] == 0  # Then the row has no t yet.
+        is_new = (before[i] == 0) & (rows.own[i] == 0)  # Then the row has no t yet.
         distance = FARTHEST + fabs(slopes[i] - before[i])
         distance = distance if is_new else min(distance, fabs(margin - rows.own[i]))
         rows.gaps[i] = fabs(slopes[i] - before[i]) * distance / 2

@@ -224,6 +224,8 @@ cdef vectorised tangent(
 cdef class Softmax(Loss):
     """log(sum(exp(z))) - z[y]"""
 
+    saturates = True
+
     def __init__(self, n_classes):
         self.n_outputs, self.n_cached = n_classes, n_classes + 1
 

@@ -43,6 +43,7 @@ class LinearProblem:
     directions: str
     memory: int | None
     n_jobs: int | None
+    is_quadratic: bool = False  # whether the loss is
 
     @property
     def columns(self) -> Columns:
@@ -60,7 +61,9 @@ class LinearProblem:
     def hessian(self) -> Hessian:
         n_weights, n_rows = len(self.columns.counts), self.columns.counts[-1]
         work = self.n_outputs * n_weights * min(n_weights, n_rows)
-        return Hessian(self.objective, self.penalty, thread_count(self.n_jobs, work))
+        return Hessian(
+            self.objective, self.penalty, thread_count(self.n_jobs, work), self.is_quadratic
+        )
 
     def value_at(self, point: np.ndarray) -> float:
         """Move the workers to a point, and return f there."""

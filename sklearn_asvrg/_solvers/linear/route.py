@@ -99,6 +99,9 @@ def dual_caps(problem: LinearProblem) -> Caps | None:
 
 # Pivots need rows that store at least this fraction of the columns.
 MIN_PIVOT_DENSITY = 1 / 8
+# A constant Hessian that is whole and exact ends the fit in a step, and serves the proof too. So
+# it may cost this many iterations more than one that goes stale.
+EXACT_HESSIAN_ITERATIONS = 8
 # In float32, a value whose square is this many times the usual variance would swamp the others.
 OUTLYING = 1e4
 # Beyond this, products of two numbers leave float32's range.
@@ -145,6 +148,10 @@ def choose_preconditioner(
     """Return the first that the budget affords. `last_cost` is the `last` one's, in iterations."""
     costs = hessian.costs
     allowance = budget.available() * costs.iteration
+    if hessian.is_constant:
+        cost = costs.coupled(costs.n_columns, costs.per_row, costs.n_rows)
+        if cost <= allowance + EXACT_HESSIAN_ITERATIONS * costs.iteration:
+            return Choice(Factor.WHOLE, costs.n_rows, cost, complete=True)
     n_sampled = costs.sample_size(costs.n_columns, costs.per_row, budget.spent)
     shape = costs.n_columns, costs.per_row, n_sampled
     cost = costs.coupled(*shape)

@@ -7,6 +7,7 @@ import numpy as np
 from ..commdir.solver import Iterate
 from ..commdir.subspace import Subspace
 from .certificate import certify, rounding_in_products
+from .curvature.hessian import ColumnMoments
 from .curvature.preconditioner import Preconditioner
 from .gap import Gap
 
@@ -59,7 +60,9 @@ class PrimalStopping:
             by_gradient = columns.sum(self._column_excess(iterate).sum())
         gradient_suffices = by_gradient <= self.gap.allowed(iterate.value)
         is_near = self.newton.budget.expected * max(self.gap.tol / FARTHEST_PROOF, 1) <= 1
-        if gradient_suffices and columns.all(not np.any(self.suspects)):
+        if self.newton.exact:
+            self._attempt(iterate, self.newton.hessian.every_column, measure=True)
+        elif gradient_suffices and columns.all(not np.any(self.suspects)):
             self._attempt(iterate, NO_COLUMNS, measure=False)
         elif gradient_suffices or is_near:
             solved = self._columns_to_solve(iterate)
@@ -81,7 +84,10 @@ class PrimalStopping:
     def _columns_to_solve(self, iterate: Iterate) -> np.ndarray:
         """Return all columns, or else those whose gradient is in the way, if affordable."""
         hessian, available = self.newton.hessian, self.newton.budget.available()
-        if self._cost(hessian.costs.n_columns, hessian.costs.per_row) <= available:
+        if (
+            self.newton.exact
+            or self._cost(hessian.costs.n_columns, hessian.costs.per_row) <= available
+        ):
             return hessian.every_column
         excess, allowed = self._column_excess(iterate), self.gap.allowed(iterate.value)
         blocking = excess > BLOCKING * allowed
@@ -101,8 +107,12 @@ class PrimalStopping:
 
     def _attempt(self, iterate: Iterate, columns: np.ndarray, measure: bool) -> None:
         hessian, penalty = self.newton.hessian, self.space.penalty
-        moments = hessian.moments() if measure else None
-        block = hessian.newton(columns, moments)
+        moments: ColumnMoments | None
+        if block := self.newton.exact:
+            moments = self.newton.moments
+        else:
+            moments = hessian.moments() if measure else None
+            block = hessian.newton(columns, moments)
         gradient = iterate.gradient.reshape(-1, hessian.n_outputs)
         certificate = certify(
             hessian,

@@ -37,12 +37,14 @@ class ColumnMoments:
 class Hessian:
     """`counts` is how many rows store each own column. `passes` counts those over X."""
 
-    def __init__(self, objective: LinearLoss, penalty: Penalty, n_threads: int) -> None:
+    def __init__(
+        self, objective: LinearLoss, penalty: Penalty, n_threads: int, is_constant: bool = False
+    ) -> None:
         self.objective, self.penalty, self.n_threads = objective, penalty, n_threads
         self.columns, self.n_outputs = penalty.columns, penalty.n_outputs
         self.counts, self.n_rows = self.columns.counts[:-1], self.columns.counts[-1]
         self.origin: np.ndarray | None = None
-        self.passes = 0
+        self.is_constant, self.passes = is_constant, 0
 
     @cached_property
     def costs(self) -> Costs:

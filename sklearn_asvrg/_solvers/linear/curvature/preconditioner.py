@@ -49,6 +49,13 @@ class Preconditioner:
     def extrapolates(self) -> bool:
         return self.is_built
 
+    @property
+    def exact(self) -> BlockNewton | None:
+        """The factored Hessian, if that is the same at every point."""
+        if self.hessian.is_constant and isinstance(self.factor, WholeNewton):
+            return self.factor.newton
+        return None
+
     def propose(self, iterate: Iterate, out: np.ndarray) -> None:
         gradient = iterate.gradient.reshape(-1, self.hessian.n_outputs)
         if self._is_due():
@@ -69,6 +76,8 @@ class Preconditioner:
 
     def _is_due(self) -> bool:
         budget = self.budget
+        if self.exact:
+            return False
         if self.stalls < budget.stalls:
             return True
         if not self.is_built:

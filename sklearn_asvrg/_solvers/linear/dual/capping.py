@@ -34,7 +34,7 @@ MAX_CAPPED = 1024
 LEAST_SLICE = 4
 # A factor of count^3 / this many stored values takes a small part of as long as visiting them.
 FACTOR_SPEED = 20
-# The rows' curvature falls as they are fitted. These are fractions of what it is at the start.
+# A classifier's rows lose curvature as they are fitted. These are fractions of the first.
 EARLY_CURVATURE, SETTLED_CURVATURE = 0.5, 0.25
 
 
@@ -64,9 +64,10 @@ def choose_caps(sizes: ColumnSizes, penalty: Penalty, n_threads: int) -> Caps | 
     uncapped = sizes.other_overlap + _sums_from(squares * densities)
     overlaps = uncapped + caps * np.r_[0, densities.cumsum()]
     curvature = sizes.mean_curvature / penalty.l2
-    conditions = SETTLED_CURVATURE * curvature * norms
+    early, settled = (EARLY_CURVATURE, SETTLED_CURVATURE) if sizes.saturates else (1, 1)
+    conditions = settled * curvature * norms
     steps = balanced_step(conditions)
-    inertia = norms + 1 / (EARLY_CURVATURE * curvature * steps)
+    inertia = norms + 1 / (early * curvature * steps)
 
     # The largest batch that each candidate allows. Every raw column has to be capped.
     values = squares / densities
