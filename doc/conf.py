@@ -11,3 +11,12 @@ myst_heading_anchors = 3
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 html_theme_options = {"page_width": "1100px"}
+
+
+def skip_routing_methods(app, what, name, member, skip, options):
+    """The docstrings that scikit-learn generates for them refer to its own manual."""
+    return True if name.startswith("set_") and name.endswith("_request") else None
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", skip_routing_methods)
