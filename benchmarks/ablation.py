@@ -20,7 +20,7 @@ import numpy as np
 import scipy.sparse as sp
 from harness.clock import now
 from harness.data import read_table
-from papers.asvrg import Delayed
+from papers.delay import Delayed
 from sklearn import datasets
 from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.model_selection import train_test_split
@@ -80,7 +80,10 @@ HEURISTICS = {
     "second member": ({MEMBERS + "MIN_MEMBERS": 1}, "asvrg-tables"),
     "spare members": ({MEMBERS + "SPARE_ROWS": 0}, "asvrg-tables asvrg-small"),
     "member's width": ({MEMBERS + "MEMBER_WIDTH": 16}, "asvrg-tables"),
-    "table model": ({"_training.architecture.Planner._tabular": lambda _: None}, "asvrg-tables"),
+    "table model": (
+        {"neural_network._training.architecture.Planner._tabular": lambda _: None},
+        "asvrg-tables",
+    ),
     "ramps' gain": ({TABLE + "RAMP_GAIN": 1}, "asvrg-tables"),
     "stacking's prior": ({"_solvers.ensemble.validation.PRIOR_DEVIATION": 1e-3}, "asvrg-tables"),
     "penalty path": ({PATH + "PATH_START": 0}, "asvrg-tables asvrg-small"),

@@ -1,27 +1,30 @@
 """ASVRG against ASGD on the synthetic regression of Fang and Lin (AAAI 2017).
 
-    python benchmarks papers/asgd --plot curves.png
+    python benchmarks papers/asgd tuning simulated threads mpi --plot curves.png
 
-Both run on this machine's threads, on --ranks MPI ranks around a parameter server, and under a
-simulated delay. Each gets the step that leaves the least gradient on 12 simulated workers, after a
-quarter of the passes. The launcher is $MPIEXEC, or else mpiexec.
+`tuning` tries every step, and every decay of ASGD's, for a whole run on 12 simulated workers. The
+others take the settings that left the least gradient, from the saved rows if there are any. They
+run under a simulated delay, on this machine's wild threads, and on --ranks MPI ranks around a
+parameter server. The launcher is $MPIEXEC, or else mpiexec.
 """
 
 import argparse
 import json
 import sys
+from itertools import product
 
 import numpy as np
-from harness.clock import on_ranks, timed
-from harness.results import Results, make_parser
+from harness.clock import THREADS, on_ranks, timed
+from harness.results import Results, make_parser, matching
 from scipy.special import expit
 
 from sklearn_asvrg import MLPRegressorASVRG
 
-from .asvrg import PUBLISHED, Delayed
+from .delay import Delayed
 
 TEACHER = 400, 100, 50, 20, 10
-STEPS = 0.0256 / 4 ** np.arange(5)
+STEPS = 0.0001, 0.0004, 0.0016, 0.0064, 0.0256
+DECAYS = {"ASGD": (0, 0.3), "ASVRG": (0,)}
 TUNING_WORKERS = 12
 PASSES_PER_EPOCH = {"ASGD": 1, "ASVRG": 3}
 
@@ -50,32 +53,56 @@ def teacher_rows(n_rows):
     return X, y + rng.standard_normal(y.shape)
 
 
-def fit(X, y, method, step, passes, workers=None, **parameters):
-    model = Regressor(TEACHER[1:-1], "logistic", **PUBLISHED, tol=0, random_state=0)
-    model.set_params(batch_size=50, step_size=step, variance_reduction=method == "ASVRG")
-    model.set_params(max_iter=passes // PASSES_PER_EPOCH[method], **parameters)
+def fit(X, y, method, step, decay, passes, workers=None, **parameters):
+    epochs = passes // PASSES_PER_EPOCH[method]
+    model = Regressor(TEACHER[1:-1], "logistic", alpha=0, preconditioner=None, random_state=0)
+    model.set_params(batch_size=50, step_size=step, step_decay=decay)
+    model.set_params(variance_reduction=method == "ASVRG")
+    model.set_params(max_iter=epochs, tol=0, n_iter_no_change=epochs, **parameters)
     model.workers = workers
     return model.fit(X, y)
 
 
-def best_step(X, y, method, passes):
-    def late_squares(step):
-        try:
-            curve = fit(X, y, method, step, passes, TUNING_WORKERS, n_jobs=1).curve_
-        except ValueError:
-            return np.inf
-        return np.median(curve[2 * len(curve) // 3 :], axis=0)[1]
+def summary(model, y):
+    """Return the median |gradient|^2 in three parts of a run, and its last loss over a constant's.
 
-    return float(min(STEPS, key=late_squares))
+    A network that has learned nothing can have a small gradient, so it takes both to judge a run.
+    """
+    tenths = np.array_split(np.array(model.curve_)[:, 1], 10)
+    figures = {"early": tenths[0], "middle": tenths[2], "late": tenths[-1]}
+    figures = {when: np.median(squares) for when, squares in figures.items()}
+    return figures | {"loss": model.loss_ / (y.var(axis=0).sum() / 2)}
 
 
-def be_a_rank(X, y, method, step, passes):
+def tune(X, y, method, passes, results):
+    rows = []
+    for step, decay in product(STEPS, DECAYS[method]):
+        model = fit(X, y, method, step, decay, passes, TUNING_WORKERS, n_jobs=1)
+        key = {"method": method, "step": step, "decay": decay}
+        rows.append(results.add(key, passes=passes, **summary(model, y)))
+    return rows
+
+
+def be_a_rank(X, y, method, step, decay, passes):
     from mpi4py.MPI import COMM_WORLD as ranks
 
     rows = X[ranks.rank :: ranks.size], y[ranks.rank :: ranks.size]
-    model = fit(*rows, method, float(step), passes, engine="mpi", update="atom", n_jobs=1)
+    model = fit(*rows, method, float(step), float(decay), passes, engine="mpi", n_jobs=1)
     if ranks.rank == 0:
-        print(json.dumps(model.curve_))
+        print(json.dumps([model.curve_, summary(model, y)]))
+
+
+def runs(X, y, settings, passes, args):
+    """Yield each place, with the curve and the summary of a run there."""
+    if "simulated" in args.experiments:
+        for workers in args.workers:
+            model = fit(X, y, *settings, passes, workers, n_jobs=1)
+            yield f"{workers} simulated", model.curve_, summary(model, y)
+    if "threads" in args.experiments:
+        model = fit(X, y, *settings, passes, n_jobs=THREADS)
+        yield "threads", model.curve_, summary(model, y)
+    if "mpi" in args.experiments:
+        yield "MPI", *on_ranks(args.ranks, *sys.argv, "--rank", *settings)
 
 
 def plot(curves, path):
@@ -99,27 +126,26 @@ def plot(curves, path):
 
 def main():
     parser = make_parser(__doc__)
+    parser.add_argument("experiments", nargs="+", choices=["tuning", "simulated", "threads", "mpi"])
     parser.add_argument("--workers", type=int, nargs="+", default=[8, 12, 20])
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--plot", help="an image file for the curves")
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--rank", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--rank", nargs=3, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    (X, y), passes = (teacher_rows(500), 12) if args.quick else (teacher_rows(40_000), 120)
+    (X, y), passes = (teacher_rows(200), 30) if args.quick else (teacher_rows(40_000), 120)
     if args.rank:
         return be_a_rank(X, y, *args.rank, passes)
-    curves, results = {}, Results("asgd", args.save)
+    curves, results, tuning = {}, Results("asgd", args.save), Results("asgd_tuning", args.save)
     for method in PASSES_PER_EPOCH:
-        step = best_step(X, y, method, passes // 4)
-        runs = {"threads": fit(X, y, method, step, passes).curve_}
-        runs["MPI"] = on_ranks(args.ranks, *sys.argv, "--rank", method, step)
-        for workers in args.workers:
-            runs[f"{workers} simulated"] = fit(X, y, method, step, passes, workers, n_jobs=1).curve_
-        for place, curve in runs.items():
+        tried = matching(tuning.saved(), method=method, passes=passes)
+        if "tuning" in args.experiments or not tried:
+            tried = tune(X, y, method, passes, tuning)
+        best = min(tried, key=lambda row: row["late"])
+        settings = {name: best[name] for name in ("step", "decay")}
+        for place, curve, figures in runs(X, y, (method, *settings.values()), passes, args):
             curves[method, place] = curve
-            early, middle, late = (curve[(len(curve) - 1) // part][1] for part in (20, 4, 1))
             seconds = None if place.endswith("simulated") else curve[-1][0]
-            figures = {"early": early, "middle": middle, "late": late, "seconds": seconds}
-            results.add({"method": method, "place": place}, step=step, passes=passes, **figures)
+            results.add({"method": method, "place": place}, **settings, **figures, seconds=seconds)
     if args.plot:
         plot(curves, args.plot)

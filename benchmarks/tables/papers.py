@@ -45,43 +45,95 @@ def commdir_memory():
     return _methods_table(found, sorted({row["method"] for row in found}))
 
 
-def asvrg_threads():
+def asvrg_passes():
     body = [
         [
             row["network"],
-            row["update"],
-            row["n_jobs"],
-            digits(row["iterations"], 3),
-            digits(row["time"], 3),
+            row["step"],
+            f"{row['sgd_step']:g}, {row['sgd_decay']:g}",
+            *(
+                f"{row[method][-1]:.4f} ({min(row[method]):.4f})"
+                for method in ("svrg", "sgd", "constant_sgd")
+            ),
         ]
-        for row in rows("asvrg_threads", step="auto")
+        for row in rows("asvrg_passes")
     ]
-    return table(["Network", "Update", "Threads", "Iteration speed-up", "Time speed-up"], body)
+    head = ["Network", "SVRG's step", "SGD's step, decay", "SVRG", "SGD, tuned"]
+    return table([*head, "SGD at SVRG's step"], body)
+
+
+def _by_workers(file, lines):
+    """A column for each count of workers. `lines` maps a line's label to its field."""
+    found = rows(file)
+    counts = sorted({row["workers"] for row in found})
+    body = []
+    for network in dict.fromkeys(row["network"] for row in found):
+        own = {row["workers"]: row for row in matching(found, network=network)}
+        for label, field in lines.items():
+            places = 4 if field == "step" else 3
+            cells = [digits(own[n].get(field), places) if n in own else "not run" for n in counts]
+            body.append([network, label, *cells])
+    return table(["Network", "Figure", *(f"{n} workers" for n in counts)], body)
 
 
 def asvrg_delays():
-    found = rows("asvrg_delays")
-    counts = sorted({row["workers"] for row in found})
+    lines = {
+        "speed-up at the best step": "at_best",
+        "the largest step that holds": "step",
+        "speed-up at that step": "iterations",
+        "the same, over one thread's best": "over_best",
+    }
+    return _by_workers("asvrg_delays", lines)
+
+
+def asvrg_defaults():
+    return _by_workers("asvrg_defaults", {"speed-up": "iterations"})
+
+
+def asvrg_threads():
+    found, body = rows("asvrg_threads"), []
+    for wild in matching(found, update="wild"):
+        key = {field: wild[field] for field in ("network", "algorithm", "n_jobs")}
+        (atom,) = matching(found, update="atom", **key)
+        cells = [digits(row[kind], 3) for kind in ("iterations", "time") for row in (wild, atom)]
+        body.append([*key.values(), *cells])
+    head = ["Iterations, wild", "Iterations, atom", "Time, wild", "Time, atom"]
+    return table(["Network", "Algorithm", "Threads", *head], body)
+
+
+def asvrg_updates():
     body = [
-        [network, step]
-        + [
-            digits(row["iterations"] or None, 3)
-            for row in matching(found, network=network, step=step)
+        [
+            row["network"],
+            row["n_jobs"],
+            *(digits(1000 * row[team], 3) for team in ("alone", "wild", "atom")),
+            f"{row['wild'] / row['atom']:.2f}",
         ]
-        for network, step in dict.fromkeys((row["network"], row["step"]) for row in found)
+        for row in rows("asvrg_updates")
     ]
-    return table(["Network", "Step", *(f"{count} threads" for count in counts)], body)
+    head = ["One thread, ms", "Wild, ms", "Atom, ms", "Wild over atom"]
+    return table(["Network", "Threads", *head], body)
+
+
+ASGD_HEAD = ["Method", "Step", "Decay", "First tenth", "Third tenth", "Last tenth", "Loss"]
+
+
+def _asgd_cells(row):
+    squares = [f"{row[when]:.1e}" for when in ("early", "middle", "late")]
+    return [row["method"], row["step"], row["decay"], *squares, f"{row['loss']:.3f}"]
+
+
+def asgd_tuning():
+    return table(ASGD_HEAD, [_asgd_cells(row) for row in rows("asgd_tuning")])
 
 
 def asgd():
-    moments = "early", "middle", "late"
     body = [
         [
             row["place"],
-            row["method"],
-            *(f"{row[when]:.1e}" if row[when] else "diverged" for when in moments),
+            *_asgd_cells(row),
             digits(row["seconds"]) if row["seconds"] else "",
         ]
         for row in sorted(rows("asgd"), key=lambda row: row["place"].zfill(12), reverse=True)
     ]
-    return table(["Workers", "Method", "After 1/20", "After 1/4", "At the end", "Seconds"], body)
+    return table(["Workers", *ASGD_HEAD, "Seconds"], body)
