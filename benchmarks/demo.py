@@ -1,10 +1,11 @@
-"""Fit both headline estimators beside scikit-learn's, on its digits or on a LIBSVM file."""
+"""Fit our estimators beside scikit-learn's, on digits and on sparse rows, or on a file."""
 
 import argparse
 import warnings
 import zlib
 
 from harness.clock import timed
+from harness.generated import purchases
 from sklearn.datasets import load_digits, load_svmlight_file
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -33,23 +34,28 @@ def report(model, X_train, X_test, y_train, y_test):
     )
 
 
+def compare(name, X, y, models):
+    split = train_test_split(X, y, random_state=0)
+    print(f"\n{name}: {X.shape[0]:,} rows, {X.shape[1]:,} columns, {len(set(y))} classes")
+    print(f"{'':26}{'seconds':>9}{'objective':>14}{'accuracy':>10}")
+    for model in models:
+        report(model, *split)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", help="a LIBSVM file; scikit-learn's digits if left out")
+    parser.add_argument("file", nargs="?", help="a LIBSVM file of your own")
     file = parser.parse_args().file
+    linear = [LogisticRegressionCommDir(), LogisticRegression()]
+    networks = [MLPClassifierASVRG(random_state=0), MLPClassifier(random_state=0)]
+    print("Each of our models comes before scikit-learn's, and all have their default settings.")
+    print("A lower objective is better. The accuracy is on a held-out quarter of the rows.")
+    if not file:
+        compare("Images of digits", *load_digits(return_X_y=True), linear + networks)
+        compare("A generated sparse log of purchases", *purchases(400_000), linear)
+        return
     try:
-        X, y = load_svmlight_file(file) if file else load_digits(return_X_y=True)
-        split = train_test_split(X, y, random_state=0)
-        print(f"{file or 'digits'}: {X.shape[0]} rows, {X.shape[1]} columns, {len(set(y))} classes")
-        print("Default settings. The accuracy is on a held-out quarter of the rows.\n")
-        print(f"{'':26}{'seconds':>9}{'objective':>14}{'accuracy':>10}")
-        for model in (
-            LogisticRegressionCommDir(),
-            LogisticRegression(),
-            MLPClassifierASVRG(random_state=0),
-            MLPClassifier(random_state=0),
-        ):
-            report(model, *split)
+        compare(file, *load_svmlight_file(file), linear + networks)
     except (EOFError, zlib.error) as error:
         raise SystemExit(f"{file}: the archive is cut off or damaged: {error}") from None
     except (OSError, OverflowError, ValueError) as error:

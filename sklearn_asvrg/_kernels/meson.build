@@ -1,6 +1,6 @@
 compiler = meson.get_compiler('c')
 openmp = dependency('openmp', language: 'c', required: get_option('openmp'))
-if not openmp.found()
+if not openmp.found() and meson.get_compiler('c').get_define('_OPENMP') == ''
   warning('OpenMP was not found: sklearn_asvrg will run on one thread.')
 endif
 
