@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 PAGE = Path(__file__).parents[2] / "doc" / "migrating.md"
 
 
@@ -13,8 +15,7 @@ def test_every_parameter_that_we_lack_is_in_the_table(estimator, task):
 
 
 def test_scikit_learns_names_point_to_the_drop_in_classes():
-    with pytest.raises(ImportError, match=r"import pytest
-from sklearn_asvrg\.dropin import LogisticRegression"):
+    with pytest.raises(ImportError, match=r"from sklearn_asvrg\.dropin import LogisticRegression"):
         from sklearn_asvrg import LogisticRegression  # noqa: F401
     with pytest.raises(ImportError, match="cannot import name 'Forest'"):
         from sklearn_asvrg import Forest  # noqa: F401
