@@ -26,7 +26,7 @@ from .newton import CappedNewton
 # The balanced step is too short where a few rows hold the condition number, as extra visits settle
 # those. So it grows, up to MAX_STEP, while the rows' gap is under BALANCE times the proximal term.
 # An epoch's gap shows the effect late, so each corrects by this power of the ratio.
-BALANCE, CORRECTION = 15, 0.05
+BALANCE, CORRECTION = 30, 0.15
 MAX_STEP, MAX_CORRECTION = 0.5, 1.5
 # One epoch of a stochastic method shows little, so trends are judged over this many.
 TREND = 4
@@ -34,7 +34,7 @@ TREND = 4
 LEAST_BATCH = 1 / 8
 # An epoch solves its problem so roughly that more momentum amplifies the noise. With no limit, two
 # mislabelled rows cost half as many iterations again at C = 1e4.
-MAX_MOMENTUM = 0.6
+MAX_MOMENTUM = 0.4
 
 
 class Catalyst:
