@@ -80,6 +80,19 @@ def paths():
     return table(head, body)
 
 
+def labels():
+    head = ["Data", "Labels", "One fit", "A loop of our fits", "scikit-learn"]
+    body = [
+        [
+            name(row) + (" as TF-IDF" if row["tfidf"] else ""),
+            row["labels"],
+            *(digits(row[each]) for each in ("ours", "apart", "theirs")),
+        ]
+        for row in rows("labels")
+    ]
+    return table(head, body)
+
+
 def stream():
     head = ["Data", "C", "`fit`", "`partial_fit`", "`SGDClassifier`", "Our time over `fit`'s"]
     body = [

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._kernels.matrix import dense
 from .._kernels.matrix.selection import select_dense
-from .._runtime.work import DENSE_VALUE, count_chunks
+from .._runtime.work import DENSE_VALUE, count_chunks, heed_cancellation
 from .matrix import Matrix
 
 # BLAS counts rows and columns, the column of ones included, in 32 bits.
@@ -90,5 +90,6 @@ class DenseMatrix(Matrix):
 
     def _resources(self, X: np.ndarray, n_outputs: int) -> tuple[np.ndarray, int, int]:
         """Return a pass's room, chunks and threads."""
+        heed_cancellation()
         n_chunks = count_chunks(X.size * max(DENSE_VALUE, n_outputs), self.n_threads)
         return dense.room(X, n_outputs, self.precision, self.n_threads), n_chunks, self.n_threads

@@ -147,13 +147,17 @@ def declared_classes(given: Any, known: np.ndarray | None) -> np.ndarray:
     return classes
 
 
+def refuse_balanced(class_weight: ClassWeight) -> None:
+    if class_weight == "balanced":
+        raise ValueError('class_weight="balanced" needs all of y. Give partial_fit a dict.')
+
+
 # The rest runs on each worker.
 
 
 def labelled_among(shard: Shard, classes: np.ndarray, class_weight: ClassWeight) -> LabelledShard:
     """Read a chunk of a stream, whose classes were declared."""
-    if class_weight == "balanced":
-        raise ValueError('class_weight="balanced" needs all of y. Give partial_fit a dict.')
+    refuse_balanced(class_weight)
     own, labels = distinct_labels(shard.y)
     positions = {label: position for position, label in enumerate(classes.tolist())}
     if strays := [label for label in own.tolist() if label not in positions]:

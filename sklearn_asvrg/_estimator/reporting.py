@@ -45,7 +45,7 @@ class Reporter:
         params: Mapping[str, Any],
         **named: Any,
     ) -> None:
-        self.start, self.printed_at = perf_counter(), -np.inf
+        self.start, self.printed_at, self.mentioned_at = perf_counter(), -np.inf, 0.0
         self.communicator = communicator_of(estimator.engine)
         self.verbose = 0 if self.communicator.rank else estimator.verbose
         self.entries: list[dict[str, Any]] = []
@@ -56,6 +56,7 @@ class Reporter:
             begin, end = hooks.on_fit_task_begin, hooks.on_fit_task_end
         self.begin, self.end = task | {"metadata": begin}, task | {"metadata": end}
         self.context = estimator._init_callback_context(max_subtasks=max_steps)
+        self.has_callbacks = bool(getattr(estimator, "_skl_callbacks", None))
         self.context.call_on_fit_task_begin(**self.begin)
 
     def step(self, entry: Mapping[str, Any], attributes: Callable[[], dict[str, Any]]) -> bool:
@@ -64,10 +65,7 @@ class Reporter:
         `attributes` gives the fitted attributes at this step, if a callback wants them. Then all
         ranks call it, as each may own a part of the model.
         """
-        seconds = perf_counter() - self.start
-        self.entries.append({**entry, "seconds": seconds})
-        if self.verbose > 1 or (self.verbose and seconds > self.printed_at + SECONDS_BETWEEN_LINES):
-            self._print_last()
+        self.record(entry)
         context = self.context.subcontext(task_name="iteration")
         context.call_on_fit_task_begin(**self.begin)
 
@@ -80,6 +78,13 @@ class Reporter:
             attributes()
         return votes[1] > 0
 
+    def record(self, entry: Mapping[str, Any]) -> None:
+        """Add a row to `history_`, of which no callback hears."""
+        seconds = perf_counter() - self.start
+        self.entries.append({**entry, "seconds": seconds})
+        if self._is_due(seconds, self.printed_at):
+            self._print_last()
+
     def passes_on(self, name: str) -> bool:
         """Tell whether a callback has asked for this argument of `fit`."""
         return any(name in (task["metadata"] or ()) for task in (self.begin, self.end))
@@ -88,6 +93,12 @@ class Reporter:
         if self.verbose:
             print(f"[{self.context.estimator_name}] {news}", flush=True)
 
+    def mention(self, news: Callable[[], str]) -> None:
+        """Announce something that happens often, as often as `verbose` asks."""
+        if self._is_due(seconds := perf_counter() - self.start, self.mentioned_at):
+            self.mentioned_at = seconds
+            self.announce(news())
+
     def finish(self) -> dict[str, np.ndarray]:
         """Return `history_`. Call it once the other fitted attributes are set."""
         if self.verbose and self.entries and self.entries[-1]["seconds"] > self.printed_at:
@@ -95,6 +106,11 @@ class Reporter:
         self.context.call_on_fit_task_end(**self.end, reconstruction_attributes={})
         names = dict.fromkeys(name for entry in self.entries for name in entry)
         return {name: np.array([row.get(name, np.nan) for row in self.entries]) for name in names}
+
+    def _is_due(self, seconds: float, last: float) -> bool:
+        if self.verbose == 1:
+            return seconds > last + SECONDS_BETWEEN_LINES
+        return self.verbose > 1
 
     def _print_last(self) -> None:
         entry = self.entries[-1]

@@ -126,7 +126,7 @@ def open_shards(
 
     With `reset` the estimator learns X's columns, and otherwise X must have those that it knows.
     The rows are one chunk of a `stream`, a fit's `validation` rows, or else all that it trains on.
-    `options` go to `read_rows`.
+    With `sparse_y` among the `options`, a sparse y stays so. The others go to `read_rows`.
     """
     n_jobs, rows = estimator.n_jobs, [(X, y, sample_weight, offset)]
     if reset:
@@ -158,7 +158,7 @@ def open_shards(
         shard = _encode(checked, estimator._encoding, validation)
         X, y = shard.X, shard.y
         form = X.shape[1], X.dtype, sp.issparse(X), y.shape[1:]
-        yield Shards(Local(shard), 1, len(y), *form, n_jobs, _width(shard.offsets))
+        yield Shards(Local(shard), 1, y.shape[0], *form, n_jobs, _width(shard.offsets))
 
 
 def in_one_graph(training: tuple[Any, ...], validation: tuple[Any, ...]) -> tuple[Any, Any]:
@@ -262,21 +262,26 @@ def _receive(n_jobs: int | None, blocks: list[Any], number: int, cores: int) -> 
 
 
 def _check_blocks(
-    given: _Given, estimator: Any, reset: bool, validation: bool, **options: Any
+    given: _Given,
+    estimator: Any,
+    reset: bool,
+    validation: bool,
+    sparse_y: bool = False,
+    **options: Any,
 ) -> list[_Block]:
     weights_name = "sample_weight_val" if validation else "sample_weight"
     blocks: list[_Block] = []
     for X, y, weights, offset in given.blocks:
         rows, y = read_rows(estimator, X, y, reset=reset and not blocks, **options)
-        y = y.toarray() if sp.issparse(y) else y
-        weights = check_weights(weights, len(y), weights_name)
-        blocks.append(_Block(rows, y, weights, check_offset(offset, len(y))))
+        y = y.toarray() if sp.issparse(y) and not sparse_y else y
+        weights = check_weights(weights, y.shape[0], weights_name)
+        blocks.append(_Block(rows, y, weights, check_offset(offset, len(weights))))
     given.blocks.clear()  # Dask may now spill what was copied.
     return blocks
 
 
 def _survey_blocks(checked: _Checked) -> list[Survey]:
-    return [survey(block.rows, checked.estimator) for block in checked.blocks if len(block.y)]
+    return [survey(block.rows, checked.estimator) for block in checked.blocks if len(block.weights)]
 
 
 def _encode(checked: _Checked, encoding: Encoding | None, validation: bool) -> Shard:
@@ -285,7 +290,7 @@ def _encode(checked: _Checked, encoding: Encoding | None, validation: bool) -> S
     y, weights = map(_stack, columns)
     if encoding is None:
         blocks = [rows.numbers for rows in splits]
-    elif not len(y):  # The columns of a shard with no rows may be of any type.
+    elif not len(weights):  # The columns of a shard with no rows may be of any type.
         blocks = [np.empty((0, encoding.width), splits[0].numbers.dtype)]
     else:
         blocks = [encoding.matrix(rows, checked.estimator, not validation) for rows in splits]
@@ -319,7 +324,7 @@ def _describe(checked: _Checked, with_surveys: bool) -> _Form:
     matrices = [block.rows.numbers for block in checked.blocks]
     names = getattr(checked.estimator, "feature_names_in_", None)
     return _Form(
-        n_rows=sum(len(block.y) for block in checked.blocks),
+        n_rows=sum(len(block.weights) for block in checked.blocks),
         n_features=checked.estimator.n_features_in_,
         names=None if names is None else list(names),
         dtype=np.result_type(*{X.dtype for X in matrices}),
@@ -341,4 +346,4 @@ def _encode_alike(
     shard = _encode(checked, encoding, validation)
     if sp.issparse(shard.blocks[0]) != sparse:
         shard.blocks[:] = [sp.csr_array(X) if sparse else X.toarray() for X in shard.blocks]
-    return replace(shard, y=shard.y.reshape(len(shard.y), *y_shape))
+    return replace(shard, y=shard.y.reshape(len(shard.weights), *y_shape))

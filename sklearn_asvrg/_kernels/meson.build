@@ -72,6 +72,7 @@ kernels = {
   'linear/batches': both,
   'linear/dual': both,
   'linear/heavy_rows': ['avx2'],
+  'linear/lanes': ['avx2'],
   'linear/preconditioning': ['avx2'],
   'linear/probabilities': both,
   'linear/visits': [],

@@ -1,6 +1,7 @@
 """One worker's rows of a linear model, under any loss. The penalty is the solver's."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,16 @@ class LinearObjective(LinearLoss):
         self.sums = self.shifts = np.empty(0)
         self.kept: np.ndarray = np.empty(0)
         self.room = np.empty((2, 0))  # for several points' margins and residuals
+
+    def retargeted(
+        self, targets: np.ndarray, weights: np.ndarray, offsets: np.ndarray | None
+    ) -> "LinearObjective":
+        """Return the same loss of other targets. It takes over the matrix and the buffers."""
+        other = copy(self)
+        other.rows = RowLosses(self.rows.loss, targets, weights, self.n_threads)
+        other.matrix, other.single, other.row_space = self.whole, None, None
+        other.offsets = offsets
+        return other
 
     def margins_at(self, points: np.ndarray, features: np.ndarray | None) -> np.ndarray:
         """Return a stack of the margins at points that are side by side.

@@ -8,10 +8,11 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.metaestimators import available_if
 
 from .._estimator.estimator import fitting
-from .._estimator.labels import ClassWeight, declared_classes, labelled_among
+from .._estimator.labels import ClassWeight, declared_classes, labelled_among, refuse_balanced
 from ._classifier import CLASSIFIER_RULES, LinearClassifier, LogisticModel
 from ._docstrings import with_shared_text
 from ._fit import ONE_PENALTY_RULES, OnePenalty
+from ._labels import has_labels, with_flat_y
 from ._problem import Task
 from ._regression import REGRESSION_RULES, LinearRegressor
 from ._responses import hinge_loss
@@ -81,7 +82,8 @@ class CommDirClassifier(OnePenalty, LinearClassifier):
         X, y, sample_weight, offset : array-like
             As in `fit`.
         classes : array-like of shape (n_classes,), default=None
-            Every class that any call will bring. An unfitted estimator needs it.
+            Every class that any call will bring. An unfitted estimator needs it, unless y has a
+            column for each of many labels.
         **params : dict
             Metadata for callbacks, such as a `ScoringMonitor`'s `X_val` and `y_val`.
 
@@ -91,10 +93,15 @@ class CommDirClassifier(OnePenalty, LinearClassifier):
         """
         reporter = self._reporter(X, y, sample_weight, params)
         known = getattr(self, "classes_", None) if has_model(self) else None
-        targets = self._labels(declared_classes(classes, known))
         shards = read_chunk(self, X, y, sample_weight, offset)
-        rows = shards.rows.map(labelled_among, targets.classes, self.class_weight)
-        [totals] = rows.gather(lambda shard: targets.totals(shard.y, shard.weights))
+        if has_labels(shards):
+            refuse_balanced(self.class_weight)
+            rows, targets, totals = self._read_labels(shards)
+        else:
+            targets = self._labels(classes := declared_classes(classes, known))
+            given = shards.rows.map(with_flat_y) if shards.y_shape else shards.rows
+            rows = given.map(labelled_among, classes, self.class_weight)
+            [totals] = rows.gather(lambda shard: targets.totals(shard.y, shard.weights))
         return self._add_chunk(Task(shards, rows, targets, totals, self._penalty_terms()), reporter)
 
 

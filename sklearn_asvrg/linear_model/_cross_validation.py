@@ -20,7 +20,7 @@ from .._estimator.reporting import Reporter
 from .._runtime.memory import require_memory
 from ._fit import COMMDIR_RULES, CS_RULE, L1_RULE, CommDirModel
 from ._folds import Fold, Folds, split
-from ._path import Part, fill, part_of, walk
+from ._path import Part, fill, news_of, part_of, walk
 from ._problem import Task, open_task
 from ._scoring import on_margins, score_fold
 
@@ -68,7 +68,7 @@ class Search(CommDirModel):
         Parameters
         ----------
         X : {array-like, sparse matrix, Dask array or frame} of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,), or (n_samples, n_targets) for least squares
+        y : array-like of shape (n_samples,), or (n_samples, n_outputs) for many labels or targets
         sample_weight : array-like of shape (n_samples,), default=None
             The rows' weights, in the fits and in the scores.
         groups : array-like of shape (n_samples,), default=None
@@ -185,15 +185,16 @@ class Search(CommDirModel):
             reporter.announce(f"{name}: skipped, as it has one class or no target above 0")
             return
         scores = [
-            self._walk_path(folds.open(fold, response, any(self.l1_ratios_)), fold)
+            self._walk_path(folds.open(fold, response, any(self.l1_ratios_)), fold, reporter)
             for response in targets.responses(totals[fold])
         ]
         self.scores_[fold] = np.mean(scores, axis=0)
         reporter.announce(f"{name}: {self.scores_[fold].squeeze()}")
 
-    def _walk_path(self, opened: Fold, fold: int) -> np.ndarray:
+    def _walk_path(self, opened: Fold, fold: int, reporter: Reporter) -> np.ndarray:
         """Solve one response under every penalty, and return its scores."""
         problem, scores = opened.problem, np.empty(self.scores_.shape[1:])
+        name = f"fold {fold + 1}, "
         for ratio, l1_ratio in enumerate(self.l1_ratios_):
             for indices, solutions in walk(problem, self.Cs_, l1_ratio, self):
                 for index, solution in zip(indices, solutions, strict=True):
@@ -201,6 +202,9 @@ class Search(CommDirModel):
                     self._warn_unless_solved(solution, self.Cs_[index], "iterations")
                     self.n_iter_[at] = max(solution.n_iter, self.n_iter_[at])
                     self._paths[at].append(part_of(solution, problem))
+                    reporter.mention(
+                        partial(news_of, name, problem.response, self.Cs_[index], solution)
+                    )
                 stocks = [partial(self._stock_with, C, l1_ratio) for C in self.Cs_[indices]]
                 scores[ratio, indices] = score_fold(self.scoring, opened, solutions, stocks)
         return scores

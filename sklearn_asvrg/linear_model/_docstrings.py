@@ -89,12 +89,13 @@ warm_start : bool, default=False
 random_state : int or RandomState, default=None
     Has no effect. A splitter that shuffles has its own.
 verbose : int, default=0
-    1 prints each fold's scores and the final fit's progress, and 2 all of its iterations.
+    1 prints each fold's scores, and the progress twice a second. 2 prints every C, and every
+    iteration of the final fit.
 $engine
 """,
     "classifier_attributes": """
 classes_ : ndarray of shape (n_classes,)
-    The sorted labels.
+    The sorted classes. With many labels, the numbers of y's columns.
 coef_ : ndarray of shape (1, n_encoded) or (n_classes, n_encoded)
     The weights, in float32 if X was, unless that rounding would undo the fit.
 intercept_ : ndarray of shape (1,) or (n_classes,)
@@ -113,10 +114,10 @@ dual_gap_ : float
 n_iter_ : ndarray of int
     The iterations of each problem that was solved. A start that is already optimal counts as one.
 history_ : dict of ndarray of shape (n_iter,)
-    For each iteration its "stage" ("dual", "rows", "commdir" or "proximal"), "objective",
+    For each iteration its "stage" ("dual", "rows", "block", "commdir" or "proximal"), "objective",
     "gradient_norm", an estimate of the relative "gap", and the "passes" over X and "seconds" so
-    far. NaN stands for what the fit had no need to compute. If each class or target is a problem
-    of its own, "output" says which.
+    far. NaN stands for what the fit had no need to compute. If each class, label or target is a
+    problem of its own, "output" says which, and "seconds" may be those at which it ended.
 $columns
 """,
     "search_attributes": """

@@ -1,5 +1,6 @@
 """A fit by L-CommDir, of any loss: for one penalty, and as a chunk of a stream."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._engines.communicator import communicator_of
+from .._engines.local import Local
 from .._estimator.estimator import fitting
 from .._estimator.parameters import POSITIVE, integer, list_of, number, one_of
 from .._estimator.reporting import Reporter
@@ -17,10 +19,11 @@ from .._solvers.commdir.directions import DEFAULT_MEMORY
 from .._solvers.linear.gap import Gap
 from .._solvers.linear.solver import Solution, solve
 from .._solvers.progress import Progress
+from ._many import Many
 from ._model import C_RULE, LINEAR_RULES, LinearModel, as_stored
 from ._path import RegularizationPath, default_Cs, solve_path
-from ._problem import Problem, Task, check_offsets, is_softmax, open_task
-from ._responses import Response, in_type, joined
+from ._problem import Problem, Task, check_offsets, constant_solution, is_softmax, open_task
+from ._responses import Response, in_type
 from ._stream import chunk_problem, has_model, stream_state
 from ._summary import summary_of
 from ._terms import TERM_RULES, Terms, terms_of
@@ -39,7 +42,7 @@ ONE_PENALTY_RULES = COMMDIR_RULES | {"C": C_RULE, "half_life": one_of(None) | PO
 
 
 class Course:
-    """The responses of one call, which are solved in turn, and what is known of them so far."""
+    """The responses of one call, and what is known of them so far."""
 
     def __init__(
         self,
@@ -50,20 +53,31 @@ class Course:
         start: np.ndarray | None,
     ) -> None:
         self.reporter, self.targets, self.responses = reporter, task.targets, responses
-        if len(responses) > 1:  # Their points are kept, and then joined.
-            n_weights = len(responses) * task.shards.n_features
-            require_memory(2 * n_weights * task.shards.dtype.itemsize, f"{n_weights:,} weights")
         self.units = C if np.isfinite(C) else 1  # The solver's objective is the user's over C.
-        self.start = start
-        self.points: list[np.ndarray] = []
-        self.gaps: list[float] = []
-        self.objectives: list[float] = []  # in the solver's units
-        self.n_iter: list[int] = []
+        self.start, count = start, len(responses)
+        self.model = np.empty(0)  # a column for each output
+        if count > 1:
+            shape, dtype = (task.shards.n_features + 1, count), task.shards.dtype
+            require_memory(math.prod(shape) * dtype.itemsize, f"{math.prod(shape):,} weights")
+            self.model = np.zeros(shape, dtype)
+        self.is_done, self.n_iter = np.zeros(count, bool), np.zeros(count, np.int32)
+        self.gaps, self.objectives = np.zeros(count), np.zeros(count)  # in the solver's units
         self.unsolved: Solution | None = None  # the first, which a warning describes
         self.stopped = False
 
-    def observe(self, as_stored: Callable[[np.ndarray], np.ndarray], progress: Progress) -> bool:
+    def observe(
+        self, position: int, as_stored: Callable[[np.ndarray], np.ndarray], progress: Progress
+    ) -> bool:
         """Report an iteration. Once a callback asks for a stop, each response takes only one."""
+
+        def model() -> dict[str, Any]:
+            return self._attributes_with(position, as_stored(progress.point().copy()))
+
+        self.stopped |= self.reporter.step(self.entry(position, progress), model)
+        return self.stopped
+
+    def entry(self, position: int, progress: Progress) -> dict[str, Any]:
+        """Return a row of `history_`."""
         entry = {
             "stage": progress.stage,
             "objective": self.units * progress.objective,
@@ -72,33 +86,31 @@ class Course:
             "passes": progress.passes,
         }
         if len(self.responses) > 1:
-            entry["output"] = len(self.points)
+            entry["output"] = position
+        return entry
 
-        def model() -> dict[str, Any]:
-            return self._attributes_with(as_stored(progress.point().copy()))
-
-        self.stopped |= self.reporter.step(entry, model)
-        return self.stopped
-
-    def add(self, solution: Solution, point: np.ndarray, gap: float) -> None:
-        self.points.append(point)
-        self.gaps.append(gap)
-        self.objectives.append(solution.objective)
-        self.n_iter.append(solution.n_iter)
+    def add(self, position: int, solution: Solution, point: np.ndarray, gap: float) -> None:
+        columns = self.responses[position].columns(point)
+        if len(self.responses) == 1:
+            self.model = columns
+        else:
+            self.model = self.model.astype(np.result_type(self.model, columns), copy=False)
+            self.model[:, position] = columns[:, 0]
+        self.is_done[position], self.n_iter[position] = True, solution.n_iter
+        self.gaps[position], self.objectives[position] = gap, solution.objective
         if self.unsolved is None and not solution.is_solved:
             self.unsolved = solution
 
     def attributes(self) -> dict[str, Any]:
-        model = self.targets.attributes(joined(self.responses, self.points))
-        return model | {"dual_gap_": max(self.gaps)}
+        return self.targets.attributes(self.model) | {"dual_gap_": float(self.gaps.max())}
 
-    def _attributes_with(self, point: np.ndarray) -> dict[str, Any]:
+    def _attributes_with(self, position: int, point: np.ndarray) -> dict[str, Any]:
         """The responses still to come have their start."""
-        waiting = [
-            np.zeros_like(point) if self.start is None else response.part(self.start)
-            for response in self.responses[len(self.points) + 1 :]
-        ]
-        return self.targets.attributes(joined(self.responses, [*self.points, point, *waiting]))
+        model = columns = self.responses[position].columns(point)
+        if len(self.responses) > 1:
+            model = np.where(self.is_done, self.model, 0 if self.start is None else self.start)
+            model[:, position] = columns[:, 0]
+        return self.targets.attributes(model)
 
 
 class CommDirModel(LinearModel):
@@ -107,6 +119,7 @@ class CommDirModel(LinearModel):
     # A pickle of 0.2.0 has neither.
     penalty_factor: Any = None
     bounds: Any = None
+    _takes_labels = True
 
     @property
     def penalty(self) -> str:
@@ -159,8 +172,9 @@ class CommDirModel(LinearModel):
         return Gap(self.tol)
 
     def _reporter(self, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]) -> Reporter:
-        """Only a logistic model is sure to be one problem, with at most `max_iter` iterations."""
-        most = self.max_iter if hasattr(self, "predict_proba") else None
+        """Only a logistic model of classes is one problem, with at most `max_iter` iterations."""
+        shape = np.shape(y[:1]) if isinstance(y, list | tuple) else getattr(y, "shape", ())
+        most = self.max_iter if hasattr(self, "predict_proba") and len(shape) < 2 else None
         return Reporter(self, X, y, sample_weight, most, params)
 
     def _fit_task(
@@ -168,17 +182,32 @@ class CommDirModel(LinearModel):
     ) -> np.ndarray:
         """Set the model's attributes, and return the iterations that each response took."""
         course = Course(reporter, C, task, task.responses, start)
-        observe = partial(course.observe, partial(in_type, dtype=task.shards.dtype))
-        for response in task.responses:
-            problem = task.problem(response, bool(l1_ratio))
-            posed = problem.under(C, l1_ratio, self)
-            own_start = None if start is None else response.part(start)
-            solution = solve(posed, own_start, self._gap(problem), self.max_iter, observe)
-            course.add(solution, *as_stored(problem, posed, solution))
+        positions, dtype = [], task.shards.dtype
+        for position, response in enumerate(task.responses):
+            if solution := constant_solution(response, self):
+                course.add(
+                    position, solution, in_type(solution.whole_point(self._n_encoded), dtype), 0
+                )
+            else:
+                positions.append(position)
+
+        if len(positions) > 1 and isinstance(task.rows, Local) and not reporter.has_callbacks:
+            for solved in Many(task, C, l1_ratio, start, self).solve(positions):
+                course.add(solved.position, solved.solution, *solved.stored)
+                for progress in solved.history:
+                    reporter.record(course.entry(solved.position, progress))
+        else:
+            for position in positions:
+                problem = task.problem(response := task.responses[position], bool(l1_ratio))
+                posed = problem.under(C, l1_ratio, self)
+                own_start = None if start is None else response.part(start)
+                observe = partial(course.observe, position, partial(in_type, dtype=dtype))
+                solution = solve(posed, own_start, self._gap(problem), self.max_iter, observe)
+                course.add(position, solution, *as_stored(problem, posed, solution))
         if course.unsolved:
             self._warn_unless_solved(course.unsolved, C, "iterations")
         self._keep(course)
-        return np.array(course.n_iter, np.int32)
+        return course.n_iter
 
     def _keep(self, course: Course) -> None:
         self.__dict__.update(course.attributes())
@@ -203,8 +232,9 @@ class OnePenalty(CommDirModel):
         X : {array-like, sparse matrix, Dask array or frame} of shape (n_samples, n_features)
             The rows. The floats of a contiguous array or a CSR matrix are not copied, but for the
             nonzeros of an array that has few.
-        y : array-like of shape (n_samples,), or (n_samples, n_targets) for least squares
-            Their labels or amounts.
+        y : array-like of shape (n_samples,), or (n_samples, n_outputs)
+            Their classes or amounts. Least squares takes several targets, and a classifier takes a
+            dense or sparse matrix of 0 and 1 with a column for each of many labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Their weights. A weight of 2 is the same as a repeated row.
         offset : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
@@ -237,6 +267,8 @@ class OnePenalty(CommDirModel):
     ) -> RegularizationPath:
         """Fit a model for each of many values of C, all to `tol`. The estimator does not change.
 
+        `verbose` prints the progress. Callbacks are not called.
+
         Parameters
         ----------
         X, y, sample_weight, offset : array-like
@@ -262,11 +294,12 @@ class OnePenalty(CommDirModel):
     def _solve_path(
         self, X: Any, y: Any, sample_weight: Any, offset: Any, Cs: Any, eps: float
     ) -> RegularizationPath:
+        reporter = self._reporter(X, y, sample_weight, {})
         with open_task(self, X, y, sample_weight, offset, reset=True) as task:
             self._learn_targets(task.targets, continues=False)
             if isinstance(Cs, Integral):
                 Cs = default_Cs(task, int(Cs), eps, self)
-            return solve_path(task, np.array(Cs, float), self)
+            return solve_path(task, np.array(Cs, float), self, reporter)
 
     def _add_chunk(self, task: Task, reporter: Reporter) -> Self:
         """Go on with a stream. A later chunk that has no weight has nothing to add."""
@@ -283,13 +316,13 @@ class OnePenalty(CommDirModel):
         course, posteriors = Course(reporter, self.C, task, responses, start), []
         for position, response in enumerate(responses):
             chunk = chunk_problem(self, task, response, position, len(responses), start)
-            solution = chunk.solve(self, partial(course.observe, chunk.moved))
+            solution = chunk.solve(self, partial(course.observe, position, chunk.moved))
             point, posterior = chunk.conclude(solution.point)
-            course.add(solution, point, float(solution.gap.at(solution.objective)))
+            course.add(position, solution, point, float(solution.gap.at(solution.objective)))
             posteriors.append(posterior)
         if course.unsolved:
             self._warn_unless_solved(course.unsolved, self.C, "iterations")
         self.__dict__.update(course.attributes(), _stream=stream_state(posteriors))
-        self.n_iter_ = np.array(course.n_iter, np.int32)
+        self.n_iter_ = course.n_iter
         self.history_ = reporter.finish()
         return self

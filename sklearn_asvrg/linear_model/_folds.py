@@ -4,15 +4,13 @@ Only where X is dense and smaller than the arrays of its rows' losses are the tw
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
-from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
@@ -21,8 +19,7 @@ from .._engines.local import Local
 from .._estimator.labels import LabelledShard
 from .._estimator.shards import Shard
 from .._objectives.linear import LinearObjective
-from .._runtime.threads import thread_count
-from .._runtime.work import cancellation, heed_cancellation
+from .._runtime.work import thread_map
 from .._solvers.linear import route
 from .._solvers.linear.solver import Solution
 from ._problem import Problem, Task, build_objective
@@ -89,33 +86,19 @@ class Folds:
     count: int
 
     def for_each(self, walk: Callable[["Folds", int], None]) -> None:
-        """Call `walk(folds, fold)` for every fold.
-
-        On sparse rows in one process the folds divide the threads, which then never wait.
-        """
-        n_threads = 1
-        if isinstance(self.splits, Local) and sp.issparse(self.splits.value.shard.operands[0]):
-            shard, folds = self.splits.value
-            n_threads = thread_count(shard.n_jobs, shard.operands[0].nnz)
-        if (at_once := min(n_threads, self.count)) == 1:
-            for fold in range(self.count):
-                walk(self, fold)
-            return
-
-        def walk_apart(fold: int) -> None:
-            splits = Local(_Split(replace(shard, n_jobs=n_threads // at_once), folds))
-            task = replace(self.task, shards=replace(self.task.shards, n_jobs=n_threads // at_once))
-            cancellation.set(cancelled)
-            heed_cancellation()
-            walk(replace(self, task=task, splits=splits), fold)
-
-        cancelled = Event()
-        with ThreadPoolExecutor(at_once) as pool:
-            try:
-                for walked in as_completed(pool.submit(walk_apart, k) for k in range(self.count)):
-                    walked.result()
-            finally:
-                cancelled.set()
+        """Call `walk(folds, fold)` for every fold. In one process they may divide the threads."""
+        folds, at_once = self, 1
+        if isinstance(self.splits, Local):
+            shard, rows = self.splits.value
+            n_outputs = self.task.responses[0].n_outputs
+            at_once, n_jobs = route.fits_at_once(
+                shard.operands[0], n_outputs, self.count, shard.n_jobs
+            )
+            if at_once > 1:
+                splits = Local(_Split(replace(shard, n_jobs=n_jobs), rows))
+                folds = Folds(self.task.on_threads(n_jobs), splits, self.count)
+        with thread_map(at_once) as run_all:
+            list(run_all(partial(walk, folds), range(self.count)))
 
     def totals(self, fold: int) -> np.ndarray:
         """Return the targets' totals in a fold's training rows."""
@@ -144,12 +127,12 @@ def split(task: Task, cv: Any, groups: Any) -> Folds:
 def _split_shard(
     shard: LabelledShard, cv: Any, groups: Any, local: bool, has_classes: bool
 ) -> _Split:
-    if not len(rows := np.arange(len(shard.y))):
+    if not len(rows := np.arange(len(shard.weights))):
         return _Split(shard, [])
     y = shard.y[:, 0] if shard.y.shape[1:] == (1,) else shard.y
     splitter, folds = check_cv(cv, y, classifier=has_classes), []
     n = splitter.get_n_splits() if isinstance(cv, Integral | None) else 0
-    most_alike = np.bincount(y).max() if has_classes else len(y)
+    most_alike = np.bincount(y).max() if has_classes else len(rows)
     if not local and most_alike < n:  # A shard may be too small for the splitter.
         splitter = check_cv([(rows[rows % n != k], rows[k::n]) for k in range(n)])
     # scikit-learn's splitters only count X's rows, so its blocks need not be joined for them.
@@ -161,21 +144,22 @@ def _split_shard(
 
 
 def _count_folds(split: _Split) -> int | None:
-    return len(split.folds) if len(split.shard.y) else None
+    return len(split.folds) if len(split.shard.weights) else None
 
 
-def _training_weights(split: _Split, fold: int) -> np.ndarray:
-    return split.shard.weights * (split.folds[fold][0] if split.folds else 0)
+def _training_counts(split: _Split, fold: int) -> np.ndarray | int:
+    return split.folds[fold][0] if split.folds else 0
 
 
 def _totals(split: _Split, fold: int, targets: Targets) -> np.ndarray:
-    return targets.totals(split.shard.y, _training_weights(split, fold))
+    return targets.totals(split.shard.y, split.shard.weights * _training_counts(split, fold))
 
 
 def _build_fold(split: _Split, fold: int, response: Response) -> _Fold:
-    shard, weights, X = split.shard, _training_weights(split, fold), split.shard.operands[0]
+    shard = replace(split.shard, y=response.own_y(split.shard.y))
+    weights = response.row_weights(shard) * _training_counts(split, fold)
     held_out = split.folds[fold][1] if split.folds else np.empty(0, int)
-    if not route.copies_folds(X, response.n_outputs):
+    if not route.copies_folds(shard.operands[0], response.n_outputs):
         objective = build_objective(shard, response, weights)
         return _Fold(shard, held_out, objective, objective, held_out)
 
@@ -184,7 +168,7 @@ def _build_fold(split: _Split, fold: int, response: Response) -> _Fold:
         part = Shard(
             [shard.X[rows]], shard.y[rows], weights[rows], 0, shard.n_jobs, offsets=offsets
         )
-        return build_objective(part, response)
+        return build_objective(part, response, part.weights)
 
     return _Fold(shard, held_out, copied(np.flatnonzero(weights)), copied(held_out), slice(None))
 

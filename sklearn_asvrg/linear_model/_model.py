@@ -69,6 +69,7 @@ class LinearModel(Estimator):
     intercept_: Any
     n_iter_: np.ndarray
 
+    _takes_labels: ClassVar[bool] = False  # whether a classifier's y may have a column for each
     # Why an unpenalised fit can have no finite optimum.
     _cause_of_no_optimum: ClassVar[str]
 

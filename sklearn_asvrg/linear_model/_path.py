@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from .._estimator.reporting import Reporter
 from .._solvers.linear.path import Path, first_pull
 from .._solvers.linear.solver import Solution
-from ._problem import Problem, Task
-from ._responses import in_type
+from ._problem import Problem, Task, constant_solution
+from ._responses import Response, in_type
 
 # A ridge never gives weights of 0, so its path starts where one with this L1 ratio would.
 LEAST_L1_RATIO = 1e-3
@@ -32,6 +33,9 @@ def walk(
     Solutions that come together have the same `columns`. `settings` is the estimator.
     """
     order, done = np.argsort(Cs, kind="stable"), 0
+    if solution := constant_solution(problem.response, settings):
+        yield from ((order[[index]], [solution]) for index in range(len(Cs)))
+        return
     path = Path(
         partial(problem.under, l1_ratio=l1_ratio, settings=settings),
         partial(settings._gap, problem),
@@ -45,13 +49,20 @@ def walk(
         done += len(solutions)
 
 
+def news_of(name: str, response: Response, C: float, solution: Solution) -> str:
+    """Return a line for `verbose`."""
+    n_nonzero = np.count_nonzero(solution.point.ravel()[: -response.n_outputs])
+    return f"{name}C {C:.4g}, {n_nonzero} nonzero weights, {solution.n_iter} iterations"
+
+
 def default_Cs(task: Task, count: int, eps: float, settings: Any) -> np.ndarray:
     """Return values of C that are even in the logarithm, from where the first weight leaves 0."""
-    pull = max(
+    pulls = [
         first_pull(task.problem(response, l1=True).under(1, 1, settings), settings.max_iter)
         for response in task.responses
-    )
-    pull = (1 + CLEARANCE) * pull or 1  # No column is of any use, so any values will do.
+        if not constant_solution(response, settings)
+    ]
+    pull = (1 + CLEARANCE) * max(pulls, default=0) or 1  # If no column is of use, any will do.
     return np.geomspace(max(settings.l1_ratio, LEAST_L1_RATIO) / pull, 1 / (eps * pull), count)
 
 
@@ -155,18 +166,22 @@ class RegularizationPath:
         return model
 
 
-def solve_path(task: Task, Cs: np.ndarray, estimator: Any) -> RegularizationPath:
+def solve_path(
+    task: Task, Cs: np.ndarray, estimator: Any, reporter: Reporter
+) -> RegularizationPath:
     """The estimator has no model, and becomes the path's own."""
     models: list[list[Part]] = [[] for _ in Cs]
     gaps, n_iter = np.zeros(len(Cs)), np.zeros((len(Cs), len(task.responses)), np.int32)
     for position, response in enumerate(task.responses):
         problem = task.problem(response, bool(estimator.l1_ratio))
+        name = f"output {position}, " if len(task.responses) > 1 else ""
         for indices, solutions in walk(problem, Cs, estimator.l1_ratio, estimator):
             for index, solution in zip(indices, solutions, strict=True):
                 estimator._warn_unless_solved(solution, Cs[index], "iterations")
                 models[index].append(part_of(solution, problem))
                 gaps[index] = max(gaps[index], solution.gap.at(solution.objective))
                 n_iter[index, position] = solution.n_iter
+                reporter.mention(partial(news_of, name, response, Cs[index], solution))
     coefs = sparse_weights(models, estimator._n_encoded)
     intercepts = np.array([np.hstack([values[-1] for _, values in parts]) for parts in models])
     is_flat = task.targets.attributes(intercepts[:1])["coef_"].ndim == 1

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,7 +22,9 @@ from .._runtime.columns import Columns
 from .._runtime.threads import thread_count
 from .._runtime.work import DENSE_VALUE
 from .._solvers.linear import route
+from .._solvers.linear.gap import Gap
 from .._solvers.linear.problem import BlindModel, LinearProblem
+from .._solvers.linear.solver import Solution
 from ._responses import Classes, Response, Targets
 from ._terms import Terms
 
@@ -47,6 +50,13 @@ class Task:
             return None
         weights, sums = zip(*self.rows.gather(_offset_sums), strict=True)
         return np.atleast_2d(sum(sums) / sum(weights))
+
+    def on_threads(self, n_jobs: int) -> "Task":
+        """Return the task for fits that have so many threads each. Its rows are in this process."""
+        task = copy(self)
+        task.rows = self.rows.map(replace, n_jobs=n_jobs)
+        task.shards = replace(self.shards, n_jobs=n_jobs)
+        return task
 
     def problem(self, response: Response, l1: bool) -> "Problem":
         return self.problem_of(self.rows.map(build_objective, response), response, l1)
@@ -80,6 +90,17 @@ class Problem:
     @property
     def n_outputs(self) -> int:
         return self.response.n_outputs
+
+    def retargeted(self, response: Response) -> "Problem":
+        """Return another response's problem, in place of this one. The rows are in this process."""
+        [shard] = self.task.rows.gather(lambda shard: shard)
+        rows = (
+            response.targets(shard.y),
+            response.row_weights(shard),
+            response.offsets(shard.offsets),
+        )
+        objective = cast(LinearObjective, self.objective).retargeted(*rows)
+        return Problem(objective, self.columns, self.task, response)
 
     def under(self, C: float, l1_ratio: float, settings: Any) -> LinearProblem:
         """Add the penalty. The solvers' objective is the user's over C.
@@ -118,14 +139,28 @@ class Problem:
 def blind_model(
     objective: LinearLoss, task: Task, response: Response, fit_intercept: bool
 ) -> BlindModel:
-    intercepts = np.zeros(response.n_outputs)
-    if fit_intercept:
-        intercepts = response.best_intercepts()
-        if (offsets := response.offsets(task.mean_offsets)) is not None:
-            intercepts = intercepts - offsets[0]
-            if response.n_outputs > 1:  # Softmax ignores what the classes share.
-                intercepts -= intercepts.mean()
+    intercepts = best_intercepts(task, response, fit_intercept)
     return BlindModel(objective, intercepts, response.weight, task.mean_offsets is not None)
+
+
+def best_intercepts(task: Task, response: Response, fit_intercept: bool) -> np.ndarray:
+    """Of the model that ignores X. With offsets they are only near the best."""
+    if not fit_intercept:
+        return np.zeros(response.n_outputs)
+    intercepts = response.best_intercepts()
+    if (offsets := response.offsets(task.mean_offsets)) is not None:
+        intercepts = intercepts - offsets[0]
+        if response.n_outputs > 1:  # Softmax ignores what the classes share.
+            intercepts -= intercepts.mean()
+    return intercepts
+
+
+def constant_solution(response: Response, settings: Any) -> Solution | None:
+    """Return a label's solution if all rows agree on it, so that the intercept says all."""
+    if not (response.is_constant and settings.fit_intercept):
+        return None
+    point, no_columns = response.best_intercepts()[np.newaxis], np.empty(0, np.int64)
+    return Solution(point, 0.0, Gap(settings.tol), 0, stopped=False, columns=no_columns)
 
 
 @contextmanager

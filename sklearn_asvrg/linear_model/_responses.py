@@ -58,6 +58,15 @@ class Response(ABC):
     def n_outputs(self) -> int:
         return len(self.outputs)
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether it is a label that no row has, or that all have."""
+        return False
+
+    def own_y(self, y: Any) -> np.ndarray:
+        """Return as much of y as `targets` and the scorers need."""
+        return y
+
     def row_weights(self, shard: Shard) -> np.ndarray:
         return shard.weights
 
@@ -110,7 +119,11 @@ class Classes(Response):
 class OneClass(Classes):
     """One class against the rest."""
 
-    def __init__(self, loss_of: LossOf, totals: np.ndarray, label: int) -> None:
+    def __init__(
+        self, loss_of: LossOf, totals: np.ndarray, label: int, may_come: bool = False
+    ) -> None:
+        """A class with no weight `may_come` in a stream's later chunks."""
+        self.may_come = may_come
         sides = np.array([totals.sum() - totals[label], totals[label]])
         super().__init__(loss_of, sides, np.ones(2, bool))
         self.outputs = np.array([label])
@@ -121,7 +134,7 @@ class OneClass(Classes):
     def columns(self, point: np.ndarray) -> np.ndarray:
         """A class with no weight must lose even where all the others' margins are low."""
         model = super().columns(point)
-        if not self.totals[1]:
+        if not (self.totals[1] or self.may_come):
             model = model.copy()
             model[-1] = ABSENT
         return model
@@ -183,7 +196,7 @@ class Labels(Targets):
 
     def responses(self, totals: np.ndarray, every_output: bool = False) -> Sequence[Classes]:
         if self.one_against_rest and self.width > 1:
-            return [OneClass(self.loss_of, totals, label) for label in range(self.width)]
+            return [OneClass(self.loss_of, totals, k, every_output) for k in range(self.width)]
         return [Classes(self.loss_of, totals, (totals > 0) | every_output)]
 
     def can_be_fitted(self, totals: np.ndarray) -> bool:
@@ -215,12 +228,6 @@ class Amounts(Targets):
         if self.y_shape:
             return super().attributes(model)
         return {"coef_": model[:-1, 0], "intercept_": model[-1, 0]}
-
-
-def joined(responses: Sequence[Response], points: Sequence[np.ndarray]) -> np.ndarray:
-    """Return the whole model from each response's point. It shares the memory of a single one."""
-    columns = [each.columns(point) for each, point in zip(responses, points, strict=True)]
-    return columns[0] if len(columns) == 1 else np.hstack(columns)
 
 
 def in_type(point: np.ndarray, dtype: np.dtype) -> np.ndarray:

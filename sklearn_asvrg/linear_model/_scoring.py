@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import get_scorer
@@ -14,6 +14,7 @@ from .._kernels.loss.row_losses import RowLosses
 from .._model.losses import ABSENT
 from .._solvers.linear.solver import Solution
 from ._folds import Fold, HeldOut
+from ._labels import SIDES
 from ._regression import holding
 from ._responses import Classes, Labels, Response, in_type
 
@@ -99,7 +100,8 @@ def _score_by_stock(
         inputs, point = margins, np.eye(response.n_outputs + 1, response.n_outputs)
     model = response.columns(point)
     if isinstance(response, Classes):
-        classes = cast(Labels, problem.task.targets).classes
+        targets = problem.task.targets
+        classes = targets.classes if isinstance(targets, Labels) else SIDES
         trial = _Trial(stock(), model[:-1].T, model[-1], classes, inputs, y, weights)
         return _apply_scorer(scoring, trial)
     regressor = holding(stock(), model[:-1, 0], model[-1, 0])

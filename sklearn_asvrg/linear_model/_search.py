@@ -96,7 +96,7 @@ class LogisticRegressionCommDirCV(Search, LogisticModel):
         A softmax model is fixed only up to a shift of all its classes. So with P_f the centring
         over the classes of fold f, the mean is the least W that minimises sum_f |P_f (W - W_f)|^2.
         """
-        if (present := totals > 0).all():
+        if self._label_format or (present := totals > 0).all():
             return models.mean(axis=0)
         centrings = [np.diag(some) - np.outer(some, some) / some.sum() for some in 1.0 * present]
         centred = sum(centring @ model for centring, model in zip(centrings, models, strict=True))

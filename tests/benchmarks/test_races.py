@@ -81,6 +81,12 @@ def test_the_race_of_paths(run, loss):
     assert -1e-6 < row["their_gap"] < 1e-3
 
 
+def test_the_race_of_labels(run, monkeypatch, script):
+    monkeypatch.setattr(script("races.labels"), "THREADS", 1)
+    [row] = run("races/labels criteo --labels 8 --tfidf", "labels")
+    assert row["labels"] == 8 and row["difference"] < 5e-3
+
+
 def test_the_stream_race(run):
     [row] = run("races/stream criteo --C 0.1 --alphas 0.01", "stream")
     assert row["stream_loss"] == pytest.approx(row["fit_loss"], rel=0.03)

@@ -74,3 +74,16 @@ def test_a_path_on_mpi_and_dask(ranks, client):
     paths = ranks(3).run(lambda rank: spread.path(*shards[rank], Cs=30, eps=0.01))
     for path in [*paths, model.path(lazy(X, 80), *columns[1:], Cs=30, eps=0.01)]:
         assert_allclose(path.coefs.toarray(), expected, atol=1e-4)
+
+
+def test_many_labels_on_mpi_and_dask(ranks, client):
+    Y = np.c_[X[:, :2] + OFFSET[:, None] > 0, np.zeros(300, bool), np.arange(300) < 120]
+    model = model_for("logistic", tol=1e-10, class_weight="balanced")
+    spread, parts = clone(model).set_params(engine="mpi"), np.split(np.arange(300), [120, 120])
+    shards = [(X[rows], sp.csr_array(Y[rows])) for rows in parts]
+    expected = model.fit(X, Y).decision_function(X)
+    on_dask = clone(model).fit(lazy(X, 80), lazy(Y, 70))
+    for found in [*ranks(3).run(lambda rank: spread.fit(*shards[rank])), on_dask]:
+        assert_allclose(found.decision_function(X), expected, atol=1e-3)
+    assert_allclose(on_dask.predict(lazy(X, 80)).compute(), expected > 0)
+    assert on_dask.score(lazy(X, 80), lazy(Y, 70)) == model.score(X, Y)

@@ -114,6 +114,12 @@ def test_several_classes_and_any_order(kind):
         assert_allclose(found.decision_function(X), expected.decision_function(X), atol=1e-3)
 
 
+def test_verbose_shows_each_point(capsys):
+    path = LinearRegressorCommDir(l1_ratio=1, verbose=2).path(*load_diabetes(return_X_y=True), Cs=9)
+    counts = [int(line.split(", ")[1].split()[0]) for line in capsys.readouterr().out.splitlines()]
+    assert counts == path.n_nonzero.tolist()
+
+
 @pytest.mark.parametrize("options", [{"Cs": 0}, {"Cs": []}, {"Cs": [1, -1]}, {"eps": 1}], ids=str)
 def test_bad_options(options):
     with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):

@@ -145,10 +145,23 @@ static ALWAYS_INLINE void add_some_lanes(
 ) {
     double a[MAX_LANES];
     EACH_LANE a[lane] = row.factor * scales[lane];
-#define LOOP(VALUE)                                              \
-    for (int64_t k = 0; k < row.length; k++) {                   \
-        double value = VALUE(k), *to = v + slots[j[k]] * stride; \
-        EACH_LANE to[lane] += value * a[lane];                   \
+    /* The places of some values are found before any is written to, so that their reads overlap. */
+#define LOOP(VALUE)                                                  \
+    int64_t k = 0;                                                   \
+    for (; k + 8 <= row.length; k += 8) {                            \
+        double *to[8];                                               \
+        for (int i = 0; i < 8; i++) {                                \
+            to[i] = v + slots[j[k + i]] * stride;                    \
+            prefetch(to[i]);                                         \
+        }                                                            \
+        for (int i = 0; i < 8; i++) {                                \
+            double value = VALUE(k + i), *own = to[i];               \
+            EACH_LANE own[lane] += value * a[lane];                  \
+        }                                                            \
+    }                                                                \
+    for (; k < row.length; k++) {                                    \
+        double value = VALUE(k), *own = v + slots[j[k]] * stride;    \
+        EACH_LANE own[lane] += value * a[lane];                      \
     }
     WITH_TYPES(row, LOOP)
 #undef LOOP

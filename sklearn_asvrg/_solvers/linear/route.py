@@ -4,14 +4,18 @@ A route changes how long a fit takes, and never the optimum that it proves. No c
 the clock. `python benchmarks mechanisms` measures what each route buys.
 """
 
+import math
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._objectives.dual import column_sizes, has_dual
 from ..._objectives.linear import ARRAYS_OF_ROWS
 from ..._objectives.row_space import RowSpace, dense_rows
+from ..._runtime.memory import memory_limit
+from ..._runtime.threads import thread_count
+from ..._runtime.work import DENSE_VALUE
 from ..commdir.directions import kept_directions
 from .curvature.budget import Budget
 from .curvature.hessian import ColumnMoments, Hessian
@@ -49,6 +53,49 @@ def copies_folds(X: object, n_outputs: int) -> bool:
     """Whether a search copies each fold's rows: if they are dense, and smaller than their loss."""
     loss_bytes = 8 * ARRAYS_OF_ROWS * n_outputs
     return isinstance(X, np.ndarray) and X.itemsize * X.shape[1] <= loss_bytes
+
+
+# Several problems on one X: labels, targets or folds.
+
+# A pass over a sparse X takes this many vectors at once, and BLAS is at its best from this many on.
+SPARSE_LANES, DENSE_LANES = 8, 32
+# Beyond this condition number of a usual row, the dual stage beats a lane of a block.
+MAX_BLOCK_CONDITION = 0.5
+# Each thread of a pass over a dense X needs about so many products to be worth its waits.
+DENSE_PRODUCTS_PER_THREAD = 2**22
+
+
+def block_width(problem: LinearProblem, n_problems: int) -> int:
+    """Return how many problems like this one are to share each pass, or 1 if none are."""
+    if n_problems < SPARSE_LANES or not _may_have_first_stage(problem):
+        return 1
+    if problem.penalty.has_free_columns:
+        return 1
+    if (caps := dual_caps(problem)) and caps.condition > MAX_BLOCK_CONDITION:
+        return 1
+    costs = problem.hessian().costs
+    if not costs.dense:
+        return SPARSE_LANES
+    # A lane's lines of rows take as much memory as eight columns of X.
+    most = np.clip(costs.n_columns // 8, SPARSE_LANES, DENSE_LANES)
+    return math.ceil(n_problems / math.ceil(n_problems / most))
+
+
+def fits_at_once(X: Any, n_outputs: int, count: int, n_jobs: int | None) -> tuple[int, int]:
+    """Return how many of `count` fits on X are to run side by side, and the threads of each.
+
+    Fits never wait for each other, as the threads of one fit do. But they share the interpreter,
+    which is most of a small fit's time, and each needs its own memory.
+    """
+    is_dense = isinstance(X, np.ndarray)
+    work = X.size * n_outputs / DENSE_VALUE if is_dense else X.size
+    n_threads = thread_count(n_jobs, work)
+    each_wants = 1 + X.size // DENSE_PRODUCTS_PER_THREAD if is_dense else 1
+    if (at_once := min(count, n_threads // each_wants)) <= 1:
+        return 1, n_threads
+    each_takes = 3 * 8 * ARRAYS_OF_ROWS * n_outputs * sum(X.shape)  # bytes, generously
+    at_once = max(1, min(at_once, memory_limit() // 4 // each_takes))
+    return at_once, n_threads // at_once
 
 
 # The first stages. Both need one ridge, and all the rows in this process.

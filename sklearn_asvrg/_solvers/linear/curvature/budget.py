@@ -53,7 +53,8 @@ class Budget:
 
     def left(self) -> float:
         """Return how many iterations the fit would still take at its present rate."""
-        return _iterations_left(self.norms if self.arriving else self.reductions)
+        series = self.norms if self.arriving else self.reductions
+        return iterations_left(series, 1 + len(series) // 4)
 
     @property
     def slow(self) -> bool:
@@ -66,9 +67,8 @@ class Budget:
         return min(self.spent, self.left()) + CERTAIN_ITERATIONS
 
 
-def _iterations_left(series: list[float]) -> float:
-    """Until a series is down to 1, at the geometric rate of its last quarter."""
-    window = 1 + len(series) // 4
+def iterations_left(series: list[float], window: int) -> float:
+    """Until a series is down to 1, at the geometric rate of its last `window` iterations."""
     if len(series) <= window or not series[-1] < series[-1 - window] < np.inf:
         return np.inf
     return window * np.log(max(series[-1], 1)) / np.log(series[-1 - window] / series[-1])

@@ -1,0 +1,189 @@
+"""A block of problems that differ only in their targets, such as labels, under one ridge.
+
+Each problem is a lane of every pass over X, which costs little more for eight vectors than for one.
+A lane takes L-CommDir's steps within its preconditioned gradient, its last step and its intercept.
+All lanes share one preconditioner, from the covariance of X. A lane that is slow gives up, and is
+the caller's to finish by itself.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._kernels.linear import lanes as kernels
+from ..._model.penalty import Penalty
+from ..._objectives.lanes import LaneObjective
+from ..progress import Progress
+from .certificate import BALANCE, imbalance_of
+from .curvature.budget import CERTAIN_ITERATIONS, iterations_left
+from .curvature.hessian import Hessian
+from .gap import Gap
+from .solver import Solution
+
+# So many more iterations in a block take about as long as a fit by itself.
+MAX_ITERATIONS_LEFT = 100
+# Progress is uneven, so a lane's rate is not judged before so many iterations.
+PATIENCE = 12
+# The lanes aim at this fraction of the allowed gap, so that the proof has some room.
+AIM = 0.8
+# To diagonalise a matrix costs as much as so many of its Cholesky factors.
+EIGEN_COST = 20
+
+
+class Covariance:
+    """That of X's columns: whole among those of most variance, and else its diagonal.
+
+    A lane's Hessian is taken to be that times its rows' total curvature, plus the ridge. The fewer
+    rows hold the curvature, the less that holds, and the more the ridge counts.
+    """
+
+    def __init__(self, hessian: Hessian, n_problems: int) -> None:
+        """The objective stands at the model that ignores X, where all rows weigh alike."""
+        moments, costs = hessian.moments(), hessian.costs
+        total = moments.totals[0]
+        self.n_rows, self.means = costs.n_rows, moments.means[:-1, 0].copy()
+        self.variances = np.maximum(moments.variances[:-1, 0] / total, 0)
+        self.columns = np.empty(0, np.int64)
+        if costs.wide:
+            return
+        sizes = costs.block_sizes()
+        largest = hessian.columns.largest(self.variances, len(sizes))
+        stored = hessian.counts[largest].cumsum() / costs.n_rows
+        n_sampled = costs.sample_size(sizes, stored, CERTAIN_ITERATIONS * n_problems)
+        each = costs.per_class(sizes, stored, n_sampled) + EIGEN_COST * costs.factor(sizes)
+        is_affordable = each <= CERTAIN_ITERATIONS * n_problems * costs.iteration
+        # To apply it must cost less than a pass.
+        if size := np.count_nonzero(is_affordable & (2 * sizes**2 <= costs.one_pass)):
+            self.columns = np.sort(largest[:size])
+            [matrix] = hessian.block(self.columns, moments, n_sampled[size - 1]).matrices
+            sums, weight = matrix[-1, :-1], matrix[-1, -1]
+            centred = (
+                matrix[:-1, :-1] - np.outer(sums, sums) / weight * hessian.penalty.fit_intercept
+            )
+            # A sample misses rare columns.
+            diagonal = np.maximum(centred.diagonal(), total * self.variances[self.columns] / 2)
+            np.fill_diagonal(centred, diagonal)
+            values, self.axes = np.linalg.eigh(centred / total)
+            self.values = np.maximum(values, np.finfo(float).eps * values[-1])[:, np.newaxis]
+
+    def solve(
+        self, gradients: np.ndarray, totals: np.ndarray, ridges: np.ndarray, out: np.ndarray
+    ) -> None:
+        """The intercept's own step is left to the span."""
+        kernels.scale_centred(gradients, self.means, self.variances, totals, ridges, out)
+        if len(self.columns):
+            centred = gradients[self.columns] - np.outer(self.means[self.columns], gradients[-1])
+            out[self.columns] = self.axes @ (
+                self.axes.T @ centred / (self.values * totals + ridges)
+            )
+        out[-1] = -self.means @ out[:-1]
+
+
+@dataclass
+class Block:
+    """`points` has a column for each lane, and is improved in place."""
+
+    objective: LaneObjective
+    penalty: Penalty  # of one lane
+    covariance: Covariance
+    points: np.ndarray
+    gaps: Sequence[Gap]
+
+    def solve(self, max_iter: int, dtype: np.dtype) -> list[tuple[Solution, list[Progress]]]:
+        """Return each lane's end, rounded to `dtype` and then proven, and the way there."""
+        with np.errstate(all="ignore"):  # A lane that overflows ends unproven.
+            histories = self._descend(max_iter)
+            self.points[:] = self.points.astype(dtype, copy=False)
+            self.points[:, ~np.isfinite(self.points).all(axis=0)] = 0
+            solutions = self._prove()
+        for solution, history in zip(solutions, histories, strict=True):
+            solution.n_iter, solution.passes = len(history), history[-1].passes + 2
+            history[-1].objective = solution.objective
+            history[-1].gap = solution.gap.at(solution.objective)
+        return list(zip(solutions, histories, strict=True))
+
+    def _descend(self, max_iter: int) -> list[list[Progress]]:
+        objective, rows, points, l2 = (
+            self.objective,
+            self.objective.rows,
+            self.points,
+            self.penalty.l2,
+        )
+        gradients, new, last = np.empty_like(points), np.empty_like(points), np.zeros_like(points)
+        moving = np.ones(len(self.gaps), bool)
+        histories: list[list[Progress]] = [[] for _ in self.gaps]
+        objective.move_to(points)
+        objective.products(gradients)
+        self._add_penalty(gradients)
+        while moving.any():
+            unevenness = self.covariance.n_rows * rows.squares / rows.totals**2
+            ridges = l2 * np.sqrt(np.where(unevenness < np.inf, unevenness, 1))
+            self.covariance.solve(gradients, rows.totals, ridges, new)
+            objective.add_directions(new)
+            steps = rows.descend(moving.view(np.uint8), self._penalty_in_spans(new, last))
+            kernels.advance(new, last, points, steps.T.copy())
+            objective.products(gradients)
+            values, squared_norms = self._add_penalty(gradients)
+            for lane in np.flatnonzero(moving).tolist():
+                history, gap, value = histories[lane], self.gaps[lane], values[lane]
+                estimate = gap.scaled(squared_norms[lane] / (2 * l2), value)
+                passes = 2 * len(history) + 3
+                history.append(
+                    Progress(
+                        "block", value, squared_norms[lane] ** 0.5, estimate, passes, points.copy
+                    )
+                )
+                goes_on = estimate > AIM * gap.tol and len(history) < max_iter
+                moving[lane] = goes_on and not _is_slow(history, gap.tol)
+        return histories
+
+    def _add_penalty(self, gradients: np.ndarray) -> tuple[list[float], list[float]]:
+        """Return each lane's objective, and the squared norm of its gradient in the weights."""
+        penalty, intercepts = self.penalty, self.points[-1]
+        squared_norms, lengths = kernels.add_ridge(gradients, self.points, penalty.l2)
+        gradients[-1] += penalty.intercept_curvature * intercepts
+        costs = penalty.l2 * lengths + penalty.intercept_curvature * intercepts**2
+        return (self.objective.rows.losses + costs / 2).tolist(), squared_norms.tolist()
+
+    def _penalty_in_spans(self, new: np.ndarray, last: np.ndarray) -> np.ndarray:
+        """Return each lane's Hessian of the penalty within its directions, above its slopes."""
+        in_intercept = np.stack([new[-1], last[-1], np.ones_like(new[-1]), self.points[-1]], axis=1)
+        terms = in_intercept[:, :, np.newaxis] * in_intercept[:, np.newaxis, :-1]
+        terms *= self.penalty.intercept_curvature
+        in_weights = self.penalty.l2 * kernels.overlaps(new, last, self.points)
+        terms[:, [0, 1, 1, 3, 3], [0, 0, 1, 0, 1]] += in_weights.T
+        return terms
+
+    def _prove(self) -> list[Solution]:
+        """Raise each gap's bound as `certify` does, by Newton's step on the intercept."""
+        rows, penalty = self.objective.rows, self.penalty
+        self.objective.move_to(self.points)
+        slopes = rows.residuals.sum(axis=1) + penalty.intercept_curvature * self.points[-1]
+        shifts = -slopes / (rows.totals + penalty.intercept_l2)
+        divergences = rows.tangent_residuals(np.nan_to_num(shifts))
+        self.objective.products(products := np.empty_like(self.points))
+        products[-1] = rows.residuals.sum(axis=1)
+        solutions = []
+        for lane, gap in enumerate(self.gaps):
+            point, own = self.points[:, [lane]], products[:, [lane]]
+            if imbalance_of(own, penalty) <= BALANCE * rows.totals[lane]:
+                entropy = rows.losses[lane] - np.vdot(own, point) - divergences[lane]
+                gap.raise_to(penalty.dual_bound(entropy, own, point, None).bound)
+            value = float(rows.losses[lane] + penalty.value(point))
+            solutions.append(Solution(penalty.columns.whole(point.ravel()), value, gap, 0, False))
+        return solutions
+
+
+def _is_slow(history: list[Progress], tol: float) -> bool:
+    """Judge by the steps' reductions, and once those are within `tol`, by the estimates of the gap.
+
+    Those go with the gradient, which may grow for a while.
+    """
+    if len(history) < PATIENCE:
+        return False
+    values = np.array([progress.objective for progress in history])
+    series = np.minimum.accumulate(values[:-1] / values[1:] - 1) / tol
+    if series[-1] <= 1:
+        series = np.minimum.accumulate([progress.gap for progress in history]) / tol
+    return not iterations_left(list(series), len(history) // 2) <= MAX_ITERATIONS_LEFT
