@@ -3,13 +3,16 @@
 import io
 import json
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 from every_estimator import ESTIMATORS, answers, every_estimator, fit, make
+from kept_pickles import kept_rows
 from logistic_reference import clicks, table
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 KEPT = sorted(Path(__file__).with_name("pickles").glob("*/*.pickle"))
 
@@ -27,15 +30,22 @@ def test_every_estimator_has_a_kept_pickle():
     assert {path.stem for path in KEPT} >= {kind.__name__ for kind in ESTIMATORS}
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("path", KEPT, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_kept_pickle(path):
     expected = json.loads(path.with_name("expected.json").read_text())
-    model, X = pickle.loads(path.read_bytes()), np.array(expected["X"])
+    model, (X, y) = pickle.loads(path.read_bytes()), kept_rows(path.stem, expected)
     for same in (model, model.to_sklearn()):
         np.testing.assert_allclose(answers(same, X[:3]), expected[path.stem], rtol=1e-9)
     assert clone(model).get_params() == model.get_params()
-    fit(model.set_params(warm_start=True), X, expected["y"])
-    assert np.isfinite(answers(model, X)).all()
+    if hasattr(model, "partial_fit"):
+        streamed = pickle.loads(path.read_bytes())
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            assert np.isfinite(answers(streamed.partial_fit(X, y), X)).all()
+    if "warm_start" in model.get_params():
+        model.set_params(warm_start=True)
+    assert np.isfinite(answers(fit(model, X, y), X)).all()
 
 
 @pytest.mark.parametrize("path", [path for path in KEPT if path.stem == "stream"])
