@@ -1,13 +1,15 @@
 """Standardised inputs without a standardised copy of X: the statistics, and the way back."""
 
+from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._kernels.matrix.rows import Rows
 from .._kernels.network.features import Features
+from .._runtime.work import row_blocks
 
 # A sparse X's columns of this density are frequent. A dense block of them has at most 16 cells for
 # each stored value, and a cell costs about a tenth of what a stored value does.
@@ -233,6 +235,12 @@ class Standardisation:
         """About that of all the inputs together."""
         return float(self.frequent_density.sum() + self.rare_squares.sum())
 
+    def uncut(self) -> Self:
+        """Return the inputs as a prediction reads them: training alone cuts them to `limit`."""
+        inputs = copy(self)
+        inputs.limit = np.inf
+        return inputs
+
     def features(self, X: Rows) -> Features:
         slots = np.full(self.n_features, -1, np.int32)
         slots[np.r_[self.frequent, self.rare]] = np.arange(len(self.frequent) + len(self.rare))
@@ -249,7 +257,8 @@ class Standardisation:
     def fold(self, frequent: np.ndarray, rare: np.ndarray, coef: np.ndarray) -> np.ndarray:
         """Write the weights for the columns as given into `coef`, and return their intercept."""
         coef[self.frequent] = frequent[:-1] * self.frequent_factors[:, None]
-        coef[self.rare] = rare * self.rare_factors[:, None].astype(coef.dtype)
+        for rows in row_blocks(*rare.shape):  # A whole copy would leave the cache.
+            coef[self.rare[rows]] = rare[rows] * self.rare_factors[rows, None].astype(coef.dtype)
         intercept = self.constant * frequent[-1] - self.centres @ coef[self.frequent]
         return intercept.astype(coef.dtype)
 

@@ -144,8 +144,7 @@ class TableInputs(Standardisation):
         # What the kernels need, which every member and every fold asks for.
         self.own_centres = np.r_[table.centres, others.centres]
         self.own_factors = np.r_[table.factors, others.frequent_factors]
-        limits = np.outer([-self.limit, self.limit], np.ones(others.n_frequent))
-        self.bounds = np.hstack([bounds, limits], dtype=np.float32)
+        self.own_bounds = bounds
         numeric, starts = np.unique(table.columns, return_index=True)
         self.ramps = numeric.astype(np.int32), np.r_[starts, n_ramps].astype(np.int32), table.ramps
 
@@ -155,6 +154,8 @@ class TableInputs(Standardisation):
         slots[columns] = np.arange(len(columns))
         rare = self.rare_columns()
         features = Features(X, slots, self.own_centres, self.own_factors, rare, 1, self.limit)
-        features.set_bounds(self.bounds)
+        bounds = np.full((2, len(self.own_centres)), [[-self.limit], [self.limit]], np.float32)
+        bounds[:, : self.own_bounds.shape[1]] = self.own_bounds
+        features.set_bounds(bounds)
         features.add_ramps(*self.ramps)
         return features

@@ -36,7 +36,6 @@ class Encoded(NamedTuple):
     columns: np.ndarray  # in increasing order
     n_ramps: np.ndarray  # 0 for a flag
     sample: np.ndarray  # of the columns that have ramps
-    n_numeric: int  # of all X's columns
 
 
 def choose_encoded(
@@ -63,9 +62,7 @@ def choose_encoded(
     chosen = all_ramps > 0
     if flag_allowance:
         chosen |= _best(statistics.density, ~chosen, flag_allowance)
-    return Encoded(
-        np.flatnonzero(chosen), all_ramps[chosen], sample.values[:, n_ramps > 0], n_numeric
-    )
+    return Encoded(np.flatnonzero(chosen), all_ramps[chosen], sample.values[:, n_ramps > 0])
 
 
 def _share_ramps(sample: Sample, n_numeric: int, n_rows: int) -> np.ndarray:

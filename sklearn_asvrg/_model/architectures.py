@@ -1,7 +1,7 @@
 """What a fit trains, and how that becomes the one plain network that it returns."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 from zlib import crc32
 
@@ -10,7 +10,6 @@ import numpy as np
 from .._data.holdout import MAX_FOLDS
 from .._data.standardisation import Standardisation
 from .._data.table import Table, TableInputs, usual_bounds
-from .._runtime.work import row_blocks
 from .merging import hidden_layers
 from .parametrisation import Model, Parametrisation
 
@@ -22,11 +21,16 @@ MEMBER_WIDTH = 64
 # the error, and a second member 1%.
 SPARE_ROWS = 2500
 MIN_MEMBERS = 2
-# Each member has weights for every input, so a wider X has fewer members, down to one. They have
-# about so many inputs together, and more if the rows are few.
+# A step's work grows with the inputs that it reads for each row, so more of those get fewer
+# members, down to one. Members read about so many together, and more if the rows are few.
 MEMBERS_INPUTS = 1536
-# One network has a linear model beside it only up to so many outputs, as those widen every layer.
-MAX_LINEAR_OUTPUTS = 8
+# Beside a linear model, the members have about so many weights for X's columns together: 24 MB in
+# float32. More columns get narrower members, and then fewer. Click models do as well with MIN_WIDTH
+# units as with 100. A width is a multiple of WIDTH_STEP, so that it fills the processor's vectors.
+MEMBERS_WEIGHTS, MIN_WIDTH, WIDTH_STEP = 6_000_000, 16, 8
+# A linear model's outputs widen every layer. It may always have so many, and beside several members
+# as many as have MAX_LINEAR_WEIGHTS weights.
+FEW_OUTPUTS, MAX_LINEAR_WEIGHTS = 8, 2**25
 
 
 def hidden_sizes(setting: Any, previous: Model | None = None) -> list[int]:
@@ -65,7 +69,9 @@ class Architecture(Protocol):
     n_folds: int  # so many of the members hold rows out
     parts: list[Part]
     factors: np.ndarray  # unless validation rows choose others
-    predicts_as_trained: bool  # or else the network leaves out training's cut of outlying inputs
+
+    def returned(self, members: list[np.ndarray]) -> list[np.ndarray]:
+        """Of a part's members, return those whose mean the network holds."""
 
     def network(self, parts: list[Trained], constant: np.ndarray) -> Model: ...
 
@@ -83,20 +89,33 @@ class Plain:
     def __init__(self, part: Part, cross_validated: int = 0) -> None:
         n_folds = min(SPARE_ROWS // cross_validated, MAX_FOLDS) if cross_validated else 1
         self.n_folds, self.n_members = (n_folds, n_folds + 1) if n_folds > 1 else (1, 1)
-        self.parts, self.factors, self.predicts_as_trained = [part], np.ones(1), False
+        self.parts, self.factors = [part], np.ones(1)
+
+    def returned(self, members: list[np.ndarray]) -> list[np.ndarray]:
+        return members[-1:]
 
     def network(self, parts: list[Trained], constant: np.ndarray) -> Model:
         [part] = parts
-        model, parameters, factor = part.model, part.members[-1], part.factor
-        if factor != 1:
-            layers = model.layout.split(parameters := parameters.copy())
-            for last in model.layout.feeding_outputs(layers):
-                last *= factor
-            layers[-2][-1] += (1 - factor) * constant
-        return model.to_model(parameters)
+        coefs, intercepts = part.model.to_model(part.members[-1])
+        if part.factor != 1:
+            coefs[-1] *= part.factor
+            centre = part.model.output.model_outputs(constant)
+            intercepts[-1] += (1 - part.factor) * (centre - intercepts[-1])
+        return coefs, intercepts
 
     def state(self, parts: list[Trained], network: Model) -> None:
         return None
+
+
+class TableShape(NamedTuple):
+    """What sets the size of a table's model."""
+
+    n_rows: int
+    n_inputs: float  # that a step reads for a row: the frequent ones, and its rare ones
+    n_columns: int  # that have weights
+    n_outputs: int
+    has_ramps: bool
+    has_rare: bool
 
 
 class TableSize(NamedTuple):
@@ -107,15 +126,22 @@ class TableSize(NamedTuple):
     has_linear: bool
 
     @classmethod
-    def of(cls, n_rows: int, n_inputs: int, n_outputs: int, has_ramps: bool) -> "TableSize":
-        """Many rows of flags or words gain nothing from a linear model: its error is the same."""
-        spare = min(round(SPARE_ROWS / n_rows), MAX_FOLDS - MIN_MEMBERS)
-        affordable = round((1 + spare) * MEMBERS_INPUTS / n_inputs)
+    def of(cls, shape: TableShape) -> "TableSize":
+        spare = min(round(SPARE_ROWS / shape.n_rows), MAX_FOLDS - MIN_MEMBERS)
+        affordable = round((1 + spare) * MEMBERS_INPUTS / max(shape.n_inputs, 1))
         least = MIN_MEMBERS if spare > 1 else 1  # One member of few rows would stop on too few.
-        n_members = min(max(affordable, least), MIN_MEMBERS + spare)
-        few_outputs = n_outputs <= MAX_LINEAR_OUTPUTS
-        has_linear = affordable > 1 or (few_outputs and (has_ramps or spare > 0))
-        return cls(n_members, MEMBER_WIDTH if n_members > 1 else PLAIN_WIDTH, has_linear)
+        # Many rows of pixels or of dense flags gain nothing from a linear model.
+        if shape.n_outputs <= FEW_OUTPUTS:
+            has_linear = affordable > 1 or shape.has_ramps or shape.has_rare or spare > 0
+        else:
+            has_linear = affordable > 1 and shape.n_columns * shape.n_outputs <= MAX_LINEAR_WEIGHTS
+        if not has_linear:
+            return cls(least, MEMBER_WIDTH if least > 1 else PLAIN_WIDTH, has_linear)
+
+        n_units = MEMBERS_WEIGHTS // max(shape.n_columns, 1)
+        n_members = max(min(affordable, n_units // MIN_WIDTH, MIN_MEMBERS + spare), least)
+        width = max(n_units // n_members // WIDTH_STEP * WIDTH_STEP, MIN_WIDTH)
+        return cls(n_members, min(width, MEMBER_WIDTH if n_members > 1 else PLAIN_WIDTH), True)
 
     @property
     def is_plain(self) -> bool:
@@ -131,7 +157,6 @@ class Tabular:
     ) -> None:
         self.table, self.dtype, self.n_columns = table, dtype, others.n_features
         self.n_folds = self.n_members = size.n_members
-        self.predicts_as_trained = len(table.encoded) == self.n_columns
         # The other columns' weights go into the model as they are, so biases fit their rounding.
         own_dtype = np.dtype(float) if len(table.encoded) == self.n_columns else dtype
         bounds = usual_bounds(len(table.encoded))
@@ -142,45 +167,59 @@ class Tabular:
             self.parts.append(Part(inputs, [], own_dtype, []))
             self.factors = np.array([1.0, 0.0])
 
+    def returned(self, members: list[np.ndarray]) -> list[np.ndarray]:
+        return members
+
     @staticmethod
     def table_of(state: dict[str, Any], network: Model) -> Table | None:
         """Return the table that gave this network, unless the network has been changed since."""
-        if state["checksums"] != _checksums(network):
-            return None
         n_encoded = len(state["table"]["centres"])
         before_0_3 = {"encoded": np.arange(n_encoded), "reach": usual_bounds(n_encoded)}
-        return Table(**(before_0_3 | state["table"]))
+        table = Table(**(before_0_3 | state["table"]))
+        shape = network[0][0].shape
+        if state.get("shape", shape) != shape or n_encoded > shape[0]:
+            return None
+        return table if state["checksums"] == _checksums(network, table) else None
 
     @classmethod
     def resumed(
         cls, state: dict[str, Any], network: Model, table: Table, others: Standardisation
     ) -> "Tabular":
+        """Every linear model goes on from the linear models' mean in the other columns."""
         networks, *linear = state["members"]
-        width = len(networks[0][1][0])
-        size = TableSize(len(networks), width, has_linear=bool(linear))
-        self = cls(table, others, size, network[0][0].dtype)
-        # Beside other columns, the first layer has two units for each encoded one, then the sums.
-        sums, whole = network[0][0][:, 2 * len(table.encoded) :], []
-        for number, ([own, last], intercepts) in enumerate(networks):
-            first = np.zeros((self.n_columns + len(table.columns), width), own.dtype)
-            if len(table.encoded) < self.n_columns:
-                first[: self.n_columns] = sums[:, number * width : (number + 1) * width]
-            first[self._own_rows] = own
-            whole.append(([first, last], intercepts))
-        pairs = zip(self.parts, [whole, *linear], strict=True)
-        self.parts = [part._replace(previous=members) for part, members in pairs]
+        n_members, width = len(networks), len(networks[0][1][0])
+        first = network[0][0]
+        self = cls(table, others, TableSize(n_members, width, bool(linear)), first.dtype)
+        of_others: list[list[Any]] = [[0] * n_members] * 2
+        if len(table.encoded) < self.n_columns:
+            # The first layer has two units for each encoded column, and then the members' sums.
+            starts = 2 * len(table.encoded) + width * np.arange(n_members + 1)
+            _, *sums, straight = np.split(first, starts, axis=1)
+            of_others[0] = sums
+            if linear:
+                kept, scale = state["outputs"]
+                mean = np.zeros((self.n_columns, len(scale)), first.dtype)
+                mean[:, kept] = straight[:, : len(kept)] * scale[kept]
+                of_others[1] = [mean] * n_members
+        self.parts = [
+            part._replace(previous=list(map(partial(self._whole, part.inputs), members, rest)))
+            for part, members, rest in zip(self.parts, state["members"], of_others, strict=False)
+        ]
         self.factors = state["factors"]
         return self
 
     def state(self, parts: list[Trained], network: Model) -> dict[str, Any]:
-        """The networks' weights for the other columns are left out, as `network` has them."""
-        networks, *linear = (part.models for part in parts)
-        networks = [([first[self._own_rows], last], biases) for (first, last), biases in networks]
+        """The members' weights for the other columns are left out, as `network` has them."""
+        output = parts[0].model.output
         return {
             "table": vars(self.table),
-            "members": [networks, *linear],
+            "members": [
+                [self._own(part.model.inputs, member) for member in part.models] for part in parts
+            ],
             "factors": np.array([part.factor for part in parts]),
-            "checksums": _checksums(network),
+            "outputs": (output.kept, output.scale),
+            "shape": network[0][0].shape,
+            "checksums": _checksums(network, self.table),
         }
 
     def network(self, parts: list[Trained], constant: np.ndarray) -> Model:
@@ -198,7 +237,7 @@ class Tabular:
             pairs = [output.from_model(coef, intercept) for [coef], [intercept] in linear.models]
             coef, intercept = (np.mean(arrays, axis=0) for arrays in zip(*pairs, strict=True))
             intercept, unit = intercept - constant, linear.factor * np.eye(len(constant))
-            straight = [(coef, intercept), (-coef, -intercept)]
+            straight = [(coef, intercept), (0 - coef, -intercept)]  # -0.0 would not pack
             last = np.vstack([last, unit, -unit])
 
         layers = hidden_layers(self.table, self.n_columns, units, straight)
@@ -206,19 +245,29 @@ class Tabular:
         coefs = [coef.astype(self.dtype, copy=False) for coef, _ in layers]
         return coefs, [intercept.astype(self.dtype) for _, intercept in layers]
 
-    @property
-    def _own_rows(self) -> np.ndarray:
-        """The rows of a network's first layer that the table's inputs have."""
-        return np.r_[self.table.encoded, self.n_columns + np.arange(len(self.table.columns))]
+    def _own(self, inputs: Standardisation, member: Model) -> Model:
+        """Return a member without its weights for the other columns."""
+        [first, *later], intercepts = member
+        return [first[self._own_rows(inputs)], *later], intercepts
+
+    def _whole(self, inputs: Standardisation, member: Model, of_others: Any) -> Model:
+        """Undo `_own`, given a row of weights for each of X's columns."""
+        [own, *later], intercepts = member
+        first = np.zeros((inputs.n_features, own.shape[1]), own.dtype)
+        first[: self.n_columns] = of_others
+        first[self._own_rows(inputs)] = own
+        return [first, *later], intercepts
+
+    def _own_rows(self, inputs: Standardisation) -> np.ndarray:
+        """The rows of a member's first layer that the table's inputs have."""
+        return np.r_[self.table.encoded, self.n_columns + np.arange(inputs.n_ramps)]
 
 
-def _checksums(network: Model) -> list[int]:
-    return [_checksum(array) for arrays in network for array in arrays]
+def _checksums(network: Model, table: Table) -> list[int]:
+    """Of all but the other columns' weights, which a later fit reads from the network itself."""
+    [first, *later], intercepts = network
+    return list(map(_checksum, [first[table.encoded], *later, *intercepts]))
 
 
 def _checksum(array: np.ndarray) -> int:
-    """Of its values as float64, without a copy of them all."""
-    checksum = 0
-    for rows in row_blocks(len(array), array.size / len(array)):
-        checksum = crc32(np.ascontiguousarray(array[rows], float).data, checksum)
-    return checksum
+    return crc32(np.ascontiguousarray(array, float).tobytes())

@@ -81,6 +81,14 @@ class Output(ABC):
             intercept = np.where((intercept <= ABSENT / 2) & ~coef.any(axis=0), 0, intercept)
         return (coef / self.scale)[:, self.kept], ((intercept - self.shift) / self.scale)[self.kept]
 
+    def model_outputs(self, raw: np.ndarray) -> np.ndarray:
+        """Return one row of the solver's raw outputs as the model's."""
+        return self.to_model(np.empty((0, len(raw))), raw)[1]
+
+    def solver_outputs(self, raw: np.ndarray) -> np.ndarray:
+        """Undo `model_outputs`."""
+        return self.from_model(np.empty((0, len(raw))), raw)[1]
+
 
 class Classes(Output):
     """One class for each row. `factors` weigh each one's rows, and are 0 if it has no weight."""

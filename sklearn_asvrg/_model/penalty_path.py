@@ -11,6 +11,13 @@ from .parametrisation import Parametrisation
 # The path starts at this many standard errors of a gradient's entry, and falls by this each step.
 # Without it a table's error is 7% higher.
 PATH_START, PATH_DECAY = 2.0, 0.85
+# A linear model's weights feel the penalty once, and a network's in each layer. So a linear model's
+# path falls faster, to pass through as many strengths before early stopping ends it.
+LINEAR_DECAY = 0.5
+# Among labels that are all noise, a rare column's penalty grows as its idf factor to this power. At
+# 2 the factor is undone. A network gets more, so that it finds the frequent columns' interactions
+# before it memorises the rare ones.
+LINEAR_RARITY_POWER, NETWORK_RARITY_POWER = 2, 3
 # Inputs of less total variance than this leave little room to overfit, and need long weights to
 # bend. The path starts lower for them, or it would flatten a sine or two moons into a line.
 FEW_INPUTS = 10
@@ -56,6 +63,11 @@ class PenaltyPath:
         room = inputs.total_variance / (inputs.total_variance + FEW_INPUTS)
         discount = (room / depth / model.gain) ** 2
         self.start = discount * PATH_START * (variance / n_rows) ** 0.5
+        is_linear = len(model.layout.widths) == 1
+        # The rare columns' penalties have further to fall, so they hasten a network's path.
+        rare_share = inputs.rare_squares.sum() / max(inputs.total_variance, 1)
+        self.decay = LINEAR_DECAY if is_linear else PATH_DECAY ** (1 + rare_share)
+        self.rarity_power = LINEAR_RARITY_POWER if is_linear else NETWORK_RARITY_POWER
         self.end = 0 if model.output.numeric else discount * PRIOR / n_rows
         self.model, self.idf_factors = model, idf_factors(inputs.rare_density).astype(np.float32)
         self.ceilings = model.penalties(max(self.start, self.end), True)
@@ -63,13 +75,12 @@ class PenaltyPath:
 
     def __call__(self, parameters: np.ndarray, standing: Standing) -> np.ndarray:
         model, (n_steps, unexplained) = self.model, standing
-        strength = self.start * unexplained**0.5 * PATH_DECAY**n_steps
+        strength = self.start * unexplained**0.5 * self.decay**n_steps
         penalties = model.penalties(max(strength, self.end), True)
         frequent, *_, rare = model.layout.split_rows(penalties)
         if not n_steps:
             return penalties
-        # Among noisy labels a rare column says no more than others, so its factor is undone.
-        rare *= self.idf_factors ** (2 * unexplained)
+        rare *= self.idf_factors ** (self.rarity_power * unexplained)
         first, variances = model.layout.split(parameters)[0][:-1], model.inputs.frequent_density
         squares = np.einsum("ij,ij->i", first, first, dtype=float)
         if (total := squares @ variances) > 0:

@@ -19,6 +19,7 @@ from .._estimator.frames.stock import with_columns_of
 from .._estimator.inputs import check_rows
 from .._estimator.labels import check_class_totals, class_factors, find_classes
 from .._estimator.lazy import blockwise
+from .._estimator.packing import packed, unpacked
 from .._estimator.parameters import (
     BOOLEAN,
     COMMON_RULES,
@@ -34,6 +35,9 @@ from .._model.activations import ACTIVATIONS, raw_outputs
 from .._model.architectures import hidden_sizes
 from .._model.outputs import Classes, Labels, Output
 from .._solvers.columns import require_first_layer
+
+# The attributes that have a row for each of X's columns.
+WIDE_STATE = "coefs_", "_seen"
 
 
 def _are_widths(value: Any) -> bool:
@@ -64,6 +68,14 @@ class Network(Estimator):
     _takes_missing_numbers = True
     coefs_: list[np.ndarray]
     intercepts_: list[np.ndarray]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {name: packed(state[name]) for name in WIDE_STATE if name in state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        whole = {name: unpacked(state[name]) for name in WIDE_STATE if name in state}
+        super().__setstate__(state | whole)
 
     @contextmanager
     def _open(self, X: Any, y: Any, weights: Any, reset: bool, **options: Any) -> Iterator[Shards]:

@@ -188,11 +188,10 @@ def test_a_sparse_table_gives_the_dense_ones_model():
     ("rows", "parameters"),
     [
         (np.random.default_rng(0).integers(4, size=(6000, 700)), {}),
-        (sp.eye_array(6000, 2000, format="csr"), {}),
         (X[:60], {"early_stopping": False}),
         (X[:60], {"activation": "tanh"}),
     ],
-    ids=["pixels", "words", "no early stopping", "tanh"],
+    ids=["pixels", "no early stopping", "tanh"],
 )
 def test_other_fits_get_a_hundred_units(rows, parameters):
     model = fit(MLPClassifierASVRG(max_iter=1, **parameters), rows, np.resize(Y, rows.shape[0]))

@@ -1,4 +1,4 @@
-"""A shard's validation rows."""
+"""The loss of a blend of networks: on a shard's validation rows, or on all its rows."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._model.outputs import Output
+from ..._runtime.work import row_blocks
 from ..protocols import Candidate, Measure, ValidationLoss, Weights
 from .loss import NetworkObjective
 
@@ -69,3 +70,30 @@ class ValidationObjective(ValidationLoss):
             return np.mean(outputs, axis=0, dtype=float)
         pairs = zip(self.folds, candidate.members, strict=False)
         return np.vstack([fold.raw_outputs(member) for fold, member in pairs], dtype=float)
+
+
+@np.errstate(all="ignore")  # An outlier's loss may overflow.
+def blend_loss(
+    X: Any,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    n_jobs: int | None,
+    output: Output,
+    constant: np.ndarray,
+    parts: Sequence[Candidate],
+    factors: np.ndarray,
+) -> float:
+    """Return the weighted loss that `ValidationLoss.measure` would, a block of rows at a time."""
+    readers = [NetworkObjective(X, targets, weights, n_jobs) for _ in parts]
+    for reader, part in zip(readers, parts, strict=True):
+        reader.bind(part.inputs, part.layout)
+    rows, loss = readers[0].rows, 0.0
+    for block in row_blocks(len(rows), parts[0].layout.record / readers[0].n_threads):
+        raw = constant
+        for reader, part, factor in zip(readers, parts, factors, strict=True):
+            outputs = [
+                part.layout.outputs(reader.records(each, block))[-1] for each in part.members
+            ]
+            raw = raw + factor * (np.mean(outputs, axis=0, dtype=float) - constant)
+        loss += float(weights[rows[block]] @ output.loss.value(raw, targets[rows[block]]))
+    return loss

@@ -15,6 +15,10 @@ from .validation import Validation
 
 Map = Callable[..., Iterator[Any]]
 
+# Held-out rows score each member alone, and the members' mean gains most after one pass. So a later
+# step must be ahead by this log-likelihood.
+CLEAR_EVIDENCE = 4.0
+
 
 class Ensemble:
     """`kept` is the members' parameters that the validation rows chose, or else their `latest`.
@@ -36,7 +40,8 @@ class Ensemble:
         self.model, self.members, self.penalties = model, members, penalties
         self.plateau, self.validation, self.penalty_counts = plateau, validation, penalty_counts
         self.kept = self.latest = self._candidate()
-        self.kept_standing = self.standing = standing
+        self.kept_standing = self.one_pass_standing = self.standing = standing
+        self.one_pass: Candidate | None = None  # see `_begin_again`
         self.scores: list[float] = []
         self.objective, self.least_loss, self.finished = np.nan, np.inf, False
 
@@ -53,6 +58,18 @@ class Ensemble:
             if step:
                 yield step
 
+    def choose_partner(self, validation: Validation, linear: Candidate) -> None:
+        """Keep the first step instead, unless the best one clearly blends better with these linear
+        models.
+
+        Where the columns do not interact, the later steps come to repeat the linear models.
+        """
+        if self.one_pass is None or self.one_pass is self.kept or self.penalty_counts:
+            return
+        first, best = (validation.judge(each, linear).loss for each in (self.one_pass, self.kept))
+        if validation.evidence(best, first) < CLEAR_EVIDENCE:
+            self.kept, self.kept_standing = self.one_pass, self.one_pass_standing
+
     def state(self) -> tuple[tuple[Any, ...], list[tuple[Any, ...]]]:
         """Return what a later fit goes on from: the standing, and each solver's own."""
         return tuple(self.kept_standing), [member.state() for member in self.members]
@@ -65,7 +82,7 @@ class Ensemble:
     def _step(self, run_all: Map) -> Step | None:
         if self.validation and self.model.previous and not self.scores:
             # Or a loop of warm fits would go on where one long fit had stopped.
-            self.least_loss = self._criterion(self.kept, self.validation.judge(self.kept)[0])
+            self.least_loss = self._criterion(self.kept, self.validation.judge(self.kept).loss)
         if not (steps := list(filter(None, run_all(self._advance, self.members, self.penalties)))):
             return None
         step, self.latest = Step.mean(steps), self._candidate()
@@ -87,8 +104,19 @@ class Ensemble:
         if (criterion := self._criterion(self.latest, loss)) <= self.least_loss:
             self.kept, self.kept_standing, self.least_loss = self.latest, self.standing, criterion
         self.plateau.record_validation(criterion, step.decrease)
+        if self.standing.n_steps == 1 and self.model.layout.n_rare:
+            self._begin_again()
         self.scores.append(score)
         step.entry["validation_loss"] = self.model.output.unit * loss
+
+    def _begin_again(self) -> None:
+        """Set aside the first step on rare columns, which has had no second look at any row.
+
+        It has memorised nothing, and the later steps start from a stronger penalty. They would
+        look like a plateau beside it, long before they overtake it.
+        """
+        self.one_pass, self.one_pass_standing = self.latest, self.standing
+        self.plateau.reference = np.inf
 
     def _criterion(self, candidate: Candidate, loss: float) -> float:
         """Return what a candidate of this validation loss is chosen by."""

@@ -5,11 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from ..._data.standardisation import ColumnStatistics, Moments, Quantiles, Standardisation
+from ..._data.standardisation import (
+    ColumnStatistics,
+    Moments,
+    Quantiles,
+    Standardisation,
+    is_frequent,
+)
 from ..._data.table import Table
-from ..._data.table_columns import choose_encoded
+from ..._data.table_columns import Encoded, choose_encoded
 from ..._estimator.shards import new_seed
-from ..._model.architectures import Architecture, Part, Plain, TableSize, Tabular, hidden_sizes
+from ..._model.architectures import (
+    Architecture,
+    Part,
+    Plain,
+    TableShape,
+    TableSize,
+    Tabular,
+    hidden_sizes,
+)
 from ..._model.parametrisation import Model
 from ..._solvers.columns import column_means, find_quantiles
 from ..._solvers.recovery import repeated
@@ -51,9 +65,7 @@ class Planner:
             return None
         rows, statistics = self.rows, self._statistics
         encoded = choose_encoded(statistics, rows.n_rows, partial(rows.sample, self.rng))
-        n_inputs = rows.shards.n_features + NUMERIC_COST * encoded.n_numeric
-        has_ramps = bool(encoded.n_ramps.any())
-        size = TableSize.of(rows.n_rows, n_inputs, len(rows.output.kept), has_ramps)
+        size = TableSize.of(self._shape(encoded))
         if size.is_plain and not len(encoded.columns):
             return None
         inputs = statistics.take(encoded.columns).moments(sparse=False).for_network(0, self.n_seen)
@@ -61,6 +73,21 @@ class Planner:
         follows_tails = rows.output.activation == "identity"
         table = Table.of(encoded.columns, inputs, encoded.n_ramps, encoded.sample, follows_tails)
         return Tabular(table, self._other_columns(table), size, rows.shards.dtype)
+
+    def _shape(self, encoded: Encoded) -> TableShape:
+        rows, statistics = self.rows, self._statistics
+        frequent = is_frequent(statistics.origins, statistics.density, rows.shards.sparse)
+        frequent[encoded.columns] = True
+        rare = statistics.density[~frequent]
+        n_numeric = np.count_nonzero(statistics.take(np.flatnonzero(frequent)).is_numeric())
+        return TableShape(
+            n_rows=rows.n_rows,
+            n_inputs=frequent.sum() + NUMERIC_COST * n_numeric + rare.sum(),
+            n_columns=int(frequent.sum() + np.count_nonzero(rare)),
+            n_outputs=len(rows.output.kept),
+            has_ramps=bool(encoded.n_ramps.any()),
+            has_rare=bool(rare.any()),
+        )
 
     def _resumed(self, previous: Model) -> Tabular | None:
         state = self.seen.get("architecture")

@@ -11,11 +11,12 @@ import numpy as np
 from ..._data.holdout import Holdout
 from ..._engines.local import Local
 from ..._estimator.shards import new_seed
-from ..._model.architectures import Part, Plain, Trained
+from ..._model.architectures import Part, Plain, Tabular, Trained
 from ..._model.layout import Layout
 from ..._model.parametrisation import Model, Parametrisation
 from ..._model.penalty_path import PenaltyPath, RowPenalties, Standing, fixed, prior
 from ..._objectives.network.loss import SMALL_FIT_DISCOUNT
+from ..._objectives.protocols import Candidate
 from ..._runtime.threads import thread_count
 from ..._runtime.work import thread_map
 from ..._solvers.ensemble.ensemble import Ensemble
@@ -76,6 +77,11 @@ class Fit:
         parts = enumerate(self.architecture.parts)
         self.ensembles = [self._ensemble(number, part, seed) for number, part in parts]
         self.reported, self.factors = self.ensembles[0], self.architecture.factors
+        # The factors scale the outputs about a constant model's. Without rows to choose new ones,
+        # a table's model keeps both, or each chunk's mean would shift its predictions.
+        self.centre = rows.constant.outputs
+        if not self.validation and isinstance(self.architecture, Tabular) and "centre" in seen:
+            self.centre = rows.output.solver_outputs(seen["centre"])
 
     def steps(self) -> Generator[Step, None, None]:
         """Train the other ensembles, and then yield each step of the first."""
@@ -91,15 +97,18 @@ class Fit:
 
     def final_attributes(self) -> dict[str, Any]:
         """Also bring `seen` up to date."""
+        if self.validation and len(self.ensembles) > 1:
+            repeated(partial(self.reported.choose_partner, self.validation, self.ensembles[1].kept))
         kept = [ensemble.kept for ensemble in self.ensembles]
         scores = score = None
         if validation := self.validation:
             self.factors, scores = repeated(partial(validation.stack, *kept)), self.reported.scores
-            score = repeated(partial(validation.measure, kept, self.factors))[1]
+            score = repeated(partial(validation.measure, kept, self.factors)).score
         parts = self._trained([candidate.members for candidate in kept], self.factors)
         attributes = self._attributes(parts)
-        self.network = attributes["coefs_"], attributes["intercepts_"]
-        self.seen["architecture"] = self.architecture.state(parts, self.network)
+        network = attributes["coefs_"], attributes["intercepts_"]
+        self.seen["architecture"] = self.architecture.state(parts, network)
+        self.seen["centre"] = self.rows.output.model_outputs(self.centre)
         self.seen["ensembles"] = [ensemble.state() for ensemble in self.ensembles]
         attributes["loss_"] = self.rows.output.unit * self._final_objective()
         return attributes | {"validation_scores_": scores, "best_validation_score_": score}
@@ -117,12 +126,12 @@ class Fit:
 
     @cached_property
     def _final_loss(self) -> float:
-        rows = self.rows
-        if not self.architecture.predicts_as_trained:
-            return repeated(partial(rows.loss_of, self.network, self.settings.activation))
-        # The members give the same loss far sooner than the merged network, which is wide.
-        kept = [ensemble.kept for ensemble in self.ensembles]
-        return repeated(partial(rows.validation_on_all().measure, kept, self.factors)).loss
+        """The members give the returned network's loss far sooner than that network would."""
+        parts = [
+            Candidate(kept.inputs.uncut(), kept.layout, self.architecture.returned(kept.members))
+            for kept in (ensemble.kept for ensemble in self.ensembles)
+        ]
+        return repeated(partial(self.rows.loss_of, parts, self.factors, self.centre))
 
     def _final_objective(self) -> float:
         """Validation rows choose an earlier step, and a blend and a scale that no step has seen."""
@@ -130,8 +139,7 @@ class Fit:
             return self.reported.objective
         if not self.alpha_is_given:
             return self._final_loss
-        kept = self.reported.kept.members
-        returned = kept[-1:] if isinstance(self.architecture, Plain) else kept
+        returned = self.architecture.returned(self.reported.kept.members)
         return self._final_loss + self.reported.penalty(returned)
 
     def _hold_out(self, automatic: bool, groups: np.ndarray | None) -> bool:
@@ -201,7 +209,7 @@ class Fit:
     @np.errstate(over="ignore", invalid="ignore")
     def _attributes(self, parts: list[Trained]) -> dict[str, Any]:
         """Return the fitted attributes that prediction needs."""
-        coefs, intercepts = self.architecture.network(parts, self.rows.constant.outputs)
+        coefs, intercepts = self.architecture.network(parts, self.centre)
         # A sum needs no copy, and hides no overflow.
         if not np.isfinite([array.sum(dtype=float) for array in coefs + intercepts]).all():
             raise ValueError(

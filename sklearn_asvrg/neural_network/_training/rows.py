@@ -10,15 +10,12 @@ import scipy.sparse as sp
 from ..._data.holdout import Holdout, Split, split
 from ..._data.sampling import SAMPLE_ROWS, draw
 from ..._data.table_columns import Sample
-from ..._engines.interface import Result, Sharded
+from ..._engines.interface import Result
 from ..._estimator.shards import Shard, Shards, new_seed
-from ..._model.activations import raw_outputs
 from ..._model.outputs import Constant, Output
-from ..._model.parametrisation import Model
 from ..._objectives.network.loss import NetworkObjective
-from ..._objectives.network.validation import ValidationObjective
-from ..._objectives.protocols import NetworkLoss, ValidationLoss
-from ..._runtime.work import row_blocks
+from ..._objectives.network.validation import ValidationObjective, blend_loss
+from ..._objectives.protocols import Candidate, NetworkLoss, ValidationLoss
 
 
 @dataclass(frozen=True)
@@ -63,9 +60,10 @@ class TargetRows:
             self.rows, self.n_training = rows, self.n_rows - n_held
         return n_held > 0
 
-    def loss_of(self, network: Model, activation: str) -> float:
-        """Return the mean loss of a network as the user gets it, in the solver's units."""
-        return sum(self.rows.gather(_network_loss, self.output, self.weight, network, activation))
+    def loss_of(self, parts: list[Candidate], factors: np.ndarray, centre: np.ndarray) -> float:
+        """Return the mean loss of the parts' blend on all the rows, held out or not."""
+        model = self.shards.sparse, self.output, centre, parts, factors
+        return sum(self.rows.gather(_blend_loss, self.weight, *model))
 
     def whole(self) -> NetworkLoss:
         return self.rows.map(_build_whole, self.weight).summed(NetworkLoss)
@@ -76,18 +74,13 @@ class TargetRows:
         return self.rows.map(_build_training, *arguments).summed(interface)
 
     def validation(self, training: "TargetRows") -> ValidationLoss:
-        """Return the objective of the rows that these hold out, or of all if they hold out none."""
-        return self._validation(self.rows, training)
+        """Return the objective of the rows that these hold out, or of all if they hold out none.
 
-    def validation_on_all(self) -> ValidationLoss:
-        """Return the objective of the members' mean on all the rows, held out or not."""
-        return self._validation(self.rows.map(_hold_none), self)
-
-    def _validation(self, rows: Sharded[TargetShard], training: "TargetRows") -> ValidationLoss:
-        """It gets one member's threads, as idle ones would spin on the other members' cores."""
+        It gets one member's threads, as idle ones would spin on the other members' cores.
+        """
         model = training.shards.sparse, self.output, training.constant.outputs
         arguments = self.weight, *model, training.member_threads
-        return rows.map(_build_validation, *arguments).summed(ValidationLoss)
+        return self.rows.map(_build_validation, *arguments).summed(ValidationLoss)
 
     def sample(self, rng: np.random.Generator, columns: np.ndarray) -> Sample:
         """Return these columns of about SAMPLE_ROWS rows, drawn by their weights."""
@@ -155,28 +148,19 @@ def _loss(shard: Shard, output: Output, total: float, outputs: np.ndarray) -> fl
     return output.constant_loss(outputs, shard.y, shard.weights / total)
 
 
-@np.errstate(all="ignore")  # An outlier's loss may overflow.
-def _network_loss(
-    shard: Shard, output: Output, total: float, network: Model, activation: str
-) -> float:
-    coefs, intercepts = map(list, network)
-    coefs[-1], intercepts[-1] = output.from_model(coefs[-1], intercepts[-1])
-    loss = 0.0
-    for rows in row_blocks(len(shard.y), output.n_outputs):
-        weights = shard.weights[rows] / total
-        raw = raw_outputs(shard.X[rows], coefs, intercepts, activation, shard.n_jobs)
-        losses = output.loss.value(raw, shard.y[rows])
-        loss += float(weights[weights > 0] @ losses[weights > 0])
-    return loss
+def _blend_loss(shard: Shard, total: float, sparse: bool, *model: Any) -> float:
+    X = _like_training(shard.X, sparse)
+    return blend_loss(X, shard.y, shard.weights / total, shard.n_jobs, *model)
+
+
+def _like_training(X: Any, sparse: bool) -> Any:
+    """Only sparse rows can have rare columns."""
+    return sp.csr_array(X) if sparse and not sp.issparse(X) else X
 
 
 def _hold_out(shard: TargetShard, output: Output, holdout: Holdout, seed: int) -> TargetShard:
     strata, rng = output.strata(shard.y), np.random.default_rng(seed + shard.number)
     return replace(shard, splits=split(shard.X, shard.y, strata, shard.weights, holdout, rng))
-
-
-def _hold_none(shard: TargetShard) -> TargetShard:
-    return replace(shard, splits=[])
 
 
 def _count_held(shard: TargetShard) -> int:
@@ -202,8 +186,7 @@ def _build_validation(
     constant: np.ndarray,
     n_jobs: int,
 ) -> ValidationObjective:
-    # Only sparse rows can have rare columns.
-    X = sp.csr_array(shard.X) if sparse and not sp.issparse(shard.X) else shard.X
+    X = _like_training(shard.X, sparse)
     weights = [each.held / total for each in shard.splits] or [shard.weights / total]
     return ValidationObjective(X, shard.y, weights, n_jobs or shard.n_jobs, output, constant)
 
