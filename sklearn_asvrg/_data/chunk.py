@@ -6,11 +6,12 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import gen_even_slices
 
+from .._kernels.linalg.products import matmul
 from .._kernels.matrix import rescaling
 from .._kernels.matrix.rows import Rows
 from .._runtime.memory import require_memory
 from .._runtime.threads import thread_count
-from .._runtime.work import SPARSE_VALUE, count_chunks, thread_map
+from .._runtime.work import SPARSE_VALUE, count_chunks
 from .dense import DenseMatrix
 
 
@@ -58,11 +59,10 @@ class Chunk:
 
     def rescaled(self, scales: np.ndarray, basis: np.ndarray) -> Any:
         """Return the other columns times their `scales`, and after them `block @ basis`."""
-        block, work = np.empty_like(self.block), self.block.size * len(basis)
-        n_threads = thread_count(self.n_jobs, work / SPARSE_VALUE)
-        parts = gen_even_slices(len(block), n_threads * count_chunks(work, n_threads))
-        with thread_map(n_threads) as run_all:
-            list(run_all(lambda rows: np.matmul(self.block[rows], basis, out=block[rows]), parts))
+        block, basis = np.empty_like(self.block), np.ascontiguousarray(basis)
+        n_threads = thread_count(self.n_jobs, work := block.size * len(basis))
+        for rows in gen_even_slices(len(block), count_chunks(work, n_threads)):
+            block[rows] = matmul(self.block[rows], basis, False, n_threads)
         if not sp.issparse(self.X):
             return np.hstack([self.X[:, self.others] * scales, block]) if len(scales) else block
         shape = len(block), len(scales) + len(basis)

@@ -18,7 +18,7 @@ from .._kernels.linalg.cholesky import whiten
 from .._kernels.linalg.vectors import add_scaled, inner_products, ridge_residuals, squared_norm
 from .._runtime.columns import Columns
 
-# One number for all columns, or an array of shape (n_columns, 1).
+# One number for all columns, or an array of shape (n_columns, 1). A centre may have all outputs.
 PerColumn = Any
 TERMS = "l1", "l2", "centre", "lower", "upper"
 # It stands in for an l2 of 0 in a quotient, which is then too large for any proof.
@@ -226,7 +226,7 @@ class Penalty:
         if len(uneven):
             own, terms = weights[uneven], self.restricted(uneven, self.columns)
             spread = terms.l1 * (k - 2 * np.arange(k + 1)) / (terms.l2 * k + NO_CURVATURE)
-            others = own.mean(axis=1, keepdims=True) - terms.centre + spread
+            others = (own - terms.centre).mean(axis=1, keepdims=True) + spread
             weights[uneven] = own - np.median(np.hstack([own, others]), axis=1, keepdims=True)
 
     def subgradient(self, point: np.ndarray, gradient: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ A shared P holds each class as firmly as the mean one, which small chunks suffer
 softmax model also keeps its whole Hessian, and with that the last term is v'Qv / 2.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,21 +59,27 @@ class Posterior:
     row_weight: float  # the mean of the first chunk's
     weight: float  # of the rows whose curvature this is
     unmeasured: float  # of a fit's rows before them, which are taken to be like them
+    # Under an L1 term, the loss's at the model, with the block's columns measured from `origin`.
+    slopes: np.ndarray = field(default_factory=lambda: np.empty(0))
 
-    def whitening(
-        self, ridge: Any, others: np.ndarray, new: Curvature | None = None, weight: float = 0
-    ) -> Whitening:
-        """Return T for the block and `others`. `new` rows help to stand for unmeasured ones."""
+    def known(
+        self, others: np.ndarray, new: Curvature | None = None, weight: float = 0
+    ) -> Curvature:
+        """Return that of the block and `others`. `new` rows help to stand for unmeasured ones."""
         known = Curvature(self.block, self.diagonal.take(others), self.coupled)
-        if new:
-            ratio = self.unmeasured / (self.weight + weight)
-            known = Curvature(*(a + ratio * (a + b) for a, b in zip(known, new, strict=True)))
-        basis, Q = _inverse_root(known.block, ridges := self._ridges(ridge)), known.coupled
+        if not new:
+            return known
+        ratio = self.unmeasured / (self.weight + weight)
+        return Curvature(*(a + ratio * (a + b) for a, b in zip(known, new, strict=True)))
+
+    def whitening(self, ridge: Any, others: np.ndarray, known: Curvature) -> Whitening:
+        """Return T for the block and `others`."""
+        basis, Q = _inverse_root(known.block, ridges := self.ridges(ridge)), known.coupled
         if n_classes := len(Q) // len(basis):
             Q = Q + np.diag(np.repeat(ridges, n_classes))
             for _ in range(2):  # from each side
                 Q = (basis.T @ Q.reshape(len(basis), -1)).reshape(Q.shape).T
-        return Whitening(1 / np.sqrt(_among(ridge, others) + known.diagonal), basis, Q)
+        return Whitening(1 / np.sqrt(among(ridge, others) + known.diagonal), basis, Q)
 
     def move(
         self, point: np.ndarray, others: np.ndarray, whitening: Whitening, step: np.ndarray
@@ -102,12 +108,11 @@ class Posterior:
         """
         if factor == 1:
             return self, point
-        names = "block", "diagonal", "coupled", "weight", "unmeasured"
-        faded = replace(self, **{name: factor * getattr(self, name) for name in names})
+        faded = self._times(factor)
         every = 1 + self.unmeasured / self.weight
-        pull, ridges = (1 - factor) * ridge, self._ridges(ridge)
+        pull, ridges = (1 - factor) * ridge, self.ridges(ridge)
         slopes = np.vstack(
-            [_among(pull, self.columns)[:, None] * point[self.columns], 0 * point[-1]]
+            [among(pull, self.columns)[:, None] * point[self.columns], 0 * point[-1]]
         )
         curvature = every * (faded.coupled if len(faded.coupled) else faded.block)
         basis = _inverse_root(curvature, np.repeat(ridges, len(curvature) // len(ridges)))
@@ -118,15 +123,42 @@ class Posterior:
         self._move_block(point, move.reshape(slopes.shape))
         return faded, point
 
-    def _ridges(self, ridge: Any) -> np.ndarray:
-        return np.append(_among(ridge, self.columns), INTERCEPT_PRECISION * self.row_weight)
+    def at_optimum(self, ridge: Any, l1: Any, point: np.ndarray) -> "Posterior":
+        """Take the `slopes` that balance this penalty's, and 0 for a weight of 0."""
+        pulls = np.reshape(ridge, (-1, 1)) * point[:-1]
+        pulls += np.reshape(l1, (-1, 1)) * np.sign(point[:-1])
+        return replace(self, slopes=np.vstack([-pulls, 0 * point[-1]]), coupled=np.empty((0, 0)))
+
+    def faded_under_l1(
+        self, factor: float, ridge: Any, l1: Any, point: np.ndarray
+    ) -> tuple["Posterior", np.ndarray]:
+        """The same with `slopes`. It leaves the block to the next chunk's problem."""
+        faded, point = self._times(factor), point.copy()
+        every = 1 + self.unmeasured / self.weight
+        used = np.flatnonzero(faded.diagonal)
+        h, thresholds = every * faded.diagonal[used, np.newaxis], among(l1, used)[:, np.newaxis]
+        pulls = h * point[used] - faded.slopes[used]
+        moved = (pulls - np.clip(pulls, -thresholds, thresholds)) / (
+            h + among(ridge, used)[:, np.newaxis]
+        )
+        faded.slopes[used] += h * (moved - point[used])
+        point[used] = moved
+        return faded, point
+
+    def _times(self, factor: float) -> "Posterior":
+        names = "block", "diagonal", "coupled", "slopes", "weight", "unmeasured"
+        return replace(self, **{name: factor * getattr(self, name) for name in names})
+
+    def ridges(self, ridge: Any) -> np.ndarray:
+        """Return the block's."""
+        return np.append(among(ridge, self.columns), INTERCEPT_PRECISION * self.row_weight)
 
     def _move_block(self, point: np.ndarray, move: np.ndarray) -> None:
         point[self.columns] += move[:-1]
         point[-1] += move[-1] - self.origin @ move[:-1]
 
 
-def _among(values: Any, columns: np.ndarray) -> np.ndarray:
+def among(values: Any, columns: np.ndarray) -> np.ndarray:
     return values[columns] if np.ndim(values) else np.full(len(columns), values)
 
 

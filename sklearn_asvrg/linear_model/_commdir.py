@@ -74,7 +74,7 @@ class CommDirClassifier(OnePenalty, LinearClassifier):
 
         The chunk is solved to `tol` under a Gaussian that stands for the earlier rows, so one pass
         comes close to a fit on them all. A row that comes twice counts twice. It needs a finite
-        `C`, `l1_ratio=0`, no `bounds` and `engine="auto"`. `coef_` is float64, and `dual_gap_` is
+        `C`, no `bounds` and `engine="auto"`. `coef_` is float64, and `dual_gap_` is
         the chunk's.
 
         Parameters

@@ -231,7 +231,9 @@ def test_a_first_call_needs_the_classes():
         LogisticRegressionCommDir().partial_fit(X, Y)
 
 
-@pytest.mark.parametrize("parameters", [{"l1_ratio": 1}, {"C": np.inf}, {"engine": "mpi"}], ids=str)
+@pytest.mark.parametrize(
+    "parameters", [{"bounds": (0, 1)}, {"C": np.inf}, {"engine": "mpi"}], ids=str
+)
 def test_there_is_no_partial_fit_where_it_cannot_work(parameters):
     with pytest.raises(AttributeError) as caught:
         LogisticRegressionCommDir(**parameters).partial_fit(X, Y, [0, 1])

@@ -14,10 +14,14 @@ from ..simd.tasks cimport task_start
 from .rows cimport Matrix, Rows, column_at, index_type, row_start, value_at
 
 
+cdef enum:  # A column's marks.
+    USED = 1
+    IN_BLOCK = 2
+
+
 cdef struct Survey:
     const int64_t* columns  # the block's, in order
     int64_t width  # of the block, which is one more
-    const uint8_t* in_block
     const double* weights
     int64_t n_outputs
     double* block
@@ -34,24 +38,27 @@ cdef inline int64_t place_of(const int64_t* columns, int64_t n, int64_t column) 
 
 
 cdef void survey_rows(
-    Matrix X, Survey s, int64_t first, int64_t last, uint8_t* used
+    Matrix X, Survey s, int64_t first, int64_t last, uint8_t* marks
 ) noexcept nogil:
     cdef int64_t i, k, j, output, start, stop, length
     cdef double margin
     for i in range(first, last):
         start, stop = row_start(&X, i), row_start(&X, i + 1)
-        for output in range(s.n_outputs):
+        margin, length = 0, stop - start + s.width
+        for k in range(start, stop):
+            j = column_at(&X, k)
+            margin += value_at(&X, k) * s.weights[j * s.n_outputs]
+            if marks[j] == IN_BLOCK:
+                s.block[i * s.width + place_of(s.columns, s.width - 1, j)] += value_at(&X, k)
+                length -= 1
+            else:
+                marks[j] = USED
+        s.margins[i * s.n_outputs] = margin
+        for output in range(1, s.n_outputs):
             margin = 0
             for k in range(start, stop):
                 margin += value_at(&X, k) * s.weights[column_at(&X, k) * s.n_outputs + output]
             s.margins[i * s.n_outputs + output] = margin
-        length = stop - start + s.width
-        for k in range(start, stop):
-            j = column_at(&X, k)
-            used[j] = 1
-            if s.in_block[j]:
-                s.block[i * s.width + place_of(s.columns, s.width - 1, j)] += value_at(&X, k)
-                length -= 1
         s.lengths[i] = length
 
 
@@ -64,14 +71,14 @@ def survey(
     Return the other used columns, the slots, and the copy's row starts.
     """
     cdef int64_t chunk, task, n = X.matrix.n_rows, n_parts = n_chunks * n_threads
-    flags = np.zeros((n_threads + 1, X.shape[1]), np.uint8)
-    flags[n_threads, columns] = 1
+    flags = np.zeros((n_threads, X.shape[1]), np.uint8)
+    flags[:, columns] = IN_BLOCK
     cdef uint8_t[:, ::1] marks = flags
     cdef const int64_t[::1] ordered = np.append(columns, 0)
     cdef int64_t[::1] lengths = np.zeros(n + 1, np.int64)
     cdef Survey s = Survey(
-        &ordered[0], block.shape[1], &marks[n_threads, 0], &weights[0, 0], weights.shape[1],
-        &block[0, 0], &margins[0, 0], &lengths[1],
+        &ordered[0], block.shape[1], &weights[0, 0], weights.shape[1], &block[0, 0],
+        &margins[0, 0], &lengths[1],
     )
     for chunk in range(0, n_parts, n_threads):
         PyErr_CheckSignals()
