@@ -1,6 +1,12 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
+
+from sklearn_asvrg._kernels.simd import openmp
 
 
 def test_the_generator_is_seeded_skewed_and_noisy(script, tmp_path):
@@ -45,3 +51,40 @@ def test_copies_share_only_their_common_columns(run, script):
     assert larger.shape[1] == np.sum(counts >= 20) + 3 * np.sum((counts > 0) & (counts < 20))
     assert larger.nnz == 3 * X.nnz and np.array_equal(labels[-len(y) :], y)
     assert run("scaling/threads criteo --copies 2 --rounds 1", "threads")[0]["copies"] == 2
+
+
+def test_the_curve_doubles_up_to_all_the_cores(run, script):
+    assert [script("scaling.curve").doublings(n) for n in (1, 4, 6)] == [
+        [1],
+        [1, 2, 4],
+        [1, 2, 4, 6],
+    ]
+    rows = run("scaling/curve criteo --rounds 1", "curve")
+    assert rows[0]["speed_up"] == 1 and rows[-1]["cores"] == script("harness.clock").THREADS
+
+
+SIMULATED_FITS = """
+import numpy as np
+from scaling import simulator
+simulator.preload()
+from harness.synthetic import generate
+from sklearn_asvrg import LogisticRegressionCommDir
+
+X, y = generate("criteo", 20_000)
+for l1_ratio in (0, 1):
+    model = LogisticRegressionCommDir(C=0.1, l1_ratio=l1_ratio, n_jobs=2)
+    real = model.fit(X, y).coef_
+    with simulator.simulation() as so_far:
+        np.testing.assert_array_equal(model.fit(X, y).coef_, real)
+        tally = so_far()
+    assert tally.teams > 0 and tally.serial > 0
+    assert tally.work / 2 <= tally.longest < tally.work
+    assert (tally.bytes > 0) == (tally.waits > tally.teams * 10) == (l1_ratio == 0)
+"""
+
+
+def test_a_simulated_fit_is_the_real_one(script):
+    if not openmp.version() or "libgomp" not in Path("/proc/self/maps").read_text():
+        pytest.skip("the simulator stands in for GNU's OpenMP")
+    folder = Path(script("scaling").__file__).parents[1]
+    subprocess.run([sys.executable, "-c", SIMULATED_FITS], cwd=folder, check=True)

@@ -22,7 +22,7 @@ from ..matrix.sparse_rows cimport LANES, OVERREAD, SparseRows
 from ..simd cimport prefetch, sum_doubles, vectorised
 from ..simd.machine cimport prefetch_bytes
 from ..simd.openmp cimport omp_get_thread_num
-from ..simd.phases cimport Task, end_task, next_task, publish
+from ..simd.phases cimport Task, end_task, next_task, publish, report_phase
 from .dual cimport BATCHES_AHEAD, Record
 from .parts cimport (
     SHORT,
@@ -273,6 +273,8 @@ cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept n
 cdef void take_part(const Ascent* a, Task* tasks, int64_t own) noexcept nogil:
     """While its result travels, and the others catch up, a task prepares a later batch."""
     cdef int64_t phase, task, patience = 0
+    # For each row of another task, a phase reads its mail and about half a line of X.
+    cdef int64_t received = (a.n_tasks - 1) * a.size * (8 * a.width + 32)
     for phase in range(2 * a.n_batches + 1):
         while (task := next_task(tasks, a.n_tasks, phase, own, &patience)) >= 0:
             if phase % 2:
@@ -284,6 +286,7 @@ cdef void take_part(const Ascent* a, Task* tasks, int64_t own) noexcept nogil:
                 publish(tasks + task, phase)
                 pack(a.shares + task, phase // 2 + 1)
             end_task(tasks + task, phase)
+            report_phase(received)
 
 
 cdef void* allot(list held, int64_t n_bytes) except NULL:

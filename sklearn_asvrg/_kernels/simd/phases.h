@@ -27,6 +27,24 @@ __declspec(dllimport) int __stdcall SwitchToThread(void);
 #define increment_if(at, value) (_InterlockedCompareExchange64(at, value + 1, value) == value)
 #endif
 
+/* A spin that pauses leaves the core to its other hyperthread, and ends without a pipeline flush. */
+#if defined(__x86_64__) || defined(_M_X64)
+#include <emmintrin.h>
+#define pause_spin() _mm_pause()
+#elif defined(__aarch64__) && defined(__GNUC__)
+#define pause_spin() __asm__ volatile("isb" ::: "memory") /* Most cores ignore `yield`. */
+#else
+#define pause_spin() ((void)0)
+#endif
+
+/* Only the simulator in benchmarks/scaling defines this function. It cannot see these waits. */
+#ifdef __ELF__
+extern void sklearn_asvrg_phase_ended(long bytes_received) __attribute__((weak));
+#define report_phase(bytes) if (sklearn_asvrg_phase_ended) sklearn_asvrg_phase_ended(bytes)
+#else
+#define report_phase(bytes) ((void)0)
+#endif
+
 /* How many phases of a task have begun, ended, and published what the others need. They watch the
    last on a cache line of its own. */
 typedef struct {
@@ -34,9 +52,9 @@ typedef struct {
 } Task;
 
 /* A task that is not begun after so many looks has lost its thread. After many more, a task that
-   has not published may need this thread's core. */
-#define LOOKS_TO_STEAL 2000
-#define LOOKS_TO_YIELD 50000
+   has not published may need this thread's core. A look and its pause take 5 to 50 ns. */
+#define LOOKS_TO_STEAL 128
+#define LOOKS_TO_YIELD 2048
 
 static inline int begin_task(Task *task, int64_t phase) {
     return load_acquire(&task->ended) == phase && increment_if(&task->begun, phase);
@@ -62,6 +80,7 @@ static inline int64_t next_task(
                 if (stolen) return task;
             }
             if (looks > LOOKS_TO_YIELD) give_way();
+            pause_spin();
         }
     return -1;
 }
