@@ -85,8 +85,7 @@ def read_rows(
         rows = Split(X, {}, [])
 
     X = rows.numbers
-    values = X.data[: X.indptr[-1]] if sp.issparse(X) else X.ravel(order="K")
-    values = np.require(values, requirements=["C", "A"])
+    values = _stored_values(X)
     if all_finite(values, thread_count(estimator.n_jobs, len(values))):
         return rows._replace(complete=True), y
     if not encodes:
@@ -100,6 +99,19 @@ def read_rows(
             f"{column_name(estimator, position)}."
         )
     return rows, y
+
+
+def is_ready(estimator: Any, X: Any) -> bool:
+    """Tell whether a fitted estimator's `validate_data` would return X as it is, only later."""
+    if not _need_no_conversion(estimator, X, "no_validation", reset=False):
+        return False
+    values = _stored_values(X)
+    return all_finite(values, thread_count(None, len(values)))
+
+
+def _stored_values(X: Any) -> np.ndarray:
+    values = X.data[: X.indptr[-1]] if sp.issparse(X) else X.ravel(order="K")
+    return np.require(values, requirements=["C", "A"])
 
 
 def _split(

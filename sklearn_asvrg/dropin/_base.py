@@ -13,9 +13,10 @@ import sklearn
 from sklearn.callback import with_callbacks
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.utils import get_tags
+from sklearn.utils.validation import validate_data
 
 from .._estimator.estimator import Versioned, undone_on_failure
-from .._estimator.inputs import is_tensor
+from .._estimator.inputs import is_ready, is_tensor
 from .._estimator.structure import MalformedMatrix
 from ._causes import FallBack, overridden_hook, refused_input, refused_parameter
 from ._stand_in import StandIn, state_of
@@ -73,6 +74,12 @@ class DropIn(Versioned):
         """Tell whether a prediction's products can be ours, which leave no threads spinning."""
         plain = all(type(each) is np.ndarray and each.ndim == 2 for each in weights)
         return plain and not (is_tensor(X) and sklearn.get_config()["array_api_dispatch"])
+
+    def _validated(self, X: Any) -> Any:
+        """Return the rows of a prediction."""
+        if is_ready(self, X):
+            return X
+        return validate_data(self, X, accept_sparse="csr", reset=False)
 
     def _fit_by(
         self, ours: Callable[..., StandIn], method: str, X: Any, y: Any, weights: Any, **kw: Any

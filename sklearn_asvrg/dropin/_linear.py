@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._model.activations import linear_map
 from .._runtime.threads import serial_blas
@@ -87,7 +87,7 @@ class LinearDropIn(DropIn):
         coef = self.coef_
         if not self._multiplies(X, [np.atleast_2d(coef) if type(coef) is np.ndarray else coef]):
             return None
-        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        X = self._validated(X)
         with serial_blas():
             margins = linear_map(X, np.atleast_2d(coef).T, None)
         return (margins if coef.ndim == 2 else margins[:, 0]) + self.intercept_

@@ -8,7 +8,6 @@ from scipy.special import softmax
 from sklearn import neural_network
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import validate_data
 
 from .._model.activations import ACTIVATIONS, raw_outputs
 from .._model.architectures import SPARE_ROWS
@@ -57,7 +56,7 @@ class Network(DropIn):
         if not self._multiplies(X, self.coefs_):
             return self._parent._forward_pass_fast(self, X, check_input)
         if check_input:
-            X = validate_data(self, X, accept_sparse="csr", reset=False)
+            X = self._validated(X)
         coefs = [w.astype(np.result_type(X.dtype, *self.coefs_), copy=False) for w in self.coefs_]
         outputs = raw_outputs(X, coefs, self.intercepts_, self.activation, None)
         if self.out_activation_ == "softmax":
@@ -187,11 +186,12 @@ class MLPClassifier(Network, neural_network.MLPClassifier):
 
     def _adopt_network(self, training: Any, y: Any, earlier_scores: list[float]) -> None:
         """The parent predicts through a binariser, which also recalls whether y was sparse."""
-        known = getattr(self, "_label_binarizer", None)
+        known: Any = getattr(self, "_label_binarizer", None)
+        was_single_label = known is not None and known.y_type_ in ("binary", "multiclass")
         super()._adopt_network(training, y, earlier_scores)
         if training._multilabel:
             self._label_binarizer = LabelBinarizer().fit(y)
-        elif known is None or known.classes_ is not self.classes_:
+        elif not (was_single_label and np.array_equal(known.classes_, self.classes_)):
             self._label_binarizer = LabelBinarizer().fit(np.tile(self.classes_, 2))
         self.classes_ = self._label_binarizer.classes_
 
