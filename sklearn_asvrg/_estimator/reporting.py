@@ -66,6 +66,8 @@ class Reporter:
         ranks call it, as each may own a part of the model.
         """
         self.record(entry)
+        if not self.has_callbacks and self.communicator.size == 1:
+            return False
         context = self.context.subcontext(task_name="iteration")
         context.call_on_fit_task_begin(**self.begin)
 

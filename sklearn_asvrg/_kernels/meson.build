@@ -75,6 +75,7 @@ kernels = {
   'linear/lanes': ['avx2'],
   'linear/preconditioning': ['avx2'],
   'linear/probabilities': both,
+  'linear/shrinkage': ['avx2'],
   'linear/visits': [],
   'loss/deviance': both,
   'loss/hinge': both,

@@ -16,6 +16,7 @@ import numpy as np
 
 from .._kernels.linalg.cholesky import whiten
 from .._kernels.linalg.vectors import add_scaled, inner_products, ridge_residuals, squared_norm
+from .._kernels.linear.shrinkage import Shrinkage
 from .._runtime.columns import Columns
 
 # One number for all columns, or an array of shape (n_columns, 1). A centre may have all outputs.
@@ -71,6 +72,11 @@ class Penalty:
         return not (self.is_bounded or self._anywhere(self.l1 > 0))
 
     @cached_property
+    def has_ridge(self) -> bool:
+        """Whether any weight has an l2."""
+        return self._anywhere(self.l2 > 0)
+
+    @cached_property
     def is_plain(self) -> bool:
         """Whether it is one ridge for all the weights, which needs no vector of its own."""
         return np.ndim(self.l2) == 0 and self.is_smooth and self.rests_at_zero
@@ -117,8 +123,10 @@ class Penalty:
                 intercepts = point.ravel()[-self.n_outputs :]
                 total += self.intercept_curvature / 2 * (intercepts @ intercepts)
             return total
-        offsets = self._offsets(point)
-        total = self._dot(offsets, self.times(offsets)) / 2
+        total = 0.0
+        if self.has_ridge or self.intercept_curvature:
+            offsets = self._offsets(point)
+            total = self._dot(offsets, self.times(offsets)) / 2
         if not self.is_smooth:
             total += (self.l1 * abs(self._rows(point)[:-1])).sum()
         return self.columns.sum(float(total))
@@ -194,6 +202,10 @@ class Penalty:
 
     # The L1 term and the bounds. Where there are any, every process has all the columns.
 
+    @cached_property
+    def shrinkage(self) -> Shrinkage:
+        return Shrinkage(self.l1, self.l2, self.centre, self.lower, self.upper, NO_CURVATURE)
+
     def minimiser(self, pulls: np.ndarray | float) -> np.ndarray:
         """Return the weights that minimise R(w) - pulls'w."""
         pulls = pulls + self.l2 * self.centre
@@ -257,10 +269,8 @@ class Penalty:
         return np.flatnonzero((is_free & is_inside).any(axis=1))
 
     def l1_change(self, point: np.ndarray, step: np.ndarray) -> float:
-        """|w + d| - |w| = sign(w + d) d, less 2 |w| where the sign changes, so nothing cancels."""
-        w, d = point[:-1], step[:-1]
-        signs = np.copysign(self.l1, w + d)
-        return np.vdot(signs, d) + 2 * np.minimum(signs * w, 0).sum()
+        """Return the L1 term's change over a step, without cancellation."""
+        return self.shrinkage.l1_change(point, step)
 
     def change(self, point: np.ndarray, step: np.ndarray) -> float:
         """Return R's change over a step. It is infinite if the step leaves the bounds."""
@@ -268,7 +278,10 @@ class Penalty:
             moved, slack = (point + step)[:-1], BOUND_ROUNDING * (abs(point) + abs(step))[:-1]
             if ((moved + slack < self.lower) | (moved - slack > self.upper)).any():
                 return np.inf
-        return np.vdot(self.gradient(point + step / 2), step) + self.l1_change(point, step)
+        change = self.l1_change(point, step)
+        if self.has_ridge or self.intercept_curvature:
+            change += float(np.vdot(self.gradient(point + step / 2), step))
+        return change
 
     # The dual.
 
@@ -286,25 +299,16 @@ class Penalty:
         if noise is not None:
             noisy = np.flatnonzero(noise)
             pulls[noisy] -= np.clip(pulls[noisy], -noise[noisy, None], noise[noisy, None])
-        terms, felt = self, pulls
-        if self.rests_at_zero:  # Then the other columns add nothing.
-            over = np.flatnonzero(abs(pulls) > self.l1) // self.n_outputs
-            over = np.unique(over) if self.n_outputs > 1 else over
-            terms, felt = self.restricted(over, self.columns), pulls[over]
 
         def bound_at(scale: float) -> float:
             """Entropy is concave and not negative at 0, so scale * u has at least scale * H."""
-            w = terms.minimiser(scale * felt)
-            tilted = (terms.l1 - np.sign(w) * scale * felt) * abs(w)
-            tilted += terms.l2 * (w - terms.centre) ** 2 / 2
             intercept = self._intercept_bound(scale * products[-1], point[-1])
-            return scale * entropy + tilted.sum() + intercept
+            tilted = self.shrinkage.least_tilted(pulls, scale, self.rests_at_zero)
+            return scale * entropy + tilted + intercept
 
         # Without an l2, a pull beyond l1 that no bound stops would make the minimum infinite.
-        is_open = np.isinf(np.where(felt > 0, terms.upper, terms.lower)) & (terms.l1 > 0)
-        ratios = np.where(is_open, terms.l1 / np.maximum(abs(felt), NO_CURVATURE), 1)
-        bound = bound_at(ratios.min(initial=1) * (1 - BOUND_ROUNDING))
-        if self._anywhere(self.l2 > 0):
+        bound = bound_at(self.shrinkage.largest_scale(pulls) * (1 - BOUND_ROUNDING))
+        if self.has_ridge:
             bound = max(bound_at(1), bound)
         return DualBound(bound, pulls, 0.0)
 
@@ -349,7 +353,7 @@ class Penalty:
         return self.columns.counted(first.ravel()) @ self.columns.counted(second.ravel())
 
     def _anywhere(self, condition: Any) -> bool:
-        if np.ndim(condition) == 0:
+        if not isinstance(condition, np.ndarray):
             return bool(condition)
         return not self.columns.all(not condition.any())
 

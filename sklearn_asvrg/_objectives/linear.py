@@ -64,7 +64,7 @@ class LinearObjective(LinearLoss):
         self.n_outputs = n_outputs
         self.offsets = None if offsets is None else np.ascontiguousarray(offsets)
         self.directions = np.empty((0, n_outputs, len(targets)))
-        self.sums = self.shifts = np.empty(0)
+        self.sums = self.shifts = self.kept_sums = np.empty(0)
         self.kept: np.ndarray = np.empty(0)
         self.room = np.empty((2, 0))  # for several points' margins and residuals
 
@@ -208,7 +208,8 @@ class LinearObjective(LinearLoss):
     def dual_point(self, columns: np.ndarray, step: np.ndarray, refine: bool) -> DualPoint:
         residuals = np.empty_like(self.rows.margins)
         tangent = self._tangent(columns, step, refine, residuals)
-        return DualPoint(*tangent, self._balanced_products(residuals))
+        sums = np.empty((self.matrix.n_columns + 1, self.n_outputs))
+        return DualPoint(*tangent, self._balanced_products(residuals, sums))
 
     def gradients_at(self, points: np.ndarray) -> Gradients:
         self.keep_margins(points)
@@ -235,7 +236,10 @@ class LinearObjective(LinearLoss):
         return self._tangent(columns, step, False, self.kept[index])
 
     def kept_products(self) -> np.ndarray:
-        return self._balanced_products(_as_lines(self.kept))
+        residuals = _as_lines(self.kept)
+        if self.kept_sums.shape != (shape := (self.matrix.n_columns + 1, len(residuals))):
+            self.kept_sums = np.empty(shape)
+        return self._balanced_products(residuals, self.kept_sums)
 
     def _tangent(
         self, columns: np.ndarray, step: np.ndarray, refine: bool, residuals: np.ndarray
@@ -252,8 +256,7 @@ class LinearObjective(LinearLoss):
         margins = self.rows.margins if self.offsets is None else self.rows.margins - self.offsets.T
         return Tangent(divergence, float(np.vdot(residuals, margins)))
 
-    def _balanced_products(self, residuals: np.ndarray) -> np.ndarray:
-        sums = np.empty((self.matrix.n_columns + 1, len(residuals)))
+    def _balanced_products(self, residuals: np.ndarray, sums: np.ndarray) -> np.ndarray:
         self.matrix.transposed_product(residuals, sums)
         sums[-1] = residuals.sum(axis=1)  # Pairwise, as the balance of the classes must be exact.
         return sums

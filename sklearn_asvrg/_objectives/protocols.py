@@ -170,7 +170,7 @@ class LinearLoss(SubspaceLoss, Protocol):
         """Take u as `dual_point` does, and keep it in place of that point's margins."""
 
     def kept_products(self) -> ByColumn:
-        """Return X'u for every kept u, side by side."""
+        """Return X'u for every kept u, side by side. The next call may write over it."""
 
     def receding_curvature(self, before: ByColumn, after: ByColumn, factor: float) -> float:
         """Move to `after`. Return the sum, at `before`, of the rows' curvatures that have fallen

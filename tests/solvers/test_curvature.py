@@ -39,7 +39,7 @@ RIDGE = np.diag(np.r_[np.full(N_COLUMNS, 0.5), 0])
 EVERY_FACTOR = {
     "blocks": lambda h, m: ClassBlocks(h, m, h.every_column, np.inf, 1),
     "pivots": lambda h, m: low_rank.from_pivots(h, m, h.every_column),
-    "heavy rows": lambda h, m: low_rank.from_heavy_rows(h, m, N_ROWS),
+    "heavy rows": lambda h, m: low_rank.from_heavy_rows(h, m, N_ROWS, 0),
 }
 
 

@@ -25,13 +25,19 @@ MAX_BLOCK_SIZE = 2**12
 PASSES_PER_SAMPLE = 0.25
 
 
+def _infinite_if(condition: Any, cost: Any) -> Any:
+    if isinstance(condition, np.ndarray):
+        return np.where(condition, np.inf, cost)
+    return np.inf if condition else cost
+
+
 class Costs:
     """Sizes may be arrays, for a cost each."""
 
     def __init__(self, columns: Columns, n_outputs: int) -> None:
         self.columns, self.n_columns, self.n_outputs = columns, columns.size, n_outputs
-        self.n_rows = n_rows = columns.counts[-1]
-        self.n_stored = columns.sum(columns.counts[:-1].sum())
+        self.n_rows = n_rows = float(columns.counts[-1])
+        self.n_stored = float(columns.sum(columns.counts[:-1].sum()))
         self.per_row, self.dense = self.n_stored / n_rows, self.n_stored == n_rows * columns.size
         self.wide = not self.dense and columns.size**2 > MAX_ENTRIES  # never a whole Hessian
         self.one_pass = self.n_stored * (1 if self.dense else GATHER)
@@ -67,7 +73,7 @@ class Costs:
     def factor(self, size: Any) -> Any:
         """Of summing and factoring a block. It is infinite if that would take too much memory."""
         work = self.columns.n_workers * (size**3 / 6 / DENSE_VALUE + ENTRY * size**2)
-        return np.where(size**2 > MAX_ENTRIES, np.inf, work + self.sent * size**2 / 2)
+        return _infinite_if(size**2 > MAX_ENTRIES, work + self.sent * size**2 / 2)
 
     def coupled(self, size: Any, stored: Any, n_sampled: Any) -> Any:
         """Of a block for all classes, from about so many rows for each."""
@@ -78,7 +84,7 @@ class Costs:
     def per_class(self, size: Any, stored: Any, n_sampled: Any) -> Any:
         """Of a block for each class."""
         cost = self.n_outputs * (n_sampled * self.row(size, stored) + self.factor(size + 1.0))
-        return np.where(self._too_large(size**2), np.inf, cost)
+        return _infinite_if(self._too_large(size**2), cost)
 
     def pivots(self, rank: Any) -> Any:
         """Of a partial Cholesky factor for each class."""
@@ -86,13 +92,13 @@ class Costs:
         algebra = entries * (2 * rank / DENSE_VALUE + ENTRY) + 2 * self.factor(rank)
         cost = self.n_outputs * (self.product(rank) + ENTRY * rank * self.n_rows + algebra)
         cost = cost + rank * self.exchange
-        return np.where(self._too_large(entries), np.inf, cost + OVERHEAD * self.n_outputs)
+        return _infinite_if(self._too_large(entries), cost + OVERHEAD * self.n_outputs)
 
     def heavy_rows(self, rank: Any) -> Any:
         """Of so many rows for each class."""
         entries = rank * self.n_columns
         algebra = entries * (rank / DENSE_VALUE + ENTRY) + 6 * self.factor(rank)
-        return np.where(self._too_large(entries), np.inf, self.n_outputs * algebra)
+        return _infinite_if(self._too_large(entries), self.n_outputs * algebra)
 
     def _too_large(self, entries: Any) -> Any:
         return self.n_outputs * entries > max(MAX_ENTRIES, self.n_stored / 2)

@@ -22,16 +22,22 @@ class LowRank:
     """U is (n_outputs, rank, n_columns), for the centred columns. It is overwritten.
 
     What U leaves of the diagonal counts `overlap` times, for the products that it leaves too.
+    The `damping` adds to the ridge.
     """
 
     def __init__(
-        self, hessian: Hessian, moments: ColumnMoments, U: np.ndarray, overlap: float
+        self,
+        hessian: Hessian,
+        moments: ColumnMoments,
+        U: np.ndarray,
+        overlap: float,
+        damping: float = 0,
     ) -> None:
         self.columns, self.moments = hessian.columns, moments
         variances = moments.variances[:-1].T
         rest = overlap * (variances - np.einsum("krj,krj->kj", U, U))
         floor = LEAST_DIAGONAL[U.dtype] * variances
-        self.diagonal = np.maximum(rest, floor) + np.ravel(hessian.penalty.l2)
+        self.diagonal = np.maximum(rest, floor) + np.ravel(hessian.penalty.l2 + damping)
         self.roots = np.where(self.diagonal > 0, self.diagonal**-0.5, 0).astype(U.dtype)
         self.V = np.multiply(U, self.roots[:, np.newaxis], out=U)
         inner = np.array(self.columns.sum(self.V @ self.V.swapaxes(1, 2)), float)
@@ -50,10 +56,10 @@ class LowRank:
             out -= out.mean(axis=1, keepdims=True)
 
 
-def from_heavy_rows(hessian: Hessian, moments: ColumnMoments, rank: int) -> LowRank:
+def from_heavy_rows(hessian: Hessian, moments: ColumnMoments, rank: int, damping: float) -> LowRank:
     """U is each output's rows of most curvature, centred and times the curvatures' roots."""
     U = hessian.objective.heavy_rows(rank, moments.means[:-1].T.copy())
-    return LowRank(hessian, moments, U, overlap=2)
+    return LowRank(hessian, moments, U, overlap=2, damping=damping)
 
 
 def from_pivots(hessian: Hessian, moments: ColumnMoments, pivots: np.ndarray) -> LowRank:

@@ -24,6 +24,8 @@ LEAST_DAMPING = 0.003
 # A stale factor costs iterations in proportion to its age, so the best age goes with the square
 # root of a new one's cost, times this.
 RENEWAL = 4
+# The heavy rows' curvature holds for a step of about this fraction of the weights' length.
+TRUSTED_FRACTION = 1 / 3
 
 
 class Preconditioner:
@@ -59,7 +61,7 @@ class Preconditioner:
     def propose(self, iterate: Iterate, out: np.ndarray) -> None:
         gradient = iterate.gradient.reshape(-1, self.hessian.n_outputs)
         if self._is_due():
-            self._refresh(gradient)
+            self._refresh(iterate, gradient)
         out = out.reshape(gradient.shape)
         if self.factor:
             self.factor.solve(gradient, out)
@@ -91,7 +93,7 @@ class Preconditioner:
         saved = budget.left() if self.complete else budget.left() / 2
         return budget.spent - self.born >= period and saved >= self.cost
 
-    def _refresh(self, gradient: np.ndarray) -> None:
+    def _refresh(self, iterate: Iterate, gradient: np.ndarray) -> None:
         hessian, costs = self.hessian, self.costs
         unexplained = None
         if self.kind is Factor.PIVOTS and isinstance(self.factor, LowRank):
@@ -117,7 +119,8 @@ class Preconditioner:
         elif choice.kind is Factor.HEAVY_ROWS:
             # At a cold start all rows weigh alike.
             rank = int(choice.size) if self.born or self.warm else 1
-            self.factor, cost = from_heavy_rows(hessian, moments, rank), costs.heavy_rows(rank)
+            self.factor = from_heavy_rows(hessian, moments, rank, self._trust_damping(iterate))
+            cost = costs.heavy_rows(rank)
         else:
             cost = self._factor_largest_columns(choice.cost)
         self.kind, self.complete = choice.kind, choice.complete
@@ -125,6 +128,17 @@ class Preconditioner:
             choice.kind is Factor.CLASS_BLOCKS and hessian.n_outputs == 1
         )
         self.cost = 1 + cost / costs.iteration
+
+    def _trust_damping(self, iterate: Iterate) -> float:
+        """Return the ridge that keeps a step within a fraction of the weights' own length.
+
+        Far from the optimum, directions that today's heavy rows leave free would soon meet other
+        rows. As in Levenberg and Marquardt's method, it vanishes with the gradient.
+        """
+        squared_length = 2 * (iterate.value - iterate.loss) / self.hessian.penalty.l2
+        if not squared_length > 0:
+            return 0.0
+        return iterate.gradient_norm / (TRUSTED_FRACTION * squared_length**0.5)
 
     def _factor_largest_columns(self, allowance: float) -> float:
         """Take as many columns as `allowance` pays for, and return what they cost."""

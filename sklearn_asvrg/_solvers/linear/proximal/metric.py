@@ -104,7 +104,7 @@ class Metric:
         slopes[:-1] -= self.centres * slopes[-1]
         step = np.zeros_like(point)
         if not block_only and len(self.rows) < len(point):
-            step[:-1] = self._diagonal_step(slopes[:-1], point[:-1], length)
+            self.penalty.shrinkage.diagonal_step(slopes, point, self.diagonal, length, step)
 
         moves, start = np.zeros_like(self.thresholds), point[self.rows].T.copy()
         start[:, -1] = 0
@@ -112,22 +112,13 @@ class Metric:
             moves[:] = guess[self.rows].T
             moves[:, -1] += (self.centres * guess[:-1]).sum(axis=0)
         least, most = self.lower - start, self.upper - start
-        np.clip(moves, least, most, out=moves)
+        np.minimum(np.maximum(moves, least, out=moves), most, out=moves)
         arrays = moves, slopes[self.rows].T.copy(), length * self.thresholds, start, least, most
         parts = (array.reshape(len(self.blocks), -1) for array in arrays)
         for block, *own in zip(self.blocks, *parts, strict=True):
             block.improve(*own)
         step[self.rows] = moves.T
         step[-1] -= (self.centres * step[:-1]).sum(axis=0)
-        return step
-
-    def _diagonal_step(self, slopes: np.ndarray, weights: np.ndarray, length: float) -> np.ndarray:
-        penalty = self.penalty
-        pulls, threshold = self.diagonal * weights - slopes, length * penalty.l1
-        free = -(slopes + np.copysign(threshold, pulls)) / self.diagonal
-        step = np.where(abs(pulls) > threshold, free, -weights)
-        if penalty.is_bounded:
-            return np.clip(step, penalty.lower - weights, penalty.upper - weights)
         return step
 
     def _in_block(self, term: PerColumn, of_intercept: float) -> np.ndarray:

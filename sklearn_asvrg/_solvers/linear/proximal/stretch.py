@@ -154,7 +154,7 @@ class Stretch:
         products = self.objective.kept_products()
 
         # A column that no lane pulls away from 0 adds nothing to a bound.
-        pulled = np.flatnonzero(abs(products[:-1]) > self.penalties[-1].l1) // products.shape[1]
+        pulled = self.penalties[-1].shrinkage.pulled_columns(products)
         columns = np.union1d(self.columns, pulled)
         rows, inside = np.append(columns, -1), columns.searchsorted(self.columns)
         noise, point = np.zeros(len(columns)), np.zeros((len(rows), self.whole.n_outputs))
