@@ -241,6 +241,15 @@ class Standardisation:
         inputs.limit = np.inf
         return inputs
 
+    def among(self, columns: np.ndarray) -> Self:
+        """Return what `fold` needs to write only these rows, which include all that it writes."""
+        places = np.empty(self.n_features, int)
+        places[columns] = np.arange(len(columns))
+        inputs = copy(self)
+        inputs.n_features = len(columns)
+        inputs.frequent, inputs.rare = places[self.frequent], places[self.rare]
+        return inputs
+
     def features(self, X: Rows) -> Features:
         slots = np.full(self.n_features, -1, np.int32)
         slots[np.r_[self.frequent, self.rare]] = np.arange(len(self.frequent) + len(self.rare))

@@ -1,7 +1,7 @@
 """What a fit trains, and how that becomes the one plain network that it returns."""
 
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 from zlib import crc32
 
@@ -157,6 +157,8 @@ class Tabular:
     ) -> None:
         self.table, self.dtype, self.n_columns = table, dtype, others.n_features
         self.n_folds = self.n_members = size.n_members
+        # The columns that have weights. A hashed X has many times as many.
+        self.used = np.sort(np.r_[table.encoded, others.moments.columns])
         # The other columns' weights go into the model as they are, so biases fit their rounding.
         own_dtype = np.dtype(float) if len(table.encoded) == self.n_columns else dtype
         bounds = usual_bounds(len(table.encoded))
@@ -202,10 +204,10 @@ class Tabular:
                 mean[:, kept] = straight[:, : len(kept)] * scale[kept]
                 of_others[1] = [mean] * n_members
         self.parts = [
-            part._replace(previous=list(map(partial(self._whole, part.inputs), members, rest)))
+            part._replace(previous=list(map(self._whole, members, rest)))
             for part, members, rest in zip(self.parts, state["members"], of_others, strict=False)
         ]
-        self.factors = state["factors"]
+        self.factors, self.used = state["factors"], np.arange(self.n_columns)
         return self
 
     def state(self, parts: list[Trained], network: Model) -> dict[str, Any]:
@@ -213,9 +215,7 @@ class Tabular:
         output = parts[0].model.output
         return {
             "table": vars(self.table),
-            "members": [
-                [self._own(part.model.inputs, member) for member in part.models] for part in parts
-            ],
+            "members": [list(map(self._own, self._on_used(part).models)) for part in parts],
             "factors": np.array([part.factor for part in parts]),
             "outputs": (output.kept, output.scale),
             "shape": network[0][0].shape,
@@ -225,6 +225,7 @@ class Tabular:
     def network(self, parts: list[Trained], constant: np.ndarray) -> Model:
         """The last hidden layer holds the networks' units side by side, and then relu(z) and
         relu(-z) for each output z of the linear models' mean."""
+        parts = list(map(self._on_used, parts))
         networks, output = parts[0], parts[0].model.output
         units = [(coefs[0], intercepts[0]) for coefs, intercepts in networks.models]
         lasts = [networks.model.layout.split(member)[1] for member in networks.members]
@@ -237,30 +238,45 @@ class Tabular:
             pairs = [output.from_model(coef, intercept) for [coef], [intercept] in linear.models]
             coef, intercept = (np.mean(arrays, axis=0) for arrays in zip(*pairs, strict=True))
             intercept, unit = intercept - constant, linear.factor * np.eye(len(constant))
+            coef = coef.astype(units[0][0].dtype, copy=False)
             straight = [(coef, intercept), (0 - coef, -intercept)]  # -0.0 would not pack
             last = np.vstack([last, unit, -unit])
 
-        layers = hidden_layers(self.table, self.n_columns, units, straight)
+        table = replace(self.table, encoded=self._encoded_places)
+        layers = hidden_layers(table, len(self.used), units, straight)
         layers.append(output.to_model(last, bias))
         coefs = [coef.astype(self.dtype, copy=False) for coef, _ in layers]
+        if len(self.used) < self.n_columns:
+            first = np.zeros((self.n_columns, coefs[0].shape[1]), self.dtype)
+            first[self.used], coefs[0] = coefs[0], first
         return coefs, [intercept.astype(self.dtype) for _, intercept in layers]
 
-    def _own(self, inputs: Standardisation, member: Model) -> Model:
-        """Return a member without its weights for the other columns."""
-        [first, *later], intercepts = member
-        return [first[self._own_rows(inputs)], *later], intercepts
+    def _on_used(self, part: Trained) -> Trained:
+        """Return a part whose models have no rows for the unused columns."""
+        if len(self.used) == self.n_columns:
+            return part
+        inputs = part.model.inputs
+        inputs = inputs.among(np.r_[self.used, self.n_columns : inputs.n_features])
+        return replace(part, model=replace(part.model, inputs=inputs))
 
-    def _whole(self, inputs: Standardisation, member: Model, of_others: Any) -> Model:
+    @property
+    def _encoded_places(self) -> np.ndarray:
+        """Where the encoded columns are among the used ones."""
+        return np.searchsorted(self.used, self.table.encoded)
+
+    def _own(self, member: Model) -> Model:
+        """Keep the rows of a member's first layer that its encoded columns and ramps have."""
+        [first, *later], intercepts = member
+        return [first[np.r_[self._encoded_places, len(self.used) : len(first)]], *later], intercepts
+
+    def _whole(self, member: Model, of_others: Any) -> Model:
         """Undo `_own`, given a row of weights for each of X's columns."""
         [own, *later], intercepts = member
-        first = np.zeros((inputs.n_features, own.shape[1]), own.dtype)
+        encoded = self.table.encoded
+        first = np.empty((self.n_columns + len(own) - len(encoded), own.shape[1]), own.dtype)
         first[: self.n_columns] = of_others
-        first[self._own_rows(inputs)] = own
+        first[np.r_[encoded, self.n_columns : len(first)]] = own
         return [first, *later], intercepts
-
-    def _own_rows(self, inputs: Standardisation) -> np.ndarray:
-        """The rows of a member's first layer that the table's inputs have."""
-        return np.r_[self.table.encoded, self.n_columns + np.arange(inputs.n_ramps)]
 
 
 def _checksums(network: Model, table: Table) -> list[int]:

@@ -2,12 +2,16 @@ from cython cimport floating
 from libc.stdint cimport int32_t, int64_t
 
 from .ramps cimport Ramps
-from ..simd.machine cimport Lookahead
+from ..simd.machine cimport Lookahead, prefetch_bytes
+from ..simd cimport prefetch
 from ..matrix.rows cimport DENSE, Matrix
 
 cdef enum:
     BLOCK = 96  # rows: a whole number of the products' tiles, and few enough to stay in the cache
-    ENTRIES_AHEAD = 8  # The rare columns' rows of weights are scattered, so they are fetched early.
+    # The rare columns' rows of weights are scattered, so they are fetched some entries early.
+    FEWEST_AHEAD = 8
+    MOST_AHEAD = 48
+    WEIGHTS_AHEAD = 768
 
 # What a step needs of one rare column, side by side so that one cache line holds it.
 cdef struct RareColumn:
@@ -46,6 +50,17 @@ cdef int64_t gather(
 cdef int64_t most_entries(
     const Inputs* inputs, const int64_t* rows, int64_t n_rows, int64_t block
 ) noexcept nogil
+
+
+cdef inline int64_t entries_ahead(int64_t width) noexcept nogil:
+    """Narrow rows of weights take little time each, so more of them must be on their way."""
+    return min(max(WEIGHTS_AHEAD // width, <int64_t> FEWEST_AHEAD), <int64_t> MOST_AHEAD)
+
+
+cdef inline void prefetch_weights(const floating* row, int64_t width) noexcept nogil:
+    """A row need not start a cache line, so its last weight may lie in one more."""
+    prefetch_bytes(row, width * sizeof(floating))
+    prefetch(row + width - 1)
 
 
 cdef inline int64_t block_width(const Inputs* inputs) noexcept nogil:

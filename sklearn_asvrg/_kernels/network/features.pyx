@@ -11,15 +11,17 @@ from libc.stdint cimport uint32_t
 from .ramps cimport locate
 from ..simd.machine cimport prefetch_bytes
 from ..matrix.rows cimport CSR32, DENSE, Rows, column_at, row_start, value_at
-from ..simd cimport vectorised
+from ..simd cimport prefetch, vectorised
 
 import numpy as np
 
 cdef enum:
-    # A minibatch's rows are scattered, so the processor cannot guess the next. A short dense row
-    # takes little time to read, and must be asked for sooner.
-    ROWS_AHEAD = 2
-    SHORT_ROWS_AHEAD = 8
+    # A minibatch's rows are scattered, so the processor cannot guess the next. A sparse row is
+    # fetched in three stages: where it starts, its values, and its columns' slots.
+    STARTS_AHEAD = 16
+    ROWS_AHEAD = 8
+    SLOTS_AHEAD = 2
+    CACHED_SLOTS = 1 << 17  # So many stay in the second-level cache by themselves.
     ROWS_PER_TASK = 64
     # Stored values are sorted into frequent and rare by counting: a branch would be a coin toss.
     RUN = 256
@@ -103,6 +105,23 @@ cdef inline void prefetch_row(const Matrix* X, int64_t row) noexcept nogil:
         prefetch_bytes(<const char*> X.columns + start * size, (end - start) * size)
 
 
+cdef inline void prefetch_ahead(
+    const Inputs* inputs, const int64_t* rows, int64_t n_left
+) noexcept nogil:
+    """Fetch early for the rows that follow rows[0]. Long dense rows are left to the products."""
+    cdef Matrix X = inputs.X
+    cdef int64_t at
+    if ROWS_AHEAD < n_left and (X.layout != DENSE or inputs.n_frequent < RUN):
+        prefetch_row(&X, rows[ROWS_AHEAD])
+    if X.layout == DENSE:
+        return
+    if STARTS_AHEAD < n_left:
+        prefetch(<const char*> X.starts + rows[STARTS_AHEAD] * (4 if X.layout == CSR32 else 8))
+    if SLOTS_AHEAD < n_left and X.n_columns > CACHED_SLOTS:
+        for at in range(row_start(&X, rows[SLOTS_AHEAD]), row_start(&X, rows[SLOTS_AHEAD] + 1)):
+            prefetch(inputs.slots + column_at(&X, at))
+
+
 cdef inline void dense_row(const Inputs* inputs, int64_t row, floating* frequent) noexcept nogil:
     cdef int64_t j, n = inputs.n_frequent
     cdef const double* centres = inputs.centres
@@ -182,17 +201,27 @@ cdef inline int64_t sparse_rare(
     const Inputs* inputs, int64_t row, int32_t place, Entry* entries
 ) noexcept nogil:
     cdef Matrix X = inputs.X
-    cdef int64_t at, column, n = 0
+    cdef int64_t at, column, n = 0, n_frequent = inputs.n_frequent
+    cdef const int32_t* slots = inputs.slots
     cdef double value
     for at in range(row_start(&X, row), row_start(&X, row + 1)):
-        column = inputs.slots[column_at(&X, at)] - inputs.n_frequent
+        column = slots[column_at(&X, at)] - n_frequent
         value = value_at(&X, at)
         entries[n].row, entries[n].column, entries[n].value = place, <int32_t> column, value
         n += (column >= 0) & (value != 0)
-    for at in range(n):
-        value = entries[at].value * inputs.rare[entries[at].column].factor
-        entries[at].value = max(min(value, inputs.limit), -inputs.limit)
     return n
+
+
+cdef inline void scale_rare(const Inputs* inputs, Entry* entries, int64_t n) noexcept nogil:
+    """Turn stored values into inputs. One long loop keeps many factors on their way."""
+    cdef const RareColumn* rare = inputs.rare
+    cdef double value, limit = inputs.limit
+    cdef int64_t e
+    for e in range(n):
+        if e + MOST_AHEAD < n:
+            prefetch(rare + entries[e + MOST_AHEAD].column)
+        value = entries[e].value * rare[entries[e].column].factor
+        entries[e].value = max(min(value, limit), -limit)
 
 
 cdef vectorised gather_rows(
@@ -202,10 +231,8 @@ cdef vectorised gather_rows(
     cdef int64_t i, column
     cdef floating* own
     cdef floating* places
-    cdef int64_t ahead = SHORT_ROWS_AHEAD if inputs.X.layout == DENSE else ROWS_AHEAD
     for i in range(n_rows):
-        if i + ahead < n_rows and (inputs.X.layout != DENSE or inputs.n_frequent < RUN):
-            prefetch_row(&inputs.X, rows[i + ahead])
+        prefetch_ahead(inputs, rows + i, n_rows - i)
         if frequent != NULL:
             own = frequent + i * (inputs.n_frequent + 1)
             places = places_in(inputs, n_rows, frequent)
@@ -215,6 +242,7 @@ cdef vectorised gather_rows(
             cut(inputs, own)
         if entries != NULL and inputs.rare != NULL:
             n_entries[0] += sparse_rare(inputs, rows[i], <int32_t> i, entries + n_entries[0])
+    scale_rare(inputs, entries, n_entries[0])
 
 
 cdef int64_t gather(

@@ -12,7 +12,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from .features cimport (
-    ENTRIES_AHEAD, Entry, Features, Inputs, block_width, gather, lookahead, most_entries, places_in
+    FEWEST_AHEAD, Entry, Features, Inputs, block_width, entries_ahead, gather, lookahead,
+    most_entries, places_in, prefetch_weights,
 )
 from .layers cimport (
     Layer, Network, Shape, backward, forward, layer_gradients, start_forward, target_width
@@ -140,8 +141,8 @@ cdef vectorised subtract_snapshot(
     cdef const floating* old
     cdef floating* second
     for i in range(n):
-        if cache != NULL and i + ENTRIES_AHEAD < n:
-            prefetch_bytes(cache + batch[i + ENTRIES_AHEAD] * size, size * sizeof(floating))
+        if cache != NULL and i + FEWEST_AHEAD < n:
+            prefetch_bytes(cache + batch[i + FEWEST_AHEAD] * size, size * sizeof(floating))
         second = records + (n + i) * size
         old = <const floating*> second if cache == NULL else cache + batch[i] * size
         for j in range(first):
@@ -305,11 +306,13 @@ cdef vectorised write_rare(
     cdef floating damped, of_delta, of_full, of_weights, rarity
     cdef floating per_row = <floating> (rate / loop.batch_size), one = 1
     cdef Entry entry
+    cdef int64_t ahead = entries_ahead(n)
     for e in range(n_entries):
-        entry = entries[min(e + ENTRIES_AHEAD, n_entries - 1)]
-        prefetch_bytes(x + rare + entry.column * n, n * sizeof(floating))
+        entry = entries[min(e + ahead, n_entries - 1)]
+        prefetch_weights(x + rare + entry.column * n, n)
+        prefetch(penalties + entry.column)
         if full != NULL:
-            prefetch_bytes(full + rare + entry.column * n, n * sizeof(floating))
+            prefetch_weights(full + rare + entry.column * n, n)
         entry = entries[e]
         rarity = loop.inputs.rare[entry.column].rarity
         damped = per_row / (one + per_row * rarity * penalties[entry.column])

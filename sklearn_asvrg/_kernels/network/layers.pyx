@@ -3,8 +3,7 @@
 from libc.math cimport exp, log
 
 from ..simd.exponential cimport bounded_exp, softplus
-from .features cimport ENTRIES_AHEAD
-from ..simd.machine cimport prefetch_bytes
+from .features cimport entries_ahead, prefetch_weights
 from ..linalg.products cimport LEFT, NEITHER, RIGHT, multiply
 from ..simd cimport vectorised
 
@@ -91,13 +90,13 @@ cdef vectorised add_rare(
     const floating* rare, int64_t n, const Entry* entries, int64_t n_entries, floating* z,
     int64_t stride,
 ) noexcept nogil:
-    cdef int64_t e, j
+    cdef int64_t e, j, ahead = entries_ahead(n)
     cdef floating value
     cdef const floating* weights
     cdef floating* sums
     for e in range(n_entries):
-        if e + ENTRIES_AHEAD < n_entries:
-            prefetch_bytes(rare + entries[e + ENTRIES_AHEAD].column * n, n * sizeof(floating))
+        if e + ahead < n_entries:
+            prefetch_weights(rare + entries[e + ahead].column * n, n)
         value = <floating> entries[e].value
         weights, sums = rare + entries[e].column * n, z + entries[e].row * stride
         for j in range(n):

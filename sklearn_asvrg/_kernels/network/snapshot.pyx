@@ -5,14 +5,14 @@ from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
 from .features cimport (
-    BLOCK, ENTRIES_AHEAD, Entry, Features, Inputs, block_width, gather, lookahead, most_entries,
-    places_in,
+    BLOCK, Entry, Features, Inputs, block_width, entries_ahead, gather, lookahead, most_entries,
+    places_in, prefetch_weights,
 )
 from .layers cimport (
     Network, Shape, backward, forward, layer_gradients, row_loss, start_forward, target_width
 )
 from .ramps cimport add_interpolated, add_to_knots, aligned, fill_knots, knots_size, ramps_gradient
-from ..simd.machine cimport Lookahead, flush_denormals, prefetch_bytes, restore_denormals
+from ..simd.machine cimport Lookahead, flush_denormals, restore_denormals
 from ..simd cimport vectorised
 
 import numpy as np
@@ -128,17 +128,20 @@ cdef vectorised scatter_block(
     const Shape* shape, Entry* entries, int64_t n_entries, const double* weights,
     const floating* records, int part, int n_parts, floating* rare,
 ) noexcept nogil:
-    cdef int64_t e, j, n = shape.layers[0].n_outputs, n_owned = 0
+    cdef int64_t e, j, n = shape.layers[0].n_outputs, n_owned = n_entries
+    cdef int64_t ahead = entries_ahead(n)
     cdef floating value
     cdef const floating* delta
     cdef floating* sums
-    for e in range(n_entries):
-        entries[n_owned] = entries[e]
-        # Runs of 64 columns, so that two threads seldom write to one cache line.
-        n_owned += (entries[n_owned].column >> 6) % n_parts == part
+    if n_parts > 1:
+        n_owned = 0
+        for e in range(n_entries):
+            entries[n_owned] = entries[e]
+            # Runs of 64 columns, so that two threads seldom write to one cache line.
+            n_owned += (entries[n_owned].column >> 6) % n_parts == part
     for e in range(n_owned):
-        if e + ENTRIES_AHEAD < n_owned:
-            prefetch_bytes(rare + entries[e + ENTRIES_AHEAD].column * n, n * sizeof(floating))
+        if e + ahead < n_owned:
+            prefetch_weights(rare + entries[e + ahead].column * n, n)
         value = <floating> (weights[entries[e].row] * entries[e].value)
         delta = records + entries[e].row * shape.record + shape.layers[0].deltas
         sums = rare + entries[e].column * n
