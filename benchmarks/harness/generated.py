@@ -34,6 +34,17 @@ def purchases(n_rows=200_000):
     return X, _labels(X @ rng.standard_normal(X.shape[1]), rng)
 
 
+def interactions(n_rows=130_000):
+    """A click log of twelve one-hot fields. Each level has an effect, and four pairs of fields
+    interact through the product of their levels' hidden tastes."""
+    rng = np.random.default_rng(4)
+    sizes = np.array([50_000, 20_000, 5000, 2000, 1000, 500, 200, 100, 50, 24, 10, 7])
+    levels = _zipf(sizes, (n_rows, len(sizes)), rng) + sizes.cumsum() - sizes
+    X, tastes = _counts(levels, sizes.sum()), rng.standard_normal((sizes.sum(), 4))
+    pairs = np.einsum("ijk,ijk->i", tastes[levels[:, [2, 3, 5, 7]]], tastes[levels[:, [9, 8, 6, 10]]])
+    return X, _labels(scale(X @ rng.standard_normal(X.shape[1])) + scale(pairs), rng)
+
+
 def articles(n_rows=20_000, n_words=50_000, n_topics=6):
     """Tf-idf of 120 words, of which one in twelve is from the topic's own vocabulary."""
     rng = np.random.default_rng(2)
@@ -58,6 +69,7 @@ def iris_scaled():
 classification = partial(datasets.make_classification, random_state=0)
 GENERATED = {
     "purchases": purchases,
+    "interactions": interactions,
     "articles": articles,
     "sensors": sensors,
     "clusters": partial(classification, 50_000, 100, n_informative=30, n_redundant=30, n_classes=5),

@@ -5,10 +5,12 @@
 
 Everyone has float32 data and default settings (PyTorch: fused Adam as scikit-learn sets it). A
 peer's clock stops while it is scored between epochs; ours times a whole fit for each number of
-epochs. On sparse data the goal is within 1% of each peer's least held-out log-loss. Columns that no
-training row holds are dropped first, which only helps the peers.
+epochs. On sparse data the goal is within 1% of each peer's least held-out log-loss, and our
+default architecture races too. Columns that no training row holds are dropped first, which only
+helps the peers.
 """
 
+from functools import partial
 from itertools import count, islice
 
 import numpy as np
@@ -26,12 +28,12 @@ GOALS = {"mnist": (0.975, 0.015), "cifar10_sample": (0.40, 1.55)}  # test accura
 MAX_EPOCHS, OUR_MAX_EPOCHS, SPARSE_EPOCHS = 60, 8, 12
 
 
-def ours(X, y, seed):
+def ours(X, y, seed, hidden=(100,)):
     """Each entrant yields its seconds so far and its predict_proba, after each epoch."""
     guard = "auto" if sp.issparse(X) else False  # The dense goals include a training loss.
     for epochs in range(1, OUR_MAX_EPOCHS + 1):
         settings = {"random_state": seed, "early_stopping": guard, "n_jobs": THREADS}
-        seconds, model = timed(MLPClassifierASVRG((100,), max_iter=epochs, **settings).fit, X, y)
+        seconds, model = timed(MLPClassifierASVRG(hidden, max_iter=epochs, **settings).fit, X, y)
         yield seconds, model.predict_proba
 
 
@@ -134,24 +136,37 @@ def race_sparse(data, seed, peers):
     used = np.unique(data[0].indices)
     X, X_test, y, y_test = data[0][:, used], data[1][:, used], data[2], data[3]
 
-    def curve(entrant, patient):
-        next(ENTRANTS[entrant](X[:1000], y[:1000], seed))
-        points = []
-        for seconds, predict in islice(ENTRANTS[entrant](X, y, seed), SPARSE_EPOCHS):
-            points.append((log_loss(y_test, predict(X_test)), seconds))
-            if points[-1] > min(points) and not patient:
-                break
+    def curve(entrant):
+        """Yield the held-out loss and the seconds after each epoch."""
+        next(entrant(X[:1000], y[:1000], seed))
+        for seconds, predict in islice(entrant(X, y, seed), SPARSE_EPOCHS):
+            yield log_loss(y_test, predict(X_test)), seconds
             settle()
-        return points
 
-    def seconds_to(goal, points):
-        return min((seconds for loss, seconds in points if loss <= goal), default=np.inf)
+    def until_it_rises(points):
+        seen = []
+        for point in points:
+            seen.append(point)
+            if point > min(seen):
+                break
+        return seen
 
-    mine = curve("ours", True)
+    def reach(goal, points):
+        """Return the seconds to the goal, and the least loss up to there."""
+        least = np.inf
+        for loss, seconds in points:
+            if (least := min(least, loss)) <= goal:
+                return seconds, least
+        return np.inf, least
+
     for peer in peers:
-        least = min(theirs := curve(peer, False))[0]
-        times = {"ours": seconds_to(1.01 * least, mine), "theirs": seconds_to(1.01 * least, theirs)}
-        yield peer, times | {"our_loss": min(mine)[0], "their_loss": least}
+        points = until_it_rises(curve(ENTRANTS[peer]))
+        goal = 1.01 * (their_loss := min(points)[0])
+        figures = {"their_loss": their_loss, "theirs": reach(goal, points)[0]}
+        figures["ours"], figures["our_loss"] = reach(goal, curve(ours))
+        default = partial(ours, hidden="auto")
+        figures["default"], figures["default_loss"] = reach(goal, curve(default))
+        yield peer, figures
 
 
 def main():

@@ -6,8 +6,9 @@ SHARED_TEXT = {
     "layers": """
 hidden_layer_sizes : sequence of int or "auto", default="auto"
     The units in each hidden layer. On a table, "auto" is a fixed layer of piecewise-linear
-    inputs, and then a few networks and a linear model side by side. It is `(100,)` on images
-    and text, without early stopping, and for activations other than "relu".
+    inputs, and then a few networks and a linear model side by side. Wide sparse rows get
+    narrower networks. It is `(100,)` on images, without early stopping, and for activations other
+    than "relu".
 activation : {"identity", "logistic", "tanh", "relu"}, default="relu"
     The hidden layers' activation.
 """,
