@@ -41,7 +41,9 @@ def interactions(n_rows=130_000):
     sizes = np.array([50_000, 20_000, 5000, 2000, 1000, 500, 200, 100, 50, 24, 10, 7])
     levels = _zipf(sizes, (n_rows, len(sizes)), rng) + sizes.cumsum() - sizes
     X, tastes = _counts(levels, sizes.sum()), rng.standard_normal((sizes.sum(), 4))
-    pairs = np.einsum("ijk,ijk->i", tastes[levels[:, [2, 3, 5, 7]]], tastes[levels[:, [9, 8, 6, 10]]])
+    pairs = np.einsum(
+        "ijk,ijk->i", tastes[levels[:, [2, 3, 5, 7]]], tastes[levels[:, [9, 8, 6, 10]]]
+    )
     return X, _labels(scale(X @ rng.standard_normal(X.shape[1])) + scale(pairs), rng)
 
 

@@ -131,20 +131,46 @@ def images():
 
 
 def sparse_networks():
-    head = ["Data", "Our least loss", "PyTorch's", "Ours, s", "PyTorch, s", "Ratio"]
+    def arrival(row, seconds, loss):
+        if not row[seconds]:
+            return [f"not reached: {row[loss]}", ""]
+        return [digits(row[seconds]), digits(row["theirs"] / row[seconds])]
+
+    head = ["Data", "PyTorch's loss", "Its time, s", "100 units, s", "Ratio", "Default, s", "Ratio"]
     body = [
         [
             name(row),
-            row["our_loss"],
             row["their_loss"],
-            digits(row["ours"]),
             digits(row["theirs"]),
-            digits(ratio(row)) if row["ours"] else "",
+            *arrival(row, "ours", "our_loss"),
+            *arrival(row, "default", "default_loss"),
         ]
         for row in rows("networks", entrant="pytorch")
         if "their_loss" in row
     ]
     return table(head, body)
+
+
+def sparse_quality():
+    head = ["Data", "Logistic regression", "The network", "Its worst seed", "Fit, s", "Pickle, MB"]
+    found = rows("sparse_quality")
+    body = [
+        [
+            name(row) + (f", {row['labels']} labels" if row["labels"] else ""),
+            *(row[loss] for loss in ("linear_loss", "loss", "worst_loss")),
+            digits(row["seconds"]),
+            digits(row["pickle_mb"]),
+            f"{float(digits(row['rows_a_second'])):,.0f}",
+        ]
+        for row in found
+    ]
+    precisions = [
+        f"\n\nOn the {row['labels']} labels, the network's mean average precision is "
+        f"{row['precision']:.3f}, and logistic regression's is {row['linear_precision']:.3f}."
+        for row in found
+        if row["labels"]
+    ]
+    return table([*head, "Rows predicted a second"], body) + "".join(precisions)
 
 
 def against(peer, few, figure):

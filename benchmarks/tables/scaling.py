@@ -24,6 +24,23 @@ def threads():
     return table(["Data", "Copies", "l1_ratio", "One thread, s", "All, s", "Ratio"], body)
 
 
+def click_network():
+    head = ["Threads", "Update", "Epochs", "Fit, s", "An epoch, s", "Peak, GiB", "Held-out loss"]
+    body = [
+        [
+            row["n_jobs"],
+            row["update"],
+            row["epochs"],
+            digits(row["seconds"]),
+            digits(row["epoch_seconds"]),
+            digits(row["peak"]),
+            row["loss"],
+        ]
+        for row in rows("click_network")
+    ]
+    return table(head, body)
+
+
 def full_scale():
     body = [
         [

@@ -101,6 +101,18 @@ def test_the_networks_race(run):
     assert [row["to_accuracy"] > 0 for row in run(command, "networks")] == [True, True]
 
 
+def test_the_race_on_sparse_rows(run):
+    [row] = run("races/networks criteo --seeds 0 --entrants ours scikit-learn", "networks")
+    for seconds, loss in ("ours", "our_loss"), ("default", "default_loss"):
+        assert (row[seconds] is not None) == (row[loss] <= 1.01 * row["their_loss"])
+
+
+@pytest.mark.parametrize("n_labels", [0, 3])
+def test_the_quality_on_sparse_rows(run, n_labels):
+    [row] = run(f"races/sparse_quality criteo --seeds 0 --labels {n_labels}", "sparse_quality")
+    assert row["loss"] < 1.3 * row["linear_loss"] and (row["precision"] is None) == (not n_labels)
+
+
 def test_tables(run, tmp_path):
     x = np.random.default_rng(0).normal(size=300)
     (tmp_path / "tables").mkdir()

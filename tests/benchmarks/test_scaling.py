@@ -88,3 +88,8 @@ def test_a_simulated_fit_is_the_real_one(script):
         pytest.skip("the simulator stands in for GNU's OpenMP")
     folder = Path(script("scaling").__file__).parents[1]
     subprocess.run([sys.executable, "-c", SIMULATED_FITS], cwd=folder, check=True)
+
+
+def test_the_click_network(run):
+    [row] = run("scaling/click_network --rows 5000 --max-iter 3 --n-jobs 1", "click_network")
+    assert row["shape"] == [5000, 1500] and row["epochs"] == 3 and row["loss"] < np.log(2)
