@@ -16,7 +16,7 @@ from itertools import count, islice
 import numpy as np
 import scipy.sparse as sp
 import sklearn
-from harness.clock import THREADS, settle, timed
+from harness.clock import LONG_SECONDS, THREADS, settle, timed
 from harness.data import split
 from harness.results import Results, make_parser
 from sklearn.metrics import log_loss
@@ -159,13 +159,20 @@ def race_sparse(data, seed, peers):
                 return seconds, least
         return np.inf, least
 
-    for peer in peers:
+    def one_round(peer):
         points = until_it_rises(curve(ENTRANTS[peer]))
         goal = 1.01 * (their_loss := min(points)[0])
         figures = {"their_loss": their_loss, "theirs": reach(goal, points)[0]}
         figures["ours"], figures["our_loss"] = reach(goal, curve(ours))
         default = partial(ours, hidden="auto")
         figures["default"], figures["default_loss"] = reach(goal, curve(default))
+        return figures
+
+    for peer in peers:
+        figures = one_round(peer)
+        if figures["theirs"] < LONG_SECONDS:  # Short times are the best of two, for everyone.
+            again = one_round(peer)
+            figures = {name: min(value, again[name]) for name, value in figures.items()}
         yield peer, figures
 
 

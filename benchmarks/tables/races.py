@@ -1,6 +1,7 @@
 """The tables of `races`."""
 
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 from scipy.stats import gmean
@@ -136,16 +137,18 @@ def sparse_networks():
             return [f"not reached: {row[loss]}", ""]
         return [digits(row[seconds]), digits(row["theirs"] / row[seconds])]
 
-    head = ["Data", "PyTorch's loss", "Its time, s", "100 units, s", "Ratio", "Default, s", "Ratio"]
+    head = ["Data", "Seed", "PyTorch's loss", "Its time, s"]
+    head += ["100 units, s", "Ratio", "Default, s", "Ratio"]
     body = [
         [
             name(row),
+            row["seed"],
             row["their_loss"],
             digits(row["theirs"]),
             *arrival(row, "ours", "our_loss"),
             *arrival(row, "default", "default_loss"),
         ]
-        for row in rows("networks", entrant="pytorch")
+        for row in sorted(rows("networks", entrant="pytorch"), key=itemgetter("data", "seed"))
         if "their_loss" in row
     ]
     return table(head, body)
