@@ -14,10 +14,10 @@ import numpy as np
 from harness.clock import THREADS, timed
 from harness.data import split
 from harness.results import Results, make_parser
-from races.labels import rows_of
 from sklearn.metrics import average_precision_score, log_loss
 from sklearn.model_selection import train_test_split
 
+from races.labels import rows_of
 from sklearn_asvrg import LogisticRegressionCommDir, MLPClassifierASVRG
 
 # The search for C starts here and grows by this factor, until the held-out loss rises.

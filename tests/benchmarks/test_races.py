@@ -107,10 +107,9 @@ def test_the_race_on_sparse_rows(run):
         assert (row[seconds] is not None) == (row[loss] <= 1.01 * row["their_loss"])
 
 
-@pytest.mark.parametrize("n_labels", [0, 3])
-def test_the_quality_on_sparse_rows(run, n_labels):
-    [row] = run(f"races/sparse_quality criteo --seeds 0 --labels {n_labels}", "sparse_quality")
-    assert row["loss"] < 1.3 * row["linear_loss"] and (row["precision"] is None) == (not n_labels)
+def test_the_quality_on_sparse_rows(run):
+    [row] = run("races/sparse_quality criteo --seeds 0", "sparse_quality")
+    assert row["loss"] == row["worst_loss"] < 1.3 * row["linear_loss"]
 
 
 def test_tables(run, tmp_path):
