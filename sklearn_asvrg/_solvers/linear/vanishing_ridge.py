@@ -47,6 +47,8 @@ SURE_MARGIN = 100
 SETTLED = 100
 # A step is solved to within this fraction of its penalty, or else to a small part of `tol`.
 ROUGHNESS = 0.1
+# A step's penalty is expected to be at most this fraction of the last one's share.
+SLOWEST_FALL = 0.3
 # A row recedes if one step takes its curvature down by this factor. Separation shows as rows that
 # recede in this many steps in a row.
 RECESSION, RECEDING_STEPS = 30, 2
@@ -125,7 +127,9 @@ def vanishing_ridge(
     while True:
         penalty = replace(problem.penalty, l2=problem.penalty.l2 + (added := sizes.l2(ridge)))
         before = point.reshape(-1, problem.n_outputs).copy()
-        own_gap = Gap(max(ROUGHNESS * share / FALL, min(gap.tol, ROUGHNESS) / FALL**2))
+        # While the ridge is much of the objective, the weights grow and its share barely falls.
+        expected_share = share * np.clip(share, 1 / FALL, SLOWEST_FALL)
+        own_gap = Gap(max(ROUGHNESS * expected_share, min(gap.tol, ROUGHNESS) / FALL**2))
         for last in method(replace(problem, penalty=penalty), own_gap, point):
             yield replace(last, passes=passes + last.passes)
         passes += last.passes + 3
