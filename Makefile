@@ -6,13 +6,16 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 # With this as its path, `python -S` finds the tools but not the editable install.
 SITE = $$($(BIN)/python -c "import sysconfig; print(sysconfig.get_path('platlib'))")
 
-.PHONY: demo test test-simd test-aarch64 doc lint bench-quick sanitize
+.PHONY: demo test test-exhaustive test-simd test-aarch64 doc lint bench-quick sanitize
 
 demo: .venv/built
 	$(BIN)/python benchmarks/demo.py $(if $(DATA),"$(DATA)")
 
 test: .venv/test
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not exhaustive"
+
+test-exhaustive: .venv/test
+	$(BIN)/pytest -m exhaustive
 
 # The tests that call every kernel, against NumPy.
 KERNEL_TESTS := tests/kernels tests/data tests/objectives

@@ -42,7 +42,7 @@ jobs:
         with:
           python-version: "3.13"
       - run: sudo apt-get update && sudo apt-get install --yes ${{ matrix.packages }}
-      - run: make test test-simd
+      - run: make test test-exhaustive test-simd
 
   wheels:
     if: github.ref_type == 'tag' || github.event_name == 'workflow_dispatch'
