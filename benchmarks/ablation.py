@@ -42,6 +42,7 @@ HEURISTICS = {
     "extrapolation": ({"_solvers.commdir.line_search.EXTRAPOLATION_RATIO": np.inf}, "newton"),
     "drift check": ({"_solvers.commdir.solver.MAX_DRIFT": np.inf}, "newton"),
     "renewal": ({LINEAR + "curvature.preconditioner.RENEWAL": np.inf}, "newton"),
+    "trust damping": ({LINEAR + "curvature.preconditioner.TRUSTED_FRACTION": np.inf}, "newton"),
     "runs of rows": ({DUAL + "RUN": 1}, "dual"),
     "proximal term": ({CAPS + "PROXIMITY": 0}, "dual dual-weak"),
     "raw columns": ({CAPS + "RAW": 1e100}, "dual"),

@@ -94,6 +94,16 @@ def labels():
     return table(head, body)
 
 
+def everyday():
+    head = ["Job", "Ours, s", "scikit-learn, s", "Ratio", "Our score", "Its score"]
+    found = rows("everyday")
+    body = [
+        [name(row), *versus(row), f"{row['our_score']:.3f}", f"{row['their_score']:.3f}"]
+        for row in found
+    ]
+    return table(head, body) + summary(found)
+
+
 def stream():
     head = ["Data", "C", "`fit`", "`partial_fit`", "`SGDClassifier`", "Our time over `fit`'s"]
     body = [

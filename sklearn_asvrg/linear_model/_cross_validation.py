@@ -7,11 +7,13 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
+from .._engines.local import Local
 from .._estimator.estimator import fitting
 from .._estimator.frames.sparse_columns import has_sparse_columns
 from .._estimator.inputs import check_rows, check_targets, is_dask
@@ -20,9 +22,11 @@ from .._estimator.reporting import Reporter
 from .._runtime.memory import require_memory
 from ._fit import COMMDIR_RULES, CS_RULE, L1_RULE, CommDirModel
 from ._folds import Fold, Folds, split
+from ._labels import Indicators
 from ._path import Part, fill, news_of, part_of, walk
 from ._problem import Task, open_task
-from ._scoring import on_margins, score_fold
+from ._responses import Targets
+from ._scoring import on_margins, score_fold, weighted
 
 # `LogisticRegressionCV` searches so many powers of ten on each side of 1.
 DECADES = 4
@@ -89,6 +93,9 @@ class Search(CommDirModel):
             raise ValueError("On Dask each worker splits its own rows: no groups, no lists as cv.")
         with open_task(self, X, y, sample_weight, offset, reset=not self._continues()) as task:
             start = reporter.communicator.first(self._start(task.targets))
+            is_plain = isinstance(task.rows, Local) and not task.shards.offset_width
+            if self._scores_all_labels(task.targets) and not is_plain:
+                raise ValueError("With many labels, offsets, MPI and Dask need scoring=None.")
             totals = self._walk_folds(split(task, self.cv, groups), reporter)
             mean = self._choose(totals, task)
             if self.refit:
@@ -144,6 +151,8 @@ class Search(CommDirModel):
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         check_is_fitted(self, "coef_")
         # The scorer sees what it saw of the folds.
+        if getattr(self, "_label_format", None):
+            return self._score_of_labels(X, y, offset, weights)
         if offset is not None:
             X = self._margins_with(X, offset)
             model = on_margins(self._stock_model())
@@ -152,6 +161,16 @@ class Search(CommDirModel):
         else:
             model = self.to_sklearn()
         return get_scorer(self.scoring)(model, X, check_targets(y), **weights)
+
+    def _score_of_labels(self, X: Any, y: Any, offset: Any, weights: dict[str, Any]) -> float:
+        y = y.toarray() if sp.issparse(y) else check_targets(y)
+        if self.scoring == "neg_log_loss":
+            losses = np.logaddexp(0, (1 - 2 * y) * self._margins_with(X, offset)).mean(axis=1)
+            return -float(np.average(losses, weights=weights.get("sample_weight")))
+        if offset is not None:
+            raise ValueError("With many labels, an offset needs scoring=None.")
+        model = self._model_of_labels(self._model(len(self.intercept_)).T, *self._fitted_penalty())
+        return get_scorer(self.scoring)(model, check_rows(self, X), y, **weights)
 
     def _fitted_penalty(self) -> tuple[float, float]:
         l1_ratio = getattr(self, "l1_ratio_", None)  # A pickle of 0.1.0 has none.
@@ -189,11 +208,13 @@ class Search(CommDirModel):
             for response in targets.responses(totals[fold])
         ]
         self.scores_[fold] = np.mean(scores, axis=0)
+        if self._scores_all_labels(targets):
+            self._score_labels(folds, fold)
         reporter.announce(f"{name}: {self.scores_[fold].squeeze()}")
 
     def _walk_path(self, opened: Fold, fold: int, reporter: Reporter) -> np.ndarray:
         """Solve one response under every penalty, and return its scores."""
-        problem, scores = opened.problem, np.empty(self.scores_.shape[1:])
+        problem, scores = opened.problem, np.full(self.scores_.shape[1:], np.nan)
         name = f"fold {fold + 1}, "
         for ratio, l1_ratio in enumerate(self.l1_ratios_):
             for indices, solutions in walk(problem, self.Cs_, l1_ratio, self):
@@ -205,9 +226,28 @@ class Search(CommDirModel):
                     reporter.mention(
                         partial(news_of, name, problem.response, self.Cs_[index], solution)
                     )
-                stocks = [partial(self._stock_with, C, l1_ratio) for C in self.Cs_[indices]]
-                scores[ratio, indices] = score_fold(self.scoring, opened, solutions, stocks)
+                if not self._scores_all_labels(problem.task.targets):
+                    stocks = [partial(self._stock_with, C, l1_ratio) for C in self.Cs_[indices]]
+                    scores[ratio, indices] = score_fold(self.scoring, opened, solutions, stocks)
         return scores
+
+    def _scores_all_labels(self, targets: Targets) -> bool:
+        """Only the loss is a mean over many labels. Any other scorer has to see them together."""
+        return isinstance(targets, Indicators) and self.scoring not in (None, "neg_log_loss")
+
+    def _score_labels(self, folds: Folds, fold: int) -> None:
+        X, y, weights = folds.held_out_rows(fold)
+        y, scorer = y.toarray().astype(int), get_scorer(self.scoring)
+        for ratio, index in np.ndindex(self.scores_.shape[1:]):
+            model = np.zeros((y.shape[1], self._n_encoded + 1))
+            fill(model, self._paths[fold, ratio, index], self._n_encoded)
+            trial = self._model_of_labels(model, self.Cs_[index], self.l1_ratios_[ratio])
+            if weights.any():
+                self.scores_[fold, ratio, index] = scorer(trial, X, y, **weighted(weights))
+
+    def _model_of_labels(self, model: np.ndarray, C: float, l1_ratio: float) -> Any:
+        """Return a fitted estimator of the encoded rows. `model` has a row for each label."""
+        raise NotImplementedError
 
     def _models_at(self, places: Sequence[tuple[int, ...]], intercept: bool) -> np.ndarray:
         """Return the models at some places in `scores_`. A fold that was skipped has zeros."""

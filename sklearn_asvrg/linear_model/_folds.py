@@ -8,7 +8,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from sklearn.model_selection import check_cv
@@ -103,6 +103,12 @@ class Folds:
     def totals(self, fold: int) -> np.ndarray:
         """Return the targets' totals in a fold's training rows."""
         return np.sum(self.splits.gather(_totals, fold, self.task.targets), axis=0)
+
+    def held_out_rows(self, fold: int) -> tuple[Any, Any, np.ndarray]:
+        """Return a copy of their X, y and the user's weights. They are in this process."""
+        shard, folds = cast(Local, self.splits).value
+        rows = folds[fold][1]
+        return shard.X[rows], shard.y[rows], shard.sample_weights[rows]
 
     def open(self, fold: int, response: Response, l1: bool) -> Fold:
         rows = self.splits.map(_build_fold, fold, response)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from sklearn.metrics import get_scorer
@@ -14,7 +14,6 @@ from .._kernels.loss.row_losses import RowLosses
 from .._model.losses import ABSENT
 from .._solvers.linear.solver import Solution
 from ._folds import Fold, HeldOut
-from ._labels import SIDES
 from ._regression import holding
 from ._responses import Classes, Labels, Response, in_type
 
@@ -38,7 +37,7 @@ class _Trial(NamedTuple):
         stock = copy(self.stock)
         stock.coef_, stock.intercept_ = self.coef, self.intercept
         stock.classes_, stock.n_features_in_ = self.classes, self.X.shape[1]
-        return scorer(stock, self.X, self.classes[self.labels], **_weighted(self.weights))
+        return scorer(stock, self.X, self.classes[self.labels], **weighted(self.weights))
 
     def score_padded(self, scorer: Callable[..., float]) -> float:
         """Tell the scorer of each class that the rows lack, by a row of no weight."""
@@ -100,12 +99,11 @@ def _score_by_stock(
         inputs, point = margins, np.eye(response.n_outputs + 1, response.n_outputs)
     model = response.columns(point)
     if isinstance(response, Classes):
-        targets = problem.task.targets
-        classes = targets.classes if isinstance(targets, Labels) else SIDES
+        classes = cast(Labels, problem.task.targets).classes
         trial = _Trial(stock(), model[:-1].T, model[-1], classes, inputs, y, weights)
         return _apply_scorer(scoring, trial)
     regressor = holding(stock(), model[:-1, 0], model[-1, 0])
-    return get_scorer(scoring)(regressor, inputs, response.targets(y), **_weighted(weights))
+    return get_scorer(scoring)(regressor, inputs, response.targets(y), **weighted(weights))
 
 
 def on_margins(stock: Any) -> Any:
@@ -116,7 +114,7 @@ def on_margins(stock: Any) -> Any:
     return stock
 
 
-def _weighted(weights: np.ndarray) -> dict[str, np.ndarray]:
+def weighted(weights: np.ndarray) -> dict[str, np.ndarray]:
     """A scorer need not take weights unless they matter."""
     return {} if (weights == 1).all() else {"sample_weight": weights}
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from .._estimator.labels import ClassWeight
 from .._model.losses import ABSENT
 from ._classifier import CLASSIFIER_RULES, LogisticModel
+from ._commdir import LogisticRegressionCommDir
 from ._cross_validation import SEARCH_RULES, Search
 from ._docstrings import with_shared_text
 from ._problem import Task
@@ -89,6 +90,13 @@ class LogisticRegressionCommDirCV(Search, LogisticModel):
         self.verbose = verbose
         self.n_jobs = n_jobs
         self.engine = engine
+
+    def _model_of_labels(self, model: np.ndarray, C: float, l1_ratio: float) -> Any:
+        fitted = LogisticRegressionCommDir(C=C, l1_ratio=l1_ratio, n_jobs=self.n_jobs)
+        fitted.coef_, fitted.intercept_ = model[:, :-1], model[:, -1]
+        fitted.classes_, fitted.n_features_in_ = self.classes_, self._n_encoded
+        fitted._label_format = "dense"
+        return fitted
 
     def _mean_model(self, models: np.ndarray, totals: np.ndarray, task: Task) -> np.ndarray:
         """Each fold's model counts only for the classes that it was trained on.

@@ -56,7 +56,9 @@ def summary_of(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any, robu
             "Fit the chosen columns again with l1_ratio=0, on other rows if you can."
         )
     model = copy(model)  # To open the rows sets what they say of X and y.
-    _check_size(np.size(model.intercept_) if hasattr(model, "predict_proba") else 1, model)
+    _check_size(
+        np.size(model.intercept_) if getattr(model, "_shares_a_softmax", False) else 1, model
+    )
     with (
         communicator_of(model.engine).together(),
         serial_blas(),
@@ -218,9 +220,13 @@ def _column_sums(shard: Shard, response: Response) -> np.ndarray:
 def _measure(
     shard: Shard, response: Response, point: np.ndarray, origin: np.ndarray, robust: bool
 ) -> Information:
-    objective = build_objective(shard, response, np.ones(len(shard.y)))
+    objective = build_objective(shard, response, np.ones(len(shard.weights)))
     objective.move_to(point)
-    rows, weights, contrasts = objective.rows, shard.weights, _contrasts(response.n_outputs)
+    rows, weights, contrasts = (
+        objective.rows,
+        response.row_weights(shard),
+        _contrasts(response.n_outputs),
+    )
     slopes = contrasts @ rows.residuals
     curvatures = rows.second_derivatives()[0]
     if isinstance(response, Amount) and not robust:

@@ -87,6 +87,17 @@ def test_the_race_of_labels(run, monkeypatch, script):
     assert row["labels"] == 8 and row["difference"] < 5e-3
 
 
+def test_the_everyday_race(run):
+    for row in run("races/everyday iris weak_lasso", "everyday"):
+        assert row["our_score"] == pytest.approx(row["their_score"], abs=0.02)
+
+
+def test_the_race_of_methods(run, monkeypatch, script):
+    monkeypatch.setattr(script("races.methods"), "REPEAT_SECONDS", 0)
+    found = run("races/methods LinearSVCCommDir --inputs small", "methods")
+    assert {"fit", "predict, one row", "partial_fit, 500 rows"} <= {row["method"] for row in found}
+
+
 def test_the_stream_race(run):
     [row] = run("races/stream criteo --C 0.1 --alphas 0.01", "stream")
     assert row["stream_loss"] == pytest.approx(row["fit_loss"], rel=0.03)

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 from sklearn.metrics import accuracy_score
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GridSearchCV, KFold
 
 from sklearn_asvrg import (
     LinearRegressorCommDir,
@@ -166,7 +166,7 @@ def test_max_iter_counts_a_block_too():
     assert (model.n_iter_ == 2).all()
 
 
-@pytest.mark.parametrize("scoring", [None, "accuracy", "neg_brier_score"])
+@pytest.mark.parametrize("scoring", [None, "neg_log_loss"])
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
 def test_a_search_takes_the_mean_over_the_labels(scoring, container):
     X, Y = labelled(n_labels=3)
@@ -176,6 +176,25 @@ def test_a_search_takes_the_mean_over_the_labels(scoring, container):
     assert search.coefs_paths_.shape == (3, 1, 2, 3, 21)
     Y[100:, 0] = 0  # So one fold trains on none.
     assert np.isfinite(search.fit(X, container(Y)).scores_).all()
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", "f1_micro", "roc_auc"])
+def test_any_other_scorer_sees_all_the_labels_as_in_a_grid_search(scoring):
+    X, Y = labelled(n_labels=3)
+    grid = GridSearchCV(LogisticRegressionCommDir(tol=1e-10), {"C": [0.01, 1]}, scoring=scoring)
+    search = LogisticRegressionCommDirCV(Cs=[0.01, 1], scoring=scoring, tol=1e-10)
+    found = search.fit(X, y := sp.csr_array(Y)).scores_.mean(axis=(0, 1))
+    assert_allclose(found, grid.fit(X, Y).cv_results_["mean_test_score"])
+    assert search.score(X, y) == pytest.approx(grid.score(X, Y))
+    with pytest.raises(ValueError, match="need scoring=None"):
+        search.fit(X, y, offset=np.ones(300))
+
+
+def test_a_summary_has_each_labels_own_errors():
+    X, Y = labelled(n_labels=3)
+    model = LogisticRegressionCommDir(class_weight="balanced", tol=1e-10)
+    expected = clone(model).fit(X, Y[:, 1]).summary(X, Y[:, 1])
+    assert_allclose(model.fit(X, Y).summary(X, Y).loc[1], expected, atol=1e-4)
 
 
 def test_a_stream_of_labels_with_one_that_comes_late():
@@ -198,6 +217,8 @@ def test_what_is_no_matrix_of_labels():
             LogisticRegressionCommDir().fit(X, wrong)
     with pytest.raises(ValueError, match="weights are all zero"):
         LogisticRegressionCommDir().fit(X, Y, np.zeros(300))
+    with pytest.raises(ValueError, match="overflows"):
+        LogisticRegressionCommDir().fit(1e200 * X, Y)
     with pytest.raises(ValueError, match="1d array"):
         dropin.LogisticRegression().fit(X, Y)
     with pytest.warns(DataConversionWarning):

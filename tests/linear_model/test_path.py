@@ -114,6 +114,11 @@ def test_several_classes_and_any_order(kind):
         assert_allclose(found.decision_function(X), expected.decision_function(X), atol=1e-3)
 
 
+def test_columns_of_no_use_give_a_path_of_zeros():
+    path = LogisticRegressionCommDir(l1_ratio=1).path(np.ones((60, 3)), np.arange(60) % 7 > 1)
+    assert not path.coefs.nnz
+
+
 def test_verbose_shows_each_point(capsys):
     path = LinearRegressorCommDir(l1_ratio=1, verbose=2).path(*load_diabetes(return_X_y=True), Cs=9)
     counts = [int(line.split(", ")[1].split()[0]) for line in capsys.readouterr().out.splitlines()]

@@ -14,6 +14,7 @@ import numpy as np
 from ..._kernels.linear import lanes as kernels
 from ..._model.penalty import Penalty
 from ..._objectives.lanes import LaneObjective
+from ..commdir.solver import require_finite
 from ..progress import Progress
 from .certificate import BALANCE, imbalance_of
 from .curvature.budget import CERTAIN_ITERATIONS, iterations_left
@@ -38,10 +39,12 @@ class Covariance:
     rows hold the curvature, the less that holds, and the more the ridge counts.
     """
 
+    @np.errstate(all="ignore")  # What is not finite is refused by name.
     def __init__(self, hessian: Hessian, n_problems: int) -> None:
         """The objective stands at the model that ignores X, where all rows weigh alike."""
         moments, costs = hessian.moments(), hessian.costs
         total = moments.totals[0]
+        require_finite(moments.variances.sum())
         self.n_rows, self.means = costs.n_rows, moments.means[:-1, 0].copy()
         self.variances = np.maximum(moments.variances[:-1, 0] / total, 0)
         self.columns = np.empty(0, np.int64)

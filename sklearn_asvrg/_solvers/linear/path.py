@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from ..recovery import repeated
+from .certificate import rounding_in_products
 from .curvature.costs import MAX_BLOCK_SIZE
 from .gap import Gap
 from .problem import LinearProblem
@@ -142,6 +143,7 @@ class Path:
         return products + ahead * (products - _products_of(before, problem))
 
 
+@np.errstate(all="ignore")
 def first_pull(problem: LinearProblem, max_iter: int) -> float:
     """Return the factor on the L1 term below which a penalised weight leaves its place of rest."""
     penalty = problem.penalty
@@ -156,7 +158,15 @@ def first_pull(problem: LinearProblem, max_iter: int) -> float:
         solution = solve(replace(problem, penalty=held), None, Gap(REST_TOL), max_iter)
         point = problem.columns.part(solution.point)
     anchor = _Anchor(1, point.reshape(-1, problem.n_outputs))
-    pulls = penalty.pulls_from_zero(repeated(partial(_products_of, anchor, problem)))
+
+    def pulls_beyond_rounding() -> np.ndarray:
+        anchor.products = None
+        products = _products_of(anchor, problem)
+        noise = rounding_in_products(problem.hessian().moments())
+        products[:-1][abs(products[:-1]) <= noise[:, np.newaxis]] = 0
+        return penalty.pulls_from_zero(products)
+
+    pulls = repeated(pulls_beyond_rounding)
     l1 = np.broadcast_to(np.ravel(penalty.l1), pulls.shape)
     return float((1 + pulls[l1 > 0] / l1[l1 > 0]).max(initial=0))
 

@@ -65,6 +65,7 @@ MAX_BLOCK_CONDITION = 0.5
 DENSE_PRODUCTS_PER_THREAD = 2**22
 
 
+@np.errstate(all="ignore")
 def block_width(problem: LinearProblem, n_problems: int) -> int:
     """Return how many problems like this one are to share each pass, or 1 if none are."""
     if n_problems < SPARSE_LANES or not _may_have_first_stage(problem):
