@@ -29,8 +29,13 @@ from ._stand_in import StandIn
 class PenalisedIntercept(LinearStandIn):
     """A mixin. Under a ridge the intercept b costs (b / scaling)^2 / 2."""
 
+    @property
+    def _scaling(self) -> float:
+        scaling = self.model.intercept_scaling
+        return 1.0 if scaling == "deprecated" else float(scaling)
+
     def _penalty_terms(self) -> Terms:
-        return Terms(intercept_factor=float(self.model.intercept_scaling) ** -2)
+        return Terms(intercept_factor=self._scaling**-2)
 
 
 class Liblinear(PenalisedIntercept):
@@ -49,12 +54,11 @@ class Liblinear(PenalisedIntercept):
             rows, y = read_rows(self, X, y)
             names = vars(self).keys() & {"n_features_in_", "feature_names_in_"}
             columns = {name: vars(self).pop(name) for name in names}
-            self.fit_intercept, scaling = False, self.model.intercept_scaling
+            self.fit_intercept, scaling = False, self._scaling
             fit(_with_constant(rows.numbers, scaling), y, sample_weight, **params)
             self.coef_, self.intercept_ = self.coef_[:, :-1], scaling * self.coef_[:, -1]
             vars(self).update(columns)
-        self.coef_ = self.coef_.astype(float, copy=False)
-        self.intercept_ = self.intercept_.astype(float) if self.model.fit_intercept else 0.0
+        self.coef_, self.intercept_ = np.asarray(self.coef_, float), self.intercept_.astype(float)
         return self
 
 
@@ -127,5 +131,7 @@ class LinearSVC(LinearClassifierDropIn, svm.LinearSVC):
         ours = self._configure(_Fit(C=self.C, l1_ratio=l1_ratio, class_weight=self.class_weight))
         self._run(ours, "fit", X, y, sample_weight)
         self._adopt(ours)
+        if not self.fit_intercept:
+            self.intercept_ = 0.0
         self.n_iter_ = int(ours.n_iter_.max())
         return ours

@@ -70,7 +70,7 @@ class LinearDropIn(DropIn):
     intercept_: Any
 
     def _parents_solver(self) -> str:
-        return self.solver
+        return vars(self).get("solver_") or self.solver
 
     def _configure(self, ours: Any) -> Any:
         """Give the stand-in the parameters that mean the same in every linear model."""

@@ -131,6 +131,8 @@ class LogisticRegression(LinearClassifierDropIn, linear_model.LogisticRegression
         ours.warm_start = self.warm_start and self.solver != "liblinear"
         self._run(ours, "fit", X, y, sample_weight, **params)
         self._adopt(ours)
+        if self.solver == "liblinear" and not (self.fit_intercept or STOCK_HAS_ALPHA):
+            self.intercept_ = 0.0
         return ours
 
     def _configure(self, ours: Any) -> Any:

@@ -37,9 +37,6 @@ class _Fit(LinearStandIn, LinearRegressorCommDir, shown_as="Ridge"):
 class _Ridge(LinearDropIn):
     solver_: str
 
-    def _parents_solver(self) -> str:
-        return self.solver_
-
     def _resolved_solver(self, X: Any) -> str:
         """Return the solver that the parent would run."""
         if self.positive:

@@ -1,7 +1,10 @@
 from stock_tests import stock_tests
 
 SKIPPED = {
-    "It wants the old solver to need more iterations.": ["sparse_enet_coordinate_descent"],
+    "It wants the old solver to need more iterations.": [
+        "sparse_enet_coordinate_descent",
+        "enet_coordinate_descent_sparse",
+    ],
 }
 globals().update(
     stock_tests(
