@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.dense import DenseMatrix
 from .._kernels.linear.lanes import LaneLosses
 
 
@@ -11,7 +12,12 @@ class LaneObjective:
     """Vectors have a column for each lane. `offsets` has a row for each, or one for all."""
 
     def __init__(self, matrix: Any, rows: LaneLosses, offsets: np.ndarray | None) -> None:
-        self.matrix, self.rows, self.offsets = matrix, rows, offsets
+        self.exact = self.matrix = matrix
+        self.rows, self.offsets = rows, offsets
+
+    def allow_float32(self, allowed: bool) -> None:
+        usable = allowed and isinstance(self.exact, DenseMatrix)
+        self.matrix = self.exact.in_float32() if usable else self.exact
 
     def move_to(self, points: np.ndarray) -> None:
         margins = self.rows.margins

@@ -4,6 +4,7 @@ They share what is known of X, and divide the threads. Under a ridge, blocks of 
 pass over X. Memory goes with the responses that are being solved, and not with all.
 """
 
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -61,8 +62,10 @@ class Many:
             self.covariance = Covariance(posed.hessian(), len(positions))
             # Labels that are about as common take about as many iterations.
             positions.sort(key=lambda at: self.task.responses[at].best_intercepts()[0])
-        groups = [positions[first : first + width] for first in range(0, len(positions), width)]
-        at_once, n_jobs = route.fits_at_once(X, width, len(groups), self.task.shards.n_jobs)
+        n_groups = math.ceil(len(positions) / width)
+        at_once, n_jobs = route.fits_at_once(X, width, n_groups, self.task.shards.n_jobs)
+        n_groups = min(at_once * math.ceil(n_groups / at_once), len(positions))  # No thread idles.
+        groups = [group.tolist() for group in np.array_split(positions, n_groups)]
         if at_once > 1:
             self.task, self.own = self.task.on_threads(n_jobs), threading.local()
         with thread_map(at_once) as run_all:

@@ -16,6 +16,7 @@ from ..._model.penalty import Penalty
 from ..._objectives.lanes import LaneObjective
 from ..commdir.solver import require_finite
 from ..progress import Progress
+from . import route
 from .certificate import BALANCE, imbalance_of
 from .curvature.budget import CERTAIN_ITERATIONS, iterations_left
 from .curvature.hessian import Hessian
@@ -47,6 +48,7 @@ class Covariance:
         require_finite(moments.variances.sum())
         self.n_rows, self.means = costs.n_rows, moments.means[:-1, 0].copy()
         self.variances = np.maximum(moments.variances[:-1, 0] / total, 0)
+        self.fits_float32 = route.fits_float32(hessian, moments, n_problems)
         self.columns = np.empty(0, np.int64)
         if costs.wide:
             return
@@ -96,7 +98,10 @@ class Block:
     def solve(self, max_iter: int, dtype: np.dtype) -> list[tuple[Solution, list[Progress]]]:
         """Return each lane's end, rounded to `dtype` and then proven, and the way there."""
         with np.errstate(all="ignore"):  # A lane that overflows ends unproven.
+            is_loose = self.gaps[0].tol >= route.FLOAT32_EPS
+            self.objective.allow_float32(self.covariance.fits_float32 and is_loose)
             histories = self._descend(max_iter)
+            self.objective.allow_float32(False)
             self.points[:] = self.points.astype(dtype, copy=False)
             self.points[:, ~np.isfinite(self.points).all(axis=0)] = 0
             solutions = self._prove()

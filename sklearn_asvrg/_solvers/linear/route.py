@@ -4,7 +4,6 @@ A route changes how long a fit takes, and never the optimum that it proves. No c
 the clock. `python benchmarks mechanisms` measures what each route buys.
 """
 
-import math
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -67,7 +66,7 @@ DENSE_PRODUCTS_PER_THREAD = 2**22
 
 @np.errstate(all="ignore")
 def block_width(problem: LinearProblem, n_problems: int) -> int:
-    """Return how many problems like this one are to share each pass, or 1 if none are."""
+    """Return how many problems like this one may share each pass, or 1 if none are."""
     if n_problems < SPARSE_LANES or not _may_have_first_stage(problem):
         return 1
     if problem.penalty.has_free_columns:
@@ -78,8 +77,7 @@ def block_width(problem: LinearProblem, n_problems: int) -> int:
     if not costs.dense:
         return SPARSE_LANES
     # A lane's lines of rows take as much memory as eight columns of X.
-    most = np.clip(costs.n_columns // 8, SPARSE_LANES, DENSE_LANES)
-    return math.ceil(n_problems / math.ceil(n_problems / most))
+    return int(np.clip(costs.n_columns // 8, SPARSE_LANES, DENSE_LANES))
 
 
 def fits_at_once(X: Any, n_outputs: int, count: int, n_jobs: int | None) -> tuple[int, int]:
@@ -154,6 +152,7 @@ EXACT_HESSIAN_ITERATIONS = 8
 OUTLYING = 1e4
 # Beyond this, products of two numbers leave float32's range.
 FLOAT32_LIMIT = 1e19
+FLOAT32_EPS = float(np.finfo(np.float32).eps)
 
 
 def defers_preconditioner(hessian: Hessian) -> bool:
@@ -228,13 +227,13 @@ def choose_preconditioner(
     return Choice(Factor.LARGEST_COLUMNS, 0, allowance)
 
 
-def fits_float32(hessian: Hessian, moments: ColumnMoments) -> bool:
-    """Whether a softmax's X is dense, and its largest value is near its columns' usual spread.
+def fits_float32(hessian: Hessian, moments: ColumnMoments, n_lanes: int = 1) -> bool:
+    """Whether X is dense and meets several vectors, and its largest value is near the usual spread.
 
     The moments alone would miss an outlier whose row has no curvature left.
     """
     penalty = hessian.penalty
-    if not (hessian.costs.dense and hessian.n_outputs > 1 and penalty.is_plain):
+    if not (hessian.costs.dense and n_lanes * hessian.n_outputs > 1 and penalty.is_plain):
         return False
     if not 1 / FLOAT32_LIMIT < penalty.l2 < FLOAT32_LIMIT:
         return False
@@ -246,4 +245,4 @@ def fits_float32(hessian: Hessian, moments: ColumnMoments) -> bool:
 
 def needs_digits(budget: Budget) -> bool:
     """Whether the products must be in float64, although X fits float32."""
-    return budget.stalls > 0 or budget.gap.tol < float(np.finfo(np.float32).eps)
+    return budget.stalls > 0 or budget.gap.tol < FLOAT32_EPS
