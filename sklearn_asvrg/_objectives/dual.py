@@ -114,9 +114,10 @@ class Dual:
         C: float,
         columns: np.ndarray,
         scales: np.ndarray,
+        n_tasks: int,
     ) -> None:
         self.losses, self.matrix = objective.rows, cast(SparseMatrix, objective.matrix)
-        self.n_outputs, self.n_threads = objective.n_outputs, objective.n_threads
+        self.n_outputs, self.n_threads = objective.n_outputs, n_tasks
         [self.X], [self.rows], self.C = self.matrix.sources, self.matrix.blocks, C
         self.offsets = objective.offsets
         self.n_epochs, self.totals, self.rng = 0, Totals(0, 0, 0, 0), np.random.default_rng(0)

@@ -28,10 +28,8 @@ def dual_of(X, labels, weights, n_classes, C, n_threads, capped=(), scales=(0.0,
     problem = LinearObjective(
         [X], logistic_loss(1 if n_classes == 2 else n_classes), labels, weights, 1
     )
-    problem.n_threads = n_threads
-    return Dual(
-        problem, problem.column_counts()[:-1], C, np.array(capped, np.int64), np.array(scales)
-    )
+    capped = np.array(capped, np.int64), np.array(scales)
+    return Dual(problem, problem.column_counts()[:-1], C, *capped, n_threads)
 
 
 def probabilities(dual, own):

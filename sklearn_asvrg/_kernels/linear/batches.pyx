@@ -3,6 +3,7 @@
 Each task owns a range of the columns, whose weights never leave its core's cache, and a slice of
 each batch. So two phases take turns. By columns, the tasks add the last batch's changes to their
 weights and form their parts of this batch's margins. By rows, they add up those parts and solve.
+While it waits for the others, a task deals out the rows of a later batch: see `parts`.
 
 Every column moves by `step` times its part of the changes, but a capped one by less. The intercept
 is a capped column that comes after all the others.
@@ -22,16 +23,30 @@ from ..matrix.sparse_rows cimport LANES, OVERREAD, SparseRows
 from ..simd cimport prefetch, sum_doubles, vectorised
 from ..simd.machine cimport prefetch_bytes
 from ..simd.openmp cimport omp_get_thread_num
-from ..simd.phases cimport Task, end_task, next_task, publish, report_phase
+from ..simd.phases cimport Task, end_task, is_simulated, next_task, publish, report_phase
 from .dual cimport BATCHES_AHEAD, Record
 from .parts cimport (
-    SHORT,
+    IN_FLIGHT,
+    LONG,
+    LONGEST_SHORT_ROW,
+    N_SPARE,
+    PLAIN,
+    SHORT_PART,
+    SHORT_ROW,
+    VALUED,
+    Dealer,
+    Listing,
+    LongPart,
+    Outbox,
+    Parts,
     Share,
     add_changes,
-    find_parts,
+    deal_long,
+    deal_short,
+    fetch_parts,
     form_margins,
+    list_rows,
     make_room,
-    pack_parts,
     prefetch_array,
 )
 
@@ -40,6 +55,7 @@ cdef enum:
     # from this many times the root of a part's length, as a long one overlaps its own misses.
     CACHED_WEIGHTS = 150_000
     APART = 512  # Doubles between two tasks' memory, as a processor reads past an array.
+    LEAD = 3  # A task starts to fetch a slice's rows so many batches before it solves them.
 
 SPARE_COLUMNS = 32  # that the weights of one output have beyond X's, for each task
 
@@ -63,9 +79,12 @@ cdef struct Ascent:
     const int64_t* capped
     const double* scales
     double* capped_sums
-    # What tasks send each other, and what each keeps to itself.
+    # What tasks send each other. A letter has an entry for each row of a slice, and then one for
+    # the intercept.
     double* mail
-    int64_t mail_size
+    int64_t letter_size
+    Dealer* dealers
+    # What each keeps to itself.
     Share* shares
     double* work
     int64_t work_size
@@ -76,11 +95,25 @@ cdef inline const uint32_t* slice_of(const Ascent* a, int64_t batch, int64_t tas
 
 
 cdef inline double* margins_from(const Ascent* a, int64_t writer, int64_t reader) noexcept nogil:
-    return a.mail + (writer * (a.n_tasks + 1) + reader) * a.mail_size
+    return a.mail + (writer * (a.n_tasks + 1) + reader) * a.letter_size + writer * APART
 
 
 cdef inline double* changes_from(const Ascent* a, int64_t writer) noexcept nogil:
     return margins_from(a, writer, a.n_tasks)
+
+
+cdef inline const Outbox* outbox_of(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
+    return a.dealers[task].outboxes + batch % IN_FLIGHT
+
+
+cdef inline Parts* parts_from(
+    const Ascent* a, int64_t batch, int64_t writer, int64_t reader
+) noexcept nogil:
+    return outbox_of(a, batch, writer).parts + reader
+
+
+cdef inline Listing* listing_of(const Ascent* a, int64_t task) noexcept nogil:
+    return <Listing*> (a.work + (task + 1) * a.work_size - APART)
 
 
 cdef inline void move_capped(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
@@ -115,55 +148,59 @@ cdef inline void move_capped(const Ascent* a, int64_t batch, int64_t task) noexc
 
 
 cdef vectorised look_ahead(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
-    cdef Share* share = a.shares + task
-    cdef const uint32_t* order
-    cdef int64_t i
-    for i in range(a.n_tasks):
-        order = slice_of(a, batch, i)
-        find_parts(share, order, i * a.size, a.size, share.parts + batch % 3)
-        prefetch_bytes(order + 2 * a.size, 4 * a.size)
+    cdef const uint32_t* order = slice_of(a, batch, task)
+    list_rows(a.dealers + task, order, outbox_of(a, batch, task).factors, listing_of(a, task))
+    prefetch_bytes(order + 2 * a.size, 4 * a.size)
 
 
-cdef vectorised pack(Share* share, int64_t batch) noexcept nogil:
-    pack_parts(share, share.parts + batch % 3, False)
-    pack_parts(share, share.parts + batch % 3, True)
+cdef vectorised deal(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
+    cdef const Outbox* box = outbox_of(a, batch, task)
+    cdef const int64_t* counts = listing_of(a, task).counts
+    deal_short(a.dealers + task, box, PLAIN, counts[<int> PLAIN])
+    deal_short(a.dealers + task, box, VALUED, counts[<int> VALUED])
+    deal_long(a.dealers + task, box, slice_of(a, batch, task), counts[<int> LONG])
 
 
 cdef vectorised by_columns(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
-    cdef int64_t i, k, width = a.width, size = a.size * a.n_tasks, sent = a.size * width
+    cdef int64_t writer, k, width = a.width, of_intercept = a.size * width
     cdef Share* share = a.shares + task
-    cdef double* changes = a.work + task * a.work_size
-    cdef double* margins = changes
-    cdef double* intercepts = a.intercepts
+    cdef double* margins = a.work + task * a.work_size
+    cdef char* scratch = share.scratch
+    cdef const double* changes
+    cdef const Parts* coming
     cdef bint has_intercept = task == a.n_tasks - 1
-    if not batch:
-        look_ahead(a, 0, task)
-        pack(share, 0)
-        look_ahead(a, 1, task)
-    else:
-        for i in range(a.n_tasks):
-            prefetch_bytes(changes_from(a, i), 8 * sent)
-        for i in range(a.n_tasks):
-            memcpy(changes + i * sent, changes_from(a, i), 8 * sent)
-        if has_intercept and width == 1:
-            intercepts[0] += sum_doubles(changes, size)
-        elif has_intercept:
-            for i in range(size):
+    for writer in range(a.n_tasks):
+        if writer != task:
+            prefetch_bytes(changes_from(a, writer), 8 * a.letter_size)
+            prefetch_array(parts_from(a, batch + 1, writer, task), sizeof(Parts))
+    if batch:
+        for writer in range(a.n_tasks):
+            changes, coming = changes_from(a, writer), parts_from(a, batch + 1, writer, task)
+            if writer != task:
+                fetch_parts(coming)
+            add_changes(
+                share, parts_from(a, batch - 1, writer, task), changes,
+                parts_from(a, batch, writer, task), coming,
+            )
+            if has_intercept:
                 for k in range(width):
-                    intercepts[k] += changes[i * width + k]
-        add_changes(share, batch - 1, changes)
+                    a.intercepts[k] += changes[of_intercept + k]
     move_capped(a, batch, task)
-    form_margins(share, share.parts + batch % 3, margins)
-    if has_intercept and width == 1:
-        for i in range(size):
-            margins[i] += intercepts[0]
-    elif has_intercept:
-        for i in range(size):
+    if width == 1:
+        memset(share.weights + share.spare, 0, 8 * N_SPARE)
+        memset(margins, 0, 8 * a.n_tasks * a.letter_size)
+    for writer in range(a.n_tasks):
+        form_margins(share, parts_from(a, batch, writer, task), margins, &scratch)
+        if has_intercept:
             for k in range(width):
-                margins[i * width + k] += intercepts[k]
+                margins[of_intercept + k] = a.intercepts[k]
+        margins += a.letter_size
     # A store to a line that another core has read waits for that core. In one burst they overlap.
-    for i in range(a.n_tasks):
-        memcpy(margins_from(a, task, i), margins + i * sent, 8 * sent)
+    memcpy(margins_from(a, task, 0), a.work + task * a.work_size, 8 * a.n_tasks * a.letter_size)
+
+
+cdef inline const double* intercepts_for(const Ascent* a, int64_t reader) noexcept nogil:
+    return margins_from(a, a.n_tasks - 1, reader) + a.size * a.width
 
 
 cdef inline float marked(double gap) noexcept nogil:
@@ -172,7 +209,8 @@ cdef inline float marked(double gap) noexcept nogil:
 
 
 cdef inline void solve_group(
-    const Ascent* a, const uint32_t* order, int64_t own, int64_t at, int64_t n, double* changes
+    const Ascent* a, const uint32_t* order, const double* factors, int64_t own, int64_t at,
+    int64_t n, double* changes,
 ) noexcept nogil:
     """Solve n rows of a scalar loss, from place `at` of the task's slice on."""
     cdef Group rows
@@ -186,14 +224,16 @@ cdef inline void solve_group(
         rows.own[i], rows.slopes[i] = record.margin, record.slope
         rows.curvatures[i], rows.conditions[i], rows.margins[i] = record.curvature, record.norm, 0
         record.gap = marked(record.gap)
-    if a.offsets:
-        for i in range(n):
-            rows.margins[i] = a.offsets[order[i]] if costs[i] else 0
     for task in range(a.n_tasks):
         for i in range(n):
             rows.margins[i] += margins_from(a, task, own)[at + i]
+    cdef double intercept = intercepts_for(a, own)[0]
     for i in range(n):
+        rows.margins[i] = factors[i] * rows.margins[i] + intercept
         rows.conditions[i] *= costs[i] * a.step
+    if a.offsets:
+        for i in range(n):
+            rows.margins[i] += a.offsets[order[i]] if costs[i] else 0
     solve_scalar(<ScalarLoss> a.loss, &rows, n)
     for i in range(n):
         changes[i] = -a.step * costs[i] * rows.changes[i]
@@ -227,6 +267,7 @@ cdef inline void solve_lanes(
         for k in range(n):
             rows.logits[k].of[i], rows.q[k].of[i] = state[k], state[n + k]
             rows.margins[k].of[i] = a.offsets[row * n + k] if a.offsets and costs[i] else 0
+            rows.margins[k].of[i] += intercepts_for(a, own)[k]
         for task in range(a.n_tasks):
             margins = margins_from(a, task, own) + place * width
             for k in range(n):
@@ -244,21 +285,33 @@ cdef inline void solve_lanes(
 
 
 cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
-    cdef int64_t i, coming, width = a.width, n = a.size
+    cdef int64_t i, k, coming, width = a.width, n = a.size
     cdef const uint32_t* order = slice_of(a, batch, task)
+    cdef const double* factors = outbox_of(a, batch, task).factors
     cdef double* changes = a.work + task * a.work_size
+    cdef double* totals = changes + n * width
     for i in range(a.n_tasks):
-        prefetch_bytes(margins_from(a, i, task), 8 * n * width)
+        if i != task:
+            prefetch_bytes(margins_from(a, i, task), 8 * a.letter_size)
     if width == 1:
         for i from 0 <= i < n by GROUP:
-            solve_group(a, order + i, task, i, min(<int64_t> GROUP, n - i), changes + i)
+            solve_group(
+                a, order + i, factors + i, task, i, min(<int64_t> GROUP, n - i), changes + i
+            )
+        totals[0] = sum_doubles(changes, n)
+        for i in range(n):
+            changes[i] *= factors[i]
     else:
         for i from 0 <= i < n by LANES:
             solve_lanes(
                 a, order + i, task, i, min(<int64_t> LANES, n - i), changes + i * width,
-                <Lanes*> (changes + n * width),
+                <Lanes*> (changes + a.n_tasks * a.letter_size),
             )
-    memcpy(changes_from(a, task), changes, 8 * n * width)
+        memset(totals, 0, 8 * width)
+        for i in range(n):
+            for k in range(width):
+                totals[k] += changes[i * width + k]
+    memcpy(changes_from(a, task), changes, 8 * a.letter_size)
     for i in range(n):
         a.records[order[i]].gap = fabs(a.records[order[i]].gap)
         coming = order[n + i]
@@ -270,53 +323,85 @@ cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept n
             prefetch_array(a.state + 2 * a.n_outputs * coming, 16 * a.n_outputs)
 
 
+cdef int64_t bytes_received(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
+    """Return the size of the parts that other tasks have dealt to this one."""
+    cdef int64_t writer, total = 0
+    cdef const Parts* parts
+    for writer in range(a.n_tasks):
+        if writer != task:
+            parts = parts_from(a, batch, writer, task)
+            total += 20 * parts.quads[<int> PLAIN].n + 52 * parts.quads[<int> VALUED].n
+            total += sizeof(Parts) + parts.n_long * sizeof(LongPart)
+    return total
+
+
 cdef void take_part(const Ascent* a, Task* tasks, int64_t own) noexcept nogil:
-    """While its result travels, and the others catch up, a task prepares a later batch."""
-    cdef int64_t phase, task, patience = 0
-    # For each row of another task, a phase reads its mail and about half a line of X.
-    cdef int64_t received = (a.n_tasks - 1) * a.size * (8 * a.width + 32)
-    for phase in range(2 * a.n_batches + 1):
+    """While its result travels, and the others catch up, a task prepares a later batch.
+
+    The others may read what it has prepared once it has published again.
+    """
+    cdef int64_t phase, batch, task, patience = 0, letters = 8 * (a.n_tasks - 1) * a.letter_size
+    for phase in range(2 * (LEAD + a.n_batches)):
+        batch = (phase + 1) // 2 - LEAD
         while (task := next_task(tasks, a.n_tasks, phase, own, &patience)) >= 0:
-            if phase % 2:
-                by_rows(a, phase // 2, task)
+            if phase % 2 == 0:
+                if batch >= 0:
+                    by_rows(a, batch, task)
                 publish(tasks + task, phase)
-                look_ahead(a, phase // 2 + 2, task)
+                look_ahead(a, batch + LEAD, task)
             else:
-                by_columns(a, phase // 2, task)
+                if batch >= 0:
+                    by_columns(a, batch, task)
                 publish(tasks + task, phase)
-                pack(a.shares + task, phase // 2 + 1)
+                deal(a, batch + LEAD - 1, task)
             end_task(tasks + task, phase)
-            report_phase(received)
+            if is_simulated() and phase % 2 and batch >= 0:
+                report_phase(letters + bytes_received(a, batch, task))
+            elif is_simulated():
+                report_phase(letters)
 
 
 cdef void* allot(list held, int64_t n_bytes) except NULL:
-    """Return memory that lasts as long as `held`."""
+    """Return memory that starts a cache line, and lasts as long as `held`."""
     cdef char[::1] memory = np.empty(n_bytes + 8 * APART, np.int8)
     held.append(memory)
-    return &memory[0]
+    return &memory[0] + (-<size_t> &memory[0]) % 64
 
 
-cdef Share* share_out(
-    list held, SparseRows X, const int64_t[::1] cuts, const int64_t[::1] bounds,
-    const int32_t[::1] slots, double[:, ::1] weights, int64_t n_rows,
+cdef Share* share_columns(
+    list held, SparseRows X, const int64_t[::1] bounds, const int32_t[::1] slots,
+    double[:, ::1] weights, int64_t batch_size,
 ) except NULL:
-    """Give each task its columns, and room for batches of `n_rows`."""
     cdef int64_t task, n_tasks = bounds.shape[0] - 1
     cdef Share* shares = <Share*> allot(held, n_tasks * sizeof(Share))
-    cdef bint packs = weights.shape[1] == 1 and weights.shape[0] < 2**32
     cached = CACHED_WEIGHTS * (X.n_stored / X.shape[0] / n_tasks) ** 0.5
     for task in range(n_tasks):
         share = shares + task
-        share.X, share.n, share.low, share.high = X.surveyed, n_rows, bounds[task], bounds[task + 1]
-        share.stride = (cuts.shape[0] - 1) // (X.matrix.n_rows + 1)
-        share.cut = share.stride == n_tasks
-        share.cuts = &cuts[task] if share.cut else &cuts[0]
-        share.packable = X.n_stored - SHORT - OVERREAD if packs else 0
+        share.low, share.high = bounds[task], bounds[task + 1]
+        share.cut = X.surveyed.ordered or n_tasks == 1
         share.weights, share.slots, share.width = &weights[0, 0], &slots[0], weights.shape[1]
-        share.spare = bounds[n_tasks] + SPARE_COLUMNS * task + SPARE_COLUMNS // 2
+        share.spare = bounds[n_tasks] + SPARE_COLUMNS * task + (SPARE_COLUMNS - N_SPARE) // 2
         share.distant = share.width == 1 and share.high - share.low > cached
-        make_room(share, <size_t> allot(held, make_room(share, 0)))
+        share.scratch = NULL
+        if not share.cut:
+            share.scratch = <char*> allot(held, batch_size * 16 * (X.surveyed.longest + 1))
     return shares
+
+
+cdef Dealer* share_rows(
+    list held, SparseRows X, const int64_t[::1] cuts, const Share* shares, int64_t n_tasks,
+    int64_t size, bint packs,
+) except NULL:
+    cdef Dealer* dealers = <Dealer*> allot(held, n_tasks * sizeof(Dealer))
+    cdef int64_t task, longest_short = max(<int64_t> SHORT_ROW, SHORT_PART * n_tasks)
+    for task in range(n_tasks):
+        dealer = dealers + task
+        dealer.X, dealer.shares, dealer.n_tasks, dealer.size = X.surveyed, shares, n_tasks, size
+        dealer.cuts, dealer.cuts_per_row = &cuts[0], n_tasks if shares.cut else 1
+        dealer.longest_short = min(longest_short, <int64_t> LONGEST_SHORT_ROW)
+        dealer.packable = X.n_stored - OVERREAD if packs else 0
+        make_room(dealer, <size_t> allot(held, make_room(dealer, 0)))
+    return dealers
 
 
 def visit(
@@ -332,17 +417,20 @@ def visit(
     cdef double[:, ::1] capped_sums = capped.sums
     cdef int64_t n_tasks = order.shape[0], size = order.shape[2], width = weights.shape[1]
     cdef list held = []
-    cdef Share* shares = share_out(held, X, cuts, bounds, slots, weights, size * n_tasks)
+    cdef Share* shares = share_columns(held, X, bounds, slots, weights, size * n_tasks)
+    cdef bint packs = width == 1 and weights.shape[0] < 2**32
+    cdef Dealer* dealers = share_rows(held, X, cuts, shares, n_tasks, size, packs)
     cdef char[::1] tasks = np.zeros(n_tasks * sizeof(Task), np.int8)
-    cdef double[:, ::1] mail = np.empty((n_tasks * (n_tasks + 1), size * width + APART))
-    cdef int64_t vectors = size * n_tasks + 6 * LANES + 2 * len(places)
-    cdef double[:, ::1] work = np.empty((n_tasks, vectors * width + APART))
+    cdef int64_t letter_size = ((size + 1) * width + LANES - 1) // LANES * LANES
+    cdef double* mail = <double*> allot(held, 8 * n_tasks * ((n_tasks + 1) * letter_size + APART))
+    cdef int64_t work_size = n_tasks * letter_size + (6 * LANES + 2 * len(places)) * width + APART
+    cdef double[:, ::1] work = np.empty((n_tasks, work_size))
     cdef Ascent a = Ascent(
         <void*> loss, &targets[0], targets.shape[0],
         n_tasks, state.shape[2], width, size, order.shape[1] - BATCHES_AHEAD, &order[0, 0, 0], NULL,
         &records[0], &state[0, 0, 0], &weights[0, 0], &weights[weights.shape[0] - 1, 0], step,
-        &capped_bounds[0], &places[0], &scales[0], &capped_sums[0, 0], &mail[0, 0], mail.shape[1],
-        shares, &work[0, 0], work.shape[1],
+        &capped_bounds[0], &places[0], &scales[0], &capped_sums[0, 0], mail, letter_size,
+        dealers, shares, &work[0, 0], work.shape[1],
     )
     if offsets is not None:
         a.offsets = &offsets[0, 0]

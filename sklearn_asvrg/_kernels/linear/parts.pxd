@@ -1,10 +1,10 @@
-# The parts of a batch's rows that lie in one task's columns.
+# The parts of a batch's rows that lie in each task's columns.
 #
-# They are found, and fetched from memory, ahead of their turn. For one output the short ones are
-# then copied into quads. The others are read where they lie.
+# A task fetches the rows of its own slice ahead of their turn, and deals their parts out to all the
+# tasks. For one output the parts of a short row are copied into quads. A long row is read where it
+# lies, so its parts only say where that is.
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
-from libc.string cimport memset
 
 from ..matrix.sparse_rows cimport (
     OVERREAD,
@@ -21,18 +21,29 @@ from ..matrix.sparse_rows cimport (
 )
 from ..simd cimport prefetch
 from ..simd.machine cimport prefetch_bytes
-from .quads cimport Quads, quads_add, quads_dot, quads_prefetch
+from .quads cimport Quads, quads_add, quads_dot, quads_fetch, quads_prefetch
 
 cdef enum:
-    SHORT = 128  # values. Quads save a third of the time at 17, and nothing at 180.
-    PREFETCHED_VALUES = 256  # The processor finds the rest of a longer row by itself.
+    # A short row has up to this many values. Quads save a third of the time at 17, and nothing at
+    # 180. With many tasks a longer row is short too, if its parts are.
+    SHORT_ROW = 128
+    SHORT_PART = 48
+    LONGEST_SHORT_ROW = 1024
+    PREFETCHED_VALUES = 256  # The processor finds the rest of a longer part by itself.
     PACE = 16  # quads between two bursts of prefetches
+    # Quads are padded with spare columns. Rows take turns among them, or else each addition to the
+    # padding would wait for the last.
+    N_SPARE = 16
+    IN_FLIGHT = 4  # batches: one each is being dealt, fetched, multiplied and added
 
 
-cdef struct ShortPart:
-    int64_t start
-    int32_t length
-    uint32_t place  # in the batch
+cdef enum:  # The kinds of rows. The first two are short.
+    PLAIN, VALUED, LONG, N_KINDS
+
+
+cdef struct Listed:
+    const int64_t* cuts  # where each part of the row starts
+    uint32_t place  # in the slice
 
 
 cdef struct LongPart:
@@ -40,31 +51,44 @@ cdef struct LongPart:
     int64_t place
 
 
-cdef struct Parts:  # of one batch. Pairs are for the rows with one common value, and for the rest.
-    ShortPart* shorts[2]
-    int64_t n_short[2]
-    Quads quads[2]
-    double* factors  # that quads leave out, by place
+cdef struct Parts:  # of one slice of a batch, in one task's columns
+    Quads quads[2]  # of the plain rows, which have one common value, and of the valued ones
     LongPart* longs
     int64_t n_long
 
 
+cdef struct Outbox:  # one slice of a batch
+    Parts* parts  # for each task
+    Parts room  # in which those lie end to end
+    double* factors  # that quads leave out, by place
+
+
 cdef struct Share:  # one task's columns
-    Surveyed X
-    int64_t n  # rows in a batch
     int64_t low, high
     bint cut  # whether the rows are ordered, or else each must be sifted for its part
-    const int64_t* cuts  # where the part of each row starts, `stride` apart
-    int64_t stride
-    int64_t packable  # A part that starts before this may be copied, and read past its end.
     double* weights
     const int32_t* slots  # each column's place among the weights, if there are several outputs
     int64_t width  # of a column's weights
-    uint32_t spare  # the first of four columns that X does not have
+    uint32_t spare  # the first of N_SPARE columns that X does not have
     bint distant  # whether the weights are beyond the caches
     char* scratch
-    Parts parts[3]  # of three batches, in turn
-    char padding[128]
+
+
+cdef struct Dealer:  # one task's rows
+    Surveyed X
+    const Share* shares
+    int64_t n_tasks
+    int64_t size  # of a slice
+    const int64_t* cuts
+    int64_t cuts_per_row  # one for each task, or 1 if the rows are not ordered
+    int64_t longest_short
+    int64_t packable  # A row that ends before this may be copied, and read past its end.
+    Listed* listed[N_KINDS]
+    Outbox outboxes[IN_FLIGHT]
+
+
+cdef struct Listing:  # how many rows of each kind a slice has
+    int64_t counts[N_KINDS]
 
 
 cdef inline void* carve(size_t* at, int64_t n_bytes) noexcept:
@@ -74,21 +98,24 @@ cdef inline void* carve(size_t* at, int64_t n_bytes) noexcept:
     return <void*> start
 
 
-cdef inline size_t make_room(Share* share, size_t at) noexcept:
+cdef inline size_t make_room(Dealer* dealer, size_t at) noexcept:
     """Place the task's arrays from an address on, and return where they end."""
-    cdef int64_t i, valued, n = share.n, longest = share.X.longest
-    cdef int64_t n_values = n * (min(longest, <int64_t> SHORT) + 3) + OVERREAD
-    cdef Parts* parts
-    for i in range(3):
-        parts = share.parts + i
-        parts.longs = <LongPart*> carve(&at, n * sizeof(LongPart))
-        parts.factors = <double*> carve(&at, 8 * n)
-        for valued in range(2):
-            parts.shorts[valued] = <ShortPart*> carve(&at, n * sizeof(ShortPart))
-            parts.quads[valued].columns = <uint32_t*> carve(&at, 4 * n_values)
-            parts.quads[valued].rows = <uint32_t*> carve(&at, n_values)
-            parts.quads[valued].values = <double*> carve(&at, 8 * n_values) if valued else NULL
-    share.scratch = <char*> carve(&at, 0 if share.cut else n * 16 * (longest + 1))
+    cdef int64_t i, kind, n = dealer.size, n_tasks = dealer.n_tasks
+    cdef int64_t n_values = n * (min(dealer.X.longest, dealer.longest_short) + 3 * n_tasks)
+    cdef Outbox* box
+    n_values += 2 * OVERREAD
+    for kind in range(N_KINDS):
+        dealer.listed[kind] = <Listed*> carve(&at, n * sizeof(Listed))
+    for i in range(IN_FLIGHT):
+        box = dealer.outboxes + i
+        box.parts = <Parts*> carve(&at, n_tasks * sizeof(Parts))
+        box.factors = <double*> carve(&at, 8 * n)
+        box.room.longs = <LongPart*> carve(&at, n * n_tasks * sizeof(LongPart))
+        for kind in range(LONG):
+            box.room.quads[kind].columns = <uint32_t*> carve(&at, 4 * n_values)
+            box.room.quads[kind].rows = <uint32_t*> carve(&at, n_values)
+        box.room.quads[PLAIN].values = NULL
+        box.room.quads[VALUED].values = <double*> carve(&at, 8 * n_values)
     return at
 
 
@@ -101,91 +128,128 @@ cdef inline void prefetch_array(const void* start, int64_t size) noexcept nogil:
     prefetch(first + size - 1)
 
 
-cdef inline void prefetch_part(Row row, int64_t step) noexcept nogil:
-    """Its values will be read `step` at a time, and its columns twice as many."""
-    cdef int64_t last = min(row.length, <int64_t> PREFETCHED_VALUES) - 1
-    prefetch_array(row.columns, ((last | (2 * step - 1)) + 1) * (8 if row.wide else 4))
+cdef inline void prefetch_values(Row row, int64_t n_columns, int64_t n_values) noexcept nogil:
+    prefetch_array(row.columns, n_columns * (8 if row.wide else 4))
     if row.values:
-        prefetch_array(row.values, ((last | (step - 1)) + 1) * (4 if row.single else 8))
+        prefetch_array(row.values, n_values * (4 if row.single else 8))
 
 
-cdef inline void find_parts(
-    const Share* share, const uint32_t* order, int64_t first, int64_t n, Parts* parts
+cdef inline void prefetch_short(Row row, bint is_whole) noexcept nogil:
+    """A copy reads OVERREAD columns at a time, and half as many values, from each part's start."""
+    cdef int64_t last = row.length - 1
+    if is_whole:
+        prefetch_values(row, (last | (OVERREAD - 1)) + 1, (last | (OVERREAD // 2 - 1)) + 1)
+    else:
+        prefetch_values(row, row.length + OVERREAD, row.length + OVERREAD // 2)
+
+
+cdef inline void list_rows(
+    const Dealer* dealer, const uint32_t* order, double* factors, Listing* listing
 ) noexcept nogil:
-    """Note the parts of n rows, from place `first` on, and ask memory where the next n lie."""
-    cdef int64_t i, start, length, stride = share.stride, packable = share.packable
-    cdef const int64_t* cuts = share.cuts
-    cdef Surveyed X = share.X
-    if not first:
-        parts.n_short[0] = parts.n_short[1] = parts.n_long = 0
-    cdef ShortPart* plain = parts.shorts[0] + parts.n_short[0]
-    cdef ShortPart* valued = parts.shorts[1] + parts.n_short[1]
-    cdef double* factors = parts.factors + first
+    """Sort a slice's rows by kind. Ask memory for them, and for where the next slice's lie."""
+    cdef int64_t i, n = dealer.size, stride = dealer.cuts_per_row, packable = dealer.packable
+    cdef int64_t longest_short = dealer.longest_short, n_plain = 0, n_valued = 0, n_long = 0
+    cdef Surveyed X = dealer.X
+    cdef const int64_t* cuts
     cdef double common
     cdef Row row
     for i in range(n):
-        start, common = cuts[order[i] * stride], X.common[order[i]]
-        length, factors[i] = cuts[order[i] * stride + 1] - start, 1
-        row = row_from(&X.matrix, start, length, common)
-        if length > SHORT or start >= packable:
-            parts.longs[parts.n_long] = LongPart(row, first + i)
-            parts.n_long += 1
+        cuts, common, factors[i] = dealer.cuts + order[i] * stride, X.common[order[i]], 1
+        row = row_from(&X.matrix, cuts[0], cuts[stride] - cuts[0], common)
+        if row.length > longest_short or cuts[stride] >= packable:
+            dealer.listed[<int> LONG][n_long] = Listed(cuts, i)
+            n_long += 1
         elif common:
-            prefetch_part(row, OVERREAD // 2)
-            plain[0], factors[i] = ShortPart(start, length, first + i), common
-            plain += 1
+            prefetch_short(row, stride == 1)
+            dealer.listed[<int> PLAIN][n_plain], factors[i] = Listed(cuts, i), common
+            n_plain += 1
         else:
-            prefetch_part(row, OVERREAD // 2)
-            valued[0] = ShortPart(start, length, first + i)
-            valued += 1
-        prefetch(cuts + order[n + i] * stride)
-        prefetch(cuts + order[n + i] * stride + 1)
+            prefetch_short(row, stride == 1)
+            dealer.listed[<int> VALUED][n_valued] = Listed(cuts, i)
+            n_valued += 1
+        cuts = dealer.cuts + order[n + i] * stride
+        prefetch_bytes(cuts, 8 * stride)
+        prefetch(cuts + stride)
         prefetch(X.common + order[n + i])
-    parts.n_short[0], parts.n_short[1] = plain - parts.shorts[0], valued - parts.shorts[1]
+    listing.counts[PLAIN], listing.counts[VALUED], listing.counts[LONG] = n_plain, n_valued, n_long
 
 
-cdef inline void pack_parts(const Share* share, Parts* parts, bint valued) noexcept nogil:
-    cdef int64_t[2 * SHORT + OVERREAD] room
-    cdef Surveyed X = share.X
-    cdef Quads quads = parts.quads[valued]
-    cdef const ShortPart* shorts = parts.shorts[valued]
-    cdef int64_t i, q = 0, n = parts.n_short[valued], spare = share.spare
-    cdef bint cut = share.cut
+cdef inline void deal_short(
+    const Dealer* dealer, const Outbox* box, int kind, int64_t n
+) noexcept nogil:
+    cdef int64_t[2 * LONGEST_SHORT_ROW + OVERREAD] room
+    cdef Surveyed X = dealer.X
+    cdef Quads quads = box.room.quads[kind]
+    cdef const Listed* listed = dealer.listed[kind]
+    cdef const int64_t* cuts
+    cdef int64_t i, q, task
     cdef char* scratch
+    cdef Share share
     cdef Row row
-    for i in range(n):
-        row = row_from(&X.matrix, shorts[i].start, shorts[i].length, not valued)
-        if not cut:
-            scratch = <char*> room
-            row = row_within(row, share.low, share.high, &scratch)
-        row_copy_quads(
-            row, shorts[i].place, spare, quads.columns + 4 * q,
-            quads.values + 4 * q if valued else NULL, quads.rows + q,
-        )
-        q += (row.length + 3) >> 2
-    parts.quads[valued].n = q
+    for task in range(dealer.n_tasks):
+        share, q = dealer.shares[task], 0
+        for i in range(n):
+            cuts = listed[i].cuts + (task if share.cut else 0)
+            row = row_from(&X.matrix, cuts[0], cuts[1] - cuts[0], kind == PLAIN)
+            if not share.cut:
+                scratch = <char*> room
+                row = row_within(row, share.low, share.high, &scratch)
+            row_copy_quads(
+                row, listed[i].place, share.spare + (4 * i & (N_SPARE - 1)), quads.columns + 4 * q,
+                quads.values + 4 * q if kind == VALUED else NULL, quads.rows + q,
+            )
+            q += (row.length + 3) >> 2
+        box.parts[task].quads[kind] = Quads(quads.columns, quads.values, quads.rows, q)
+        quads.columns += 4 * q
+        quads.rows += q
+        if kind == VALUED:
+            quads.values += 4 * q
 
 
-cdef inline void add_changes(const Share* share, int64_t batch, double* changes) noexcept nogil:
-    """Add a batch's rows. Their weights are in the cache, so memory fetches for the next two."""
-    cdef Parts parts = share.parts[batch % 3], following = share.parts[(batch + 1) % 3]
-    cdef Parts coming = share.parts[(batch + 2) % 3]
-    cdef int64_t i, k, width = share.width
+cdef inline void deal_long(
+    const Dealer* dealer, const Outbox* box, const uint32_t* order, int64_t n
+) noexcept nogil:
+    cdef const Listed* listed = dealer.listed[<int> LONG]
+    cdef const int64_t* cuts
+    cdef LongPart* longs
+    cdef int64_t i, task
+    cdef double common
+    for task in range(dealer.n_tasks):
+        longs = box.room.longs + task * n
+        box.parts[task].longs, box.parts[task].n_long = longs, n
+        for i in range(n):
+            cuts = listed[i].cuts + (task if dealer.shares[task].cut else 0)
+            common = dealer.X.common[order[listed[i].place]]
+            longs[i].row = row_from(&dealer.X.matrix, cuts[0], cuts[1] - cuts[0], common)
+            longs[i].place = listed[i].place
+
+
+cdef inline void fetch_parts(const Parts* parts) noexcept nogil:
+    """Ask the dealer's cache for what it has written."""
+    quads_fetch(parts.quads[PLAIN])
+    quads_fetch(parts.quads[VALUED])
+    prefetch_bytes(parts.longs, parts.n_long * sizeof(LongPart))
+
+
+cdef inline void add_changes(
+    const Share* share, const Parts* parts, const double* changes, const Parts* following,
+    const Parts* coming,
+) noexcept nogil:
+    """Add a slice's rows. Their weights are in the cache, so memory fetches for the next two."""
+    cdef int64_t i, kind, length, width = share.width
     cdef double* weights = share.weights
     cdef const LongPart* part
-    if width == 1:
-        for i in range(share.n):
-            changes[i] *= parts.factors[i]
-    for k in range(2):
+    for kind in range(LONG):
         if not share.distant:
-            quads_add(parts.quads[k], 0, parts.quads[k].n, changes, weights)
+            quads_add(parts.quads[kind], 0, parts.quads[kind].n, changes, weights)
             continue
-        for i from 0 <= i < max(parts.quads[k].n, following.quads[k].n) by PACE:
-            quads_prefetch(following.quads[k], i, i + PACE, weights)
-            quads_add(parts.quads[k], i, i + PACE, changes, weights)
+        for i from 0 <= i < max(parts.quads[kind].n, following.quads[kind].n) by PACE:
+            quads_prefetch(following.quads[kind], i, i + PACE, weights)
+            quads_add(parts.quads[kind], i, i + PACE, changes, weights)
     for i in range(max(parts.n_long, coming.n_long)):
         if i < coming.n_long:
-            prefetch_part(coming.longs[i].row, 1)
+            length = min(coming.longs[i].row.length, <int64_t> PREFETCHED_VALUES)
+            prefetch_values(coming.longs[i].row, length, length)
         if share.distant and share.cut and i < following.n_long:
             row_prefetch(following.longs[i].row, weights)
         if i >= parts.n_long:
@@ -197,22 +261,19 @@ cdef inline void add_changes(const Share* share, int64_t batch, double* changes)
             row_add_lanes(part.row, changes + part.place * width, weights, share.slots, width)
 
 
-cdef inline void form_margins(const Share* share, Parts* parts, double* margins) noexcept nogil:
+cdef inline void form_margins(
+    const Share* share, const Parts* parts, double* margins, char** scratch
+) noexcept nogil:
+    """Write a slice's margins, but for those of short rows that have no part here."""
     cdef int64_t i, width = share.width
-    cdef char* scratch = share.scratch
     cdef double* weights = share.weights
     cdef LongPart* part
-    if width == 1:
-        memset(weights + share.spare, 0, 8 * 4)
-        memset(margins, 0, 8 * share.n)
-        for i in range(2):
-            quads_dot(parts.quads[i], weights, margins)
-        for i in range(share.n):
-            margins[i] *= parts.factors[i]
+    for i in range(LONG):
+        quads_dot(parts.quads[i], weights, margins)
     for i in range(parts.n_long):
         part = parts.longs + i
         if not share.cut:
-            part.row = row_within(part.row, share.low, share.high, &scratch)
+            part.row = row_within(part.row, share.low, share.high, scratch)
         if width == 1:
             margins[part.place] = row_dot(part.row, weights)
         else:

@@ -40,8 +40,10 @@ __declspec(dllimport) int __stdcall SwitchToThread(void);
 /* Only the simulator in benchmarks/scaling defines this function. It cannot see these waits. */
 #ifdef __ELF__
 extern void sklearn_asvrg_phase_ended(long bytes_received) __attribute__((weak));
-#define report_phase(bytes) if (sklearn_asvrg_phase_ended) sklearn_asvrg_phase_ended(bytes)
+#define is_simulated() (sklearn_asvrg_phase_ended != 0)
+#define report_phase(bytes) sklearn_asvrg_phase_ended(bytes)
 #else
+#define is_simulated() 0
 #define report_phase(bytes) ((void)0)
 #endif
 

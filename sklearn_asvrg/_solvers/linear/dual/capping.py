@@ -1,4 +1,4 @@
-"""Which columns the dual stage caps.
+"""Which columns the dual stage caps, and among how many tasks it divides a batch.
 
 Rows that are solved at once each correct what they have in common, and together overshoot. The
 load of a batch is its size, times the rows' mean overlap, times how far each corrects its margin:
@@ -10,6 +10,7 @@ columns make most of that overlap. They get r_j = cap / s_j, with the highest ca
 load allows.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,8 +31,11 @@ BATCH_VALUES = 2**13
 RAW = 10
 # The most capped columns, for one output.
 MAX_CAPPED = 1024
-# A thread's slice of a batch has at least this many rows, if the load allows.
-LEAST_SLICE = 4
+# A batch has at least this many rows, if the load allows.
+LEAST_BATCH = 4
+# What a step takes, in visits to a stored value: to solve a row, to handle one task's part of a row,
+# to read another task's letter, and a batch's two waits for each doubling of the tasks.
+ROW_COST, PART_COST, LETTER_COST, WAIT_COST = 20, 5, 40, 300
 # A factor of count^3 / this many stored values takes a small part of as long as visiting them.
 FACTOR_SPEED = 20
 # A classifier's rows lose curvature as they are fitted. These are fractions of the first.
@@ -44,7 +48,8 @@ class Caps:
     scales: np.ndarray  # r
     raw: np.ndarray  # whether each is raw, as the intercept is
     overlap: float  # of the other columns
-    batch: int  # its rows for each thread
+    n_tasks: int
+    batch: int  # its rows for each task
     step: float  # for the first epoch
     condition: float  # of a usual row
 
@@ -54,8 +59,15 @@ def balanced_step(condition: Any) -> Any:
     return 1 / (1 + PROXIMITY * condition)
 
 
+def tasks_pay(n_tasks: int, batch_rows: float, work_per_row: float) -> bool:
+    """Whether each task spends longer on its share of a batch than on the sharing."""
+    share = batch_rows * (work_per_row + ROW_COST) / n_tasks
+    sharing = PART_COST * batch_rows + LETTER_COST * n_tasks + WAIT_COST * math.log2(n_tasks)
+    return n_tasks <= batch_rows and share >= sharing
+
+
 def choose_caps(sizes: ColumnSizes, penalty: Penalty, n_threads: int) -> Caps | None:
-    """Return None if the rows overlap too much for a batch to hold one for each thread."""
+    """Return None if the rows overlap too much to be solved even one at a time."""
     order = np.argsort(-sizes.squares, kind="stable")
     top, squares, densities = sizes.columns[order], sizes.squares[order], sizes.densities[order]
     # Each candidate caps the columns before it. The last is for data with no frequent column.
@@ -76,19 +88,17 @@ def choose_caps(sizes: ColumnSizes, penalty: Penalty, n_threads: int) -> Caps | 
     allowed[caps > RAW * typical] = 0
     allowed = allowed[: int(MAX_CAPPED / penalty.n_outputs**0.5) + 1]
 
-    growth = (n_threads / 2) ** 0.5  # More threads wait longer for each other.
-    wanted = min(sizes.n_rows**0.5, BATCH_VALUES * growth / sizes.work_per_row)
-    # A larger batch is not worth a block whose factor, count^3, costs more than part of an epoch.
-    epoch_work = sizes.n_rows * sizes.work_per_row
-    affordable = growth * (FACTOR_SPEED * epoch_work / penalty.n_outputs**2) ** (1 / 3)
-    wanted = max(min(wanted, allowed[: 1 + int(affordable)].max()), LEAST_SLICE * n_threads)
-    batch = int(min(wanted, allowed.max()) // n_threads)
-    if not batch:
+    for n_tasks in range(n_threads, 0, -1):
+        batch_rows = _batch_rows(sizes, allowed, penalty.n_outputs, n_tasks)
+        if tasks_pay(n_tasks, batch_rows, sizes.work_per_row):
+            break
+    if not batch_rows >= 1:
         return None
-    count = int(np.argmax(allowed >= batch * n_threads))
+    batch = int(batch_rows // n_tasks)
+    count = int(np.argmax(allowed >= batch * n_tasks))
     order, intercept_scale = np.argsort(top[:count]), 0.0
     if penalty.fit_intercept:
-        intercept_scale = INTERCEPT_LOAD * inertia[count] / (batch * n_threads)
+        intercept_scale = INTERCEPT_LOAD * inertia[count] / (batch * n_tasks)
     if penalty.intercept_curvature:  # Its step must not outrun its own penalty.
         intercept_scale = min(intercept_scale, penalty.l2 / penalty.intercept_curvature)
     return Caps(
@@ -96,10 +106,22 @@ def choose_caps(sizes: ColumnSizes, penalty: Penalty, n_threads: int) -> Caps | 
         scales=np.append(caps[count] / squares[order], intercept_scale),
         raw=np.append(values[order] > RAW * typical, penalty.fit_intercept),
         overlap=uncapped[count],
+        n_tasks=n_tasks,
         batch=batch,
         step=steps[count],
         condition=conditions[count],
     )
+
+
+def _batch_rows(sizes: ColumnSizes, allowed: np.ndarray, n_outputs: int, n_tasks: int) -> float:
+    """Return the size of a batch, given the largest that each number of caps allows."""
+    growth = (n_tasks / 2) ** 0.5  # More tasks wait longer for each other.
+    wanted = min(sizes.n_rows**0.5, BATCH_VALUES * growth / sizes.work_per_row)
+    # A larger batch is not worth a block whose factor, count^3, costs more than part of an epoch.
+    epoch_work = sizes.n_rows * sizes.work_per_row
+    affordable = growth * (FACTOR_SPEED * epoch_work / n_outputs**2) ** (1 / 3)
+    wanted = max(min(wanted, allowed[: 1 + int(affordable)].max()), LEAST_BATCH)
+    return min(wanted, allowed.max())
 
 
 def _sums_from(values: np.ndarray) -> np.ndarray:

@@ -43,7 +43,8 @@ class Catalyst:
     def __init__(self, hessian: Hessian, caps: Caps, point: np.ndarray, warm: bool) -> None:
         assert has_dual(hessian.objective)
         self.ridge = hessian.penalty.l2
-        dual = Dual(hessian.objective, hessian.counts, 1 / self.ridge, caps.rows[:-1], caps.scales)
+        capped = caps.rows[:-1], caps.scales
+        dual = Dual(hessian.objective, hessian.counts, 1 / self.ridge, *capped, caps.n_tasks)
         self.dual, self.caps, self.point = dual, caps, point.reshape(-1, dual.n_outputs)
         self.newton = CappedNewton(dual, caps, hessian)
         self.step, self.growth, self.batch = caps.step, 1.0, caps.batch
