@@ -11,9 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.linalg.vectors import add_scaled
 from .._runtime.columns import MAX_KEPT
 from .._runtime.memory import aligned_zeros
 from .subset import ColumnSubset
+
+# Clearing an entry of a matrix and adding it up takes as long as so many products of two values.
+PAIRS_PER_SUM = 8
 
 
 class Matrix(ABC):
@@ -86,16 +90,22 @@ class Matrix(ABC):
         if not len(columns):
             return factors.sum(axis=1).reshape(-1, 1, 1)
         shape = len(factors), len(columns) + 1, len(columns) + 1
-        # Each group of rows has its own sums. Beyond one group, they must not outgrow X.
-        n_groups = min(-(-self.n_threads // len(factors)), self.n_stored // math.prod(shape))
+        by_block = list(self._read(factors))
+        n_sampled = [_count_sampled(own, least) for own in by_block]
+        # Each group of rows has its own sums. Beyond one group, they must not outgrow X, nor take
+        # longer to clear and to add up than the products do.
+        length = min(self.n_stored / max(self.n_rows, 1), len(columns))
+        affordable = min(self.n_stored, sum(n_sampled) * length**2 / PAIRS_PER_SUM)
+        n_groups = int(min(-(-self.n_threads // len(factors)), affordable // math.prod(shape)))
         parts = aligned_zeros((max(1, n_groups), *shape), self.n_threads)
-        for block, own in enumerate(self._read(factors)):
-            pairs = zip(own, least, strict=True)
-            n_sampled = sum(
-                min(len(row), row.sum() / low) if low else len(row) for row, low in pairs
-            )
-            self._add_gram(block, own, least, columns, origin, n_sampled, parts)
-        return parts[0] if len(parts) == 1 else parts.sum(axis=0)
+        for block, own in enumerate(by_block):
+            self._add_gram(block, own, least, columns, origin, n_sampled[block], parts)
+        if len(parts) == 1:
+            return parts[0]
+        total = aligned_zeros(shape, self.n_threads)  # A view would keep all the parts alive.
+        for part in parts:
+            add_scaled(total.reshape(-1), part.reshape(-1), 1, self.n_threads)
+        return total
 
     @abstractmethod
     def _add_gram(
@@ -121,3 +131,9 @@ class Matrix(ABC):
             else:
                 yield (filled := np.empty(part.shape))
                 part[:] = filled
+
+
+def _count_sampled(factors: np.ndarray, least: np.ndarray) -> float:
+    """Return about how many rows enter the outputs' samples, in all."""
+    pairs = zip(factors, least, strict=True)
+    return sum(min(len(own), own.sum() / low) if low else len(own) for own, low in pairs)

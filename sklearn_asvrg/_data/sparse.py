@@ -1,6 +1,5 @@
 """A CSR matrix."""
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from .._kernels.matrix.sparse_rows import SparseRows
 from .._runtime.memory import aligned_empty, aligned_zeros
 from .._runtime.work import SPARSE_VALUE, count_chunks, heed_cancellation
 from .matrix import Matrix
+from .tiling import split_columns, split_rows, tiles_for_sums
 
 
 class _Selected(NamedTuple):
@@ -86,8 +86,12 @@ class SparseMatrix(Matrix):
         return slots
 
     def column_counts(self) -> np.ndarray:
-        packing, counts = self._packing(1), np.empty(self.width + 1)
-        sparse_counts.count(self.blocks, packing.groups, packing.n_groups, counts, self.n_threads)
+        # Each group of rows has a byte for each column. Beyond two, they must not outgrow X.
+        n_groups = min(self.n_threads, max(2, self.n_stored // max(self.width, 1)))
+        n_parts = [n_groups * count_chunks(SPARSE_VALUE * X.nnz, n_groups) for X in self.sources]
+        groups = [split_rows(X.indptr, n) for X, n in zip(self.sources, n_parts, strict=True)]
+        counts = np.empty(self.width + 1)
+        sparse_counts.count(self.blocks, groups, n_groups, counts, self.n_threads)
         counts[-1] = self.n_rows
         self.counts = counts if self.places is None else counts[np.append(self.places, -1)]
         return self.counts
@@ -183,7 +187,7 @@ class SparseMatrix(Matrix):
     ) -> None:
         heed_cancellation()
         packing, out[-1] = self._packing(len(factors)), 0
-        sums = packing.sums, out if packing.in_place else None
+        sums = packing.ranges, packing.sums, out if packing.in_place else None
         for i, own in enumerate(self._read(factors)):
             operands = self.blocks[i], own, power, origin, packing.slots, packing.groups[i]
             out[-1] += sparse.add_transposed_product(*operands, *sums, i == 0, self.n_threads)
@@ -204,16 +208,18 @@ class _Packing:
         if n_outputs > 1:
             shape = -(-n_outputs // sparse.WIDTH), matrix.n_columns, sparse.WIDTH
             self.places, self.slots = None, matrix.slots
-        # Each group of rows sums into its own buffer. Beyond two, they must not outgrow X.
-        n_groups = int(min(n_threads, max(2, matrix.n_stored // math.prod(shape))))
+        is_ordered = all(rows.ordered for rows in matrix.blocks)
+        sizes = matrix.n_rows, matrix.n_stored
+        n_groups, n_ranges = tiles_for_sums(*sizes, shape, is_ordered, n_threads)
+        self.ranges = split_columns(matrix.sources[0], n_ranges)
         # With one output and all the columns, weights are packed as they are, and so are the sums.
         self.in_place = n_outputs == 1 and matrix.places is None
         self.shape, self.n_threads, self.n_groups = shape, n_threads, n_groups
-        self.groups, self.fine, n_tasks = [], [], min(n_threads, n_groups * shape[0])
+        self.groups, self.fine, n_tasks = [], [], min(n_threads, n_ranges * n_groups * shape[0])
         for X in matrix.sources:
             n_chunks = count_chunks(SPARSE_VALUE * shape[0] * X.nnz, n_tasks)
-            self.groups.append(_split_rows(X.indptr, n_chunks * n_groups))
-            self.fine.append(_split_rows(X.indptr, n_chunks * n_threads))
+            self.groups.append(split_rows(X.indptr, n_chunks * n_groups))
+            self.fine.append(split_rows(X.indptr, n_chunks * n_threads))
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -236,11 +242,3 @@ def without_repeats(X: Any) -> Any:
 
 def _surveyed(X: Any, common: np.ndarray | None, n_threads: int) -> SparseRows:
     return SparseRows(X, common, count_chunks(SPARSE_VALUE * X.nnz, n_threads), n_threads)
-
-
-def _split_rows(starts: np.ndarray, n_groups: int) -> np.ndarray:
-    """Return the bounds of groups of rows that hold about as many values each."""
-    marks = np.arange(n_groups + 1) * int(starts[-1]) // n_groups
-    bounds = np.searchsorted(starts, marks.astype(starts.dtype)).astype(np.int64)
-    bounds[-1] = len(starts) - 1
-    return bounds

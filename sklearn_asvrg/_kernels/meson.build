@@ -69,6 +69,7 @@ kernels = {
   'linalg/lasso': ['avx2'],
   'linalg/products': both,
   'linalg/vectors': ['avx2'],
+  'linalg/wide': [],
   'linear/batches': both,
   'linear/dual': both,
   'linear/heavy_rows': ['avx2'],

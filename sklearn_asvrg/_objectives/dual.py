@@ -6,11 +6,13 @@ No value of the objective is below it. Under softmax a row keeps its probabiliti
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple, TypeGuard, cast
 
 import numpy as np
 
 from .._data.sparse import SparseMatrix
+from .._data.tiling import split_columns
 from .._kernels.linalg.vectors import add_scaled
 from .._kernels.linear import batches, dual, visits
 from .._kernels.matrix.sparse import WIDTH
@@ -32,8 +34,8 @@ LEAST_CURVATURE = 0.25
 RUN = 32
 # For each cache, about how many stored values pass before it loses a weight, and what a miss costs.
 CACHES = (3e4, 2), (2e6, 1)
-# How many stored values or columns a sample takes.
-SAMPLED_VALUES, SAMPLED_COLUMNS = 2**12, 2**14
+# How many columns a sample takes.
+SAMPLED_COLUMNS = 2**14
 
 
 class ColumnSizes(NamedTuple):
@@ -121,7 +123,7 @@ class Dual:
         [self.X], [self.rows], self.C = self.matrix.sources, self.matrix.blocks, C
         self.offsets = objective.offsets
         self.n_epochs, self.totals, self.rng = 0, Totals(0, 0, 0, 0), np.random.default_rng(0)
-        self.bounds = _split_columns(self.matrix, counts, self.n_threads)
+        self.bounds = split_columns(self.X, n_tasks, partial(_work_of, self.matrix, counts))
         # A row's record stays with one task. Long stripes keep it out of the others' caches.
         self.stripe = RUN * int(np.clip(self.matrix.n_rows // (32 * RUN * self.n_threads), 1, 64))
         features = self.matrix.place_of(columns)
@@ -283,18 +285,12 @@ def _quantise(scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return table, np.searchsorted(-table, -scales, "right") - 1
 
 
-def _split_columns(matrix: SparseMatrix, counts: np.ndarray, n_tasks: int) -> np.ndarray:
-    """Return the bounds of ranges of columns that take about as long, by a sample of the values."""
-    [X] = matrix.sources
-    if n_tasks == 1 or not X.nnz:
-        return np.r_[np.zeros(n_tasks, np.int64), X.shape[1]]
-    sample = np.sort(X.indices[np.random.default_rng(0).choice(X.nnz, min(X.nnz, SAMPLED_VALUES))])
-    columns = sample if matrix.places is None else matrix.places.searchsorted(sample)
+def _work_of(matrix: SparseMatrix, counts: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Return what a visit to a value takes, in each of some of the blocks' columns."""
+    columns = features if matrix.places is None else matrix.places.searchsorted(features)
     # The more values lie between two uses of a weight, the further the cache that it comes from.
-    reuse = counts.take(columns, mode="clip") / X.nnz
-    work = np.ones(len(sample))
+    reuse = counts.take(columns, mode="clip") / matrix.n_stored
+    work = np.ones(len(features))
     for cache_size, delay in CACHES:
         work += delay / (1 + cache_size * reuse)  # times the chance that the weight has left it
-    work = work.cumsum()
-    cuts = np.searchsorted(work, np.arange(1, n_tasks) * work[-1] / n_tasks)
-    return np.r_[0, sample[cuts], X.shape[1]].astype(np.int64)
+    return work

@@ -163,3 +163,16 @@ def test_products_in_float32(n_rows, n_columns, n_outputs, order, n_threads, rng
     blocks = passes.gram(factors, np.zeros(n_outputs), columns, origin)
     for block, weights in zip(blocks, factors, strict=True):
         np.testing.assert_allclose(np.tril(block), np.tril(A.T * weights @ A), atol=1e-5 * n_rows)
+
+
+@pytest.mark.parametrize("n_outputs", [1, 3])
+@pytest.mark.parametrize("n_threads", [2, 3, 16])
+def test_the_tasks_of_a_wide_matrix_share_their_sums(n_threads, n_outputs):
+    rng = np.random.default_rng(0)
+    X = sp.random_array((30, 40_000), density=0.01, format="csr", rng=rng)
+    matrix, factors = SparseMatrix([X[:9], X[9:]], n_threads), rng.normal(size=(n_outputs, 30))
+    assert matrix._packing(n_outputs).n_groups == 1
+    assert len(matrix._packing(n_outputs).ranges) == n_threads + 1
+    whole = with_ones(X.toarray())
+    expected = whole.T @ factors.T, (whole**2).T @ factors.T
+    np.testing.assert_allclose(matrix.moments(factors, np.zeros(40_000)), expected, atol=1e-12)

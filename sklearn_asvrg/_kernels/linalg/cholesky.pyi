@@ -1,7 +1,9 @@
 import numpy as np
 
 def solve_independent(matrix: np.ndarray, target: np.ndarray) -> np.ndarray: ...
-def whiten(matrix: np.ndarray, diagonal: np.ndarray, vectors: np.ndarray) -> np.ndarray: ...
+def whiten(
+    matrix: np.ndarray, diagonal: np.ndarray, vectors: np.ndarray, n_threads: int = 1
+) -> np.ndarray: ...
 
 class Cholesky:
     scales: np.ndarray

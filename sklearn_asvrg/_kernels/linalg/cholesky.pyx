@@ -7,6 +7,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
 from ..simd cimport dot_doubles
+from ..simd.tasks cimport task_start
 from .blas cimport dgemm, dpotrf, dsyrk, dtrsm, dtrsv
 
 # Fractions of a diagonal entry. Below them, what a subtraction leaves is rounding.
@@ -16,6 +17,7 @@ cdef double PIVOT_NOISE = 1e-10
 
 cdef enum:
     PANEL = 96  # rows and columns of the tiles that threads take
+    LEAST_SHARED_PANELS = 4
 
 
 cdef void scale_rows(
@@ -77,7 +79,7 @@ cdef void factor_unit(
     """Factor a lower triangle whose diagonal comes in `scales`, once scaled to a diagonal of 1."""
     cdef double jitter = BLOCK_NOISE
     cdef int i, n_panels = (size + PANEL - 1) // PANEL
-    n_threads = max(1, min(n_threads, n_panels // 2))
+    n_threads = n_threads if n_panels >= LEAST_SHARED_PANELS else 1
     for i in range(size):
         scales[i] = 1 / sqrt(scales[i]) if scales[i] > 0 else 0
     while True:
@@ -116,7 +118,7 @@ cdef class Cholesky:
 
     def __init__(self, double[:, :, ::1] matrices, diagonals, int n_threads):
         cdef int k, count = matrices.shape[0], size = matrices.shape[1]
-        self.factors, self.n_threads = matrices, min(n_threads, count)
+        self.factors, self.n_threads = matrices, n_threads if count > 1 else 1
         self.scales = np.array(diagonals, float, order="C")
         if count == 1:
             with nogil:
@@ -132,16 +134,24 @@ cdef class Cholesky:
             solve_unit(&self.factors[k, 0, 0], size, &self.scales[k, 0], &vectors[k, 0])
 
 
-def whiten(matrix, diagonal, vectors):
+cdef void solve_range(double* factor, int size, double* vectors, int stride, int n) noexcept nogil:
+    cdef double one = 1
+    dtrsm("R", "U", "N", "N", &n, &size, &one, factor, &size, vectors, &stride)
+
+
+def whiten(matrix, diagonal, vectors, int n_threads=1):
     """Return L^-1 vectors, where L L' is the matrix with this diagonal in place of its own."""
     cdef double[:, :, ::1] factor = np.array(matrix[np.newaxis], float, order="C")
-    scales = np.asarray(Cholesky(factor, diagonal[np.newaxis], 1).scales)
+    scales = np.asarray(Cholesky(factor, diagonal[np.newaxis], n_threads).scales)
     result = np.multiply(scales.T, vectors, order="C")
     cdef double[:, ::1] out = result
-    cdef int size = out.shape[0], count = out.shape[1]
-    cdef double one = 1
-    with nogil:
-        dtrsm("R", "U", "N", "N", &count, &size, &one, &factor[0, 0, 0], &size, &out[0, 0], &count)
+    cdef int task, first, size = out.shape[0], count = out.shape[1]
+    for task in prange(n_threads, nogil=True, num_threads=n_threads):
+        first = task_start(count, task, n_threads)
+        solve_range(
+            &factor[0, 0, 0], size, &out[0, 0] + first, count,
+            task_start(count, task + 1, n_threads) - first,
+        )
     return result
 
 

@@ -23,6 +23,7 @@ def add_transposed_product(
     origin: np.ndarray | None,
     slots: np.ndarray,
     bounds: np.ndarray,
+    column_bounds: np.ndarray,
     buffers: np.ndarray,
     last: np.ndarray | None,
     fresh: bool,

@@ -26,6 +26,7 @@ from .sparse_rows cimport (
     row_add,
     row_add_lanes,
     row_add_squares,
+    row_between,
     row_in_turn,
     row_dot,
     row_dot_lanes,
@@ -144,11 +145,17 @@ cdef inline Row powered_row(
     return row
 
 
+cdef inline Row part_of(Row row, const int64_t* columns) noexcept nogil:
+    """`columns` points to the two bounds of a range, or is NULL for all."""
+    return row_between(row, columns[0], columns[1]) if columns else row
+
+
 cdef vectorised scatter(
-    const Surveyed* X, const double* factors, int power, const double* origin,
-    const int32_t* slots, int64_t width, int64_t n_lanes, int64_t first, int64_t last,
-    double* sums, double* totals, int64_t* scratch,
+    const Surveyed* X, const int64_t* columns, const double* factors, int power,
+    const double* origin, const int32_t* slots, int64_t width, int64_t n_lanes, int64_t first,
+    int64_t last, double* sums, double* totals, int64_t* scratch,
 ) noexcept nogil:
+    cdef Row row
     cdef int64_t i, lane
     cdef double scales[LANES]
     cdef double running[LANES]
@@ -159,9 +166,10 @@ cdef vectorised scatter(
                 continue
             total += factors[i]
             if power == 1:
-                row_add(row_in_turn(X, i), factors[i], sums)
+                row_add(part_of(row_in_turn(X, i), columns), factors[i], sums)
             else:
-                row_add_squares(distinct_row(X, i, scratch), factors[i], origin, sums)
+                row = part_of(distinct_row(X, i, scratch), columns)
+                row_add_squares(row, factors[i], origin, sums)
         totals[0] += total
         return
     for lane in range(LANES):
@@ -171,7 +179,8 @@ cdef vectorised scatter(
             scales[lane] = factors[lane * X.matrix.n_rows + i]
         for lane in range(LANES):
             running[lane] += scales[lane]
-        row_add_lanes(powered_row(X, i, power, origin, scratch), scales, sums, slots, LANES)
+        row = part_of(powered_row(X, i, power, origin, scratch), columns)
+        row_add_lanes(row, scales, sums, slots, LANES)
     for lane in range(n_lanes):
         totals[lane] += running[lane]
 
@@ -216,39 +225,46 @@ cdef vectorised drain_lanes(
 
 def add_transposed_product(
     SparseRows X, const double[:, ::1] factors, int power, const double[::1] origin,
-    const int32_t[::1] slots, const int64_t[::1] bounds, double[:, :, :, ::1] buffers,
-    double[:, ::1] last, bint fresh, int n_threads,
+    const int32_t[::1] slots, const int64_t[::1] bounds, const int64_t[::1] column_bounds,
+    double[:, :, :, ::1] buffers, double[:, ::1] last, bint fresh, int n_threads,
 ):
     """Add (factors X)' to `buffers`, with X's stored values raised to the power 1 or 2.
 
     For the power 2 they are first measured from `origin`, unless that is None. `buffers` holds
     packed sums for each group of rows in a chunk, and any `last` those of one more group. If
-    `fresh`, they are cleared first. Return the sums for the column of ones.
+    `fresh`, they are cleared first. Tasks share a buffer by ranges of the columns, of which there
+    may be several if the rows are ordered. Return the sums for the column of ones.
     """
-    cdef int64_t chunk, task, group, panel
+    cdef int64_t chunk, task, group, panel, part, first, n_ranges = column_bounds.shape[0] - 1
     cdef int64_t n_groups = buffers.shape[0] + (last is not None), width = buffers.shape[3]
     cdef int64_t n_outputs = factors.shape[0], n_panels = (n_outputs + width - 1) // width
+    cdef int64_t n_tasks = n_ranges * n_groups * n_panels, size = buffers.shape[2] * width
     cdef const double* centre = NULL if origin is None else <double*> &origin[0]
-    cdef double[:, ::1] totals = np.zeros((n_groups, n_outputs))
+    cdef double[:, :, ::1] totals = np.zeros((n_ranges, n_groups, n_outputs))
+    cdef double* in_place = NULL if last is None else &last[0, 0]
     cdef double* sums
-    cdef int64_t[:, ::1] scratch = X.scratch(n_groups * n_panels) if power != 1 else None
+    cdef int64_t[:, ::1] scratch = X.scratch(n_tasks) if power != 1 else None
+    # The schedules are static, so that a buffer stays in the cache of the core that cleared it.
+    if fresh:
+        for task in prange(n_tasks, nogil=True, num_threads=n_threads, schedule="static"):
+            part, group = task % n_ranges, task // n_ranges % n_groups
+            panel, first = task // (n_ranges * n_groups), task_start(size, part, n_ranges)
+            sums = &buffers[group, panel, 0, 0] if group < buffers.shape[0] else in_place
+            memset(sums + first, 0, 8 * (task_start(size, part + 1, n_ranges) - first))
     for chunk in range(0, bounds.shape[0] - 1, n_groups):
         PyErr_CheckSignals()
-        # The schedule is static, so that a buffer stays in the cache of the core that cleared it.
-        for task in prange(
-            n_groups * n_panels, nogil=True, num_threads=n_threads, schedule="static"
-        ):
-            group, panel = task % n_groups, task // n_groups
-            sums = &buffers[group, panel, 0, 0] if group < buffers.shape[0] else &last[0, 0]
-            if fresh and not chunk:
-                memset(sums, 0, 8 * buffers.shape[2] * width)
+        for task in prange(n_tasks, nogil=True, num_threads=n_threads, schedule="static"):
+            part, group = task % n_ranges, task // n_ranges % n_groups
+            panel = task // (n_ranges * n_groups)
+            sums = &buffers[group, panel, 0, 0] if group < buffers.shape[0] else in_place
             scatter(
-                &X.surveyed, &factors[panel * width, 0], power, centre, &slots[0], width,
+                &X.surveyed, &column_bounds[part] if n_ranges > 1 else NULL,
+                &factors[panel * width, 0], power, centre, &slots[0], width,
                 min(width, n_outputs - panel * width), bounds[chunk + group],
-                bounds[chunk + group + 1], sums, &totals[group, panel * width],
+                bounds[chunk + group + 1], sums, &totals[part, group, panel * width],
                 &scratch[task, 0] if power != 1 else NULL,
             )
-    return np.sum(totals, axis=0)
+    return np.sum(totals[0], axis=0)
 
 
 def drain(

@@ -3,7 +3,7 @@
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.math cimport sqrt
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from ..simd cimport vectorised
 from .sparse_rows cimport Row, SparseRows, Surveyed, merged_row
@@ -13,8 +13,9 @@ from ..simd.tasks cimport sampled_weight, task_start
 cdef vectorised add_pairs(
     const Surveyed* X, const double* weights, double least, int64_t offset,
     const int32_t* positions, const double* origin, int64_t size, int64_t first, int64_t last,
-    double* out, int64_t* scratch,
+    int64_t stripe, int64_t n_stripes, double* out, int64_t* scratch,
 ) noexcept nogil:
+    """Add to the lines of `out` that are in one stripe. The first has the line of the ones."""
     cdef int64_t i, a, b, n, position
     cdef double weight, root, value
     cdef double* values
@@ -31,10 +32,14 @@ cdef vectorised add_pairs(
             position = positions[columns[a]]
             columns[n], values[n] = position, root * (values[a] - origin[position])
             n += position < size - 1
-        out[size * size - 1] += weight
+        if stripe == 0:
+            out[size * size - 1] += weight
+            for a in range(n):
+                out[(size - 1) * size + columns[a]] += values[a] * root
         for a in range(n):
+            if n_stripes > 1 and <uint32_t> columns[a] % <uint32_t> n_stripes != stripe:
+                continue
             value, line = values[a], out + columns[a] * size
-            out[(size - 1) * size + columns[a]] += value * root
             for b in range(a + 1):
                 line[columns[b]] += value * values[b]
     for a in range(size):  # Unordered rows put some pairs above the diagonal.
@@ -56,14 +61,17 @@ def gram(
     """
     cdef int64_t chunk, task, group, output, n = X.matrix.n_rows, n_groups = out.shape[0]
     cdef int64_t n_parts = n_chunks * n_groups
-    cdef int64_t[:, ::1] scratch = X.scratch(n_groups * out.shape[1])
+    # Threads that have no matrix of their own share one. Its lines are dealt out to them in turn.
+    cdef int64_t n_matrices = n_groups * out.shape[1]
+    cdef int64_t n_stripes = max(1, n_threads // n_matrices) if X.surveyed.ordered else 1
+    cdef int64_t[:, ::1] scratch = X.scratch(n_matrices * n_stripes)
     for chunk in range(0, n_parts, n_groups):
         PyErr_CheckSignals()
         for task in prange(scratch.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
-            group, output = task % n_groups, task // n_groups
+            group, output = task % n_groups, task % n_matrices // n_groups
             add_pairs(
                 &X.surveyed, &weights[output, 0], least[output], offset, &positions[0],
                 &origin[0], out.shape[2], task_start(n, chunk + group, n_parts),
-                task_start(n, chunk + group + 1, n_parts), &out[group, output, 0, 0],
-                &scratch[task, 0],
+                task_start(n, chunk + group + 1, n_parts), task // n_matrices, n_stripes,
+                &out[group, output, 0, 0], &scratch[task, 0],
             )

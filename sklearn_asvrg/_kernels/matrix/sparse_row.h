@@ -249,16 +249,29 @@ static inline Row row_within(Row row, int64_t low, int64_t high, char **scratch)
     return (Row){row.values ? values : NULL, columns, n, row.factor, 0, 1};
 }
 
-/* A scan is quicker than bisection, whose reads of memory wait for each other. */
+/* For an ordered row. A scan is quicker than bisection, whose reads wait for each other. */
 static inline int64_t row_count_below(Row row, int64_t bound) {
-#define LOOP(type)                                                  \
-    const type *j = row.columns, last = (type)(bound - 1);          \
-    type n = 0;                                                     \
-    for (int64_t k = 0; k < row.length; k++) n += j[k] <= last;     \
-    return n;
+    int64_t k = 0;
+#define LOOP(type)                                                     \
+    const type *j = row.columns, last = (type)(bound - 1);             \
+    while (k + 16 < row.length && j[k + 15] <= last) k += 16;          \
+    const int64_t n_left = k + 16 < row.length ? 16 : row.length - k;  \
+    type n = 0;                                                        \
+    for (int64_t i = 0; i < n_left; i++) n += j[k + i] <= last;        \
+    return k + n;
     if (row.wide) { LOOP(int64_t) }
     else { LOOP(int32_t) }
 #undef LOOP
+}
+
+/* The part of an ordered row whose columns are in [low, high), where it lies. */
+static inline Row row_between(Row row, int64_t low, int64_t high) {
+    const int64_t skipped = row_count_below(row, low);
+    row.columns = (const char *)row.columns + skipped * (row.wide ? 8 : 4);
+    if (row.values) row.values = (const char *)row.values + skipped * (row.single ? 4 : 8);
+    row.length -= skipped;
+    row.length = row_count_below(row, high);
+    return row;
 }
 
 static inline int row_is_ordered(Row row) {

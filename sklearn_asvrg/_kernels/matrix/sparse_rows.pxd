@@ -23,6 +23,7 @@ cdef extern from "sparse_row.h" nogil:
     double row_scaled_norm(Row row, const uint8_t* levels, const double* scales)
     int64_t row_count(Row row, uint8_t* counts, int64_t* wrapped)
     int64_t row_count_below(Row row, int64_t bound)
+    Row row_between(Row row, int64_t low, int64_t high)
     void row_prefetch(Row row, const double* v)
     Row row_within(Row row, int64_t low, int64_t high, char** scratch)
     void row_dot_lanes(Row row, const double* v, const int32_t* slots, int64_t width, double* out)

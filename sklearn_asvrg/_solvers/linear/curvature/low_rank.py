@@ -10,6 +10,7 @@ its own, and their neighbours. Among many correlated columns, a few pivots expla
 
 import numpy as np
 
+from ...._kernels.linalg import wide
 from ...._kernels.linalg.cholesky import Cholesky, whiten
 from ...._kernels.linear.preconditioning import NOISE
 from .hessian import ColumnMoments, Hessian
@@ -34,21 +35,22 @@ class LowRank:
         damping: float = 0,
     ) -> None:
         self.columns, self.moments = hessian.columns, moments
+        self.n_threads = hessian.n_threads
         variances = moments.variances[:-1].T
-        rest = overlap * (variances - np.einsum("krj,krj->kj", U, U))
+        rest = overlap * (variances - wide.column_squares(U, self.n_threads))
         floor = LEAST_DIAGONAL[U.dtype] * variances
         self.diagonal = np.maximum(rest, floor) + np.ravel(hessian.penalty.l2 + damping)
-        self.roots = np.where(self.diagonal > 0, self.diagonal**-0.5, 0).astype(U.dtype)
-        self.V = np.multiply(U, self.roots[:, np.newaxis], out=U)
-        inner = np.array(self.columns.sum(self.V @ self.V.swapaxes(1, 2)), float)
-        self.inner = Cholesky(inner, inner.diagonal(axis1=1, axis2=2) + 1, hessian.n_threads)
+        roots = np.where(self.diagonal > 0, self.diagonal**-0.5, 0)
+        self.V, self.roots = U, roots.astype(U.dtype, order="C")
+        inner = np.array(self.columns.sum(wide.scaled_row_products(U, self.roots, self.n_threads)))
+        self.inner = Cholesky(inner, inner.diagonal(axis1=1, axis2=2) + 1, self.n_threads)
 
     def solve(self, gradient: np.ndarray, out: np.ndarray) -> None:
         means, V = self.moments.means[:-1], self.V
         scaled = self.roots * (gradient[:-1] - means * gradient[-1]).T.astype(V.dtype, order="C")
-        along = np.array(self.columns.sum((V @ scaled[:, :, np.newaxis])[:, :, 0]), float)
+        along = np.array(self.columns.sum(wide.times(V, scaled, self.n_threads)))
         self.inner.solve(along)
-        scaled -= (along.astype(V.dtype)[:, np.newaxis] @ V)[:, 0]
+        wide.subtract_rows(V, along.astype(V.dtype), scaled, self.n_threads)
         out[:-1] = (self.roots * scaled).T
         shift = self.columns.sum(np.einsum("jk,jk->k", means, out[:-1]))
         out[-1] = gradient[-1] * self.moments.intercept_ease - shift
@@ -69,7 +71,8 @@ def from_pivots(hessian: Hessian, moments: ColumnMoments, pivots: np.ndarray) ->
     hessian.passes += hessian.n_outputs
     diagonals = (1 + NOISE) * take(moments.variances, pivots)
     U = np.empty((hessian.n_outputs, len(pivots), len(hessian.counts)))
+    n_threads = hessian.n_threads
     for output, own in enumerate(products):
         centred = own[:-1] - np.outer(moments.means[:-1, output], own[-1])
-        U[output] = whiten(take(centred, pivots), diagonals[:, output], centred.T)
+        U[output] = whiten(take(centred, pivots), diagonals[:, output], centred.T, n_threads)
     return LowRank(hessian, moments, U, overlap=1)

@@ -33,7 +33,7 @@ RAW = 10
 MAX_CAPPED = 1024
 # A batch has at least this many rows, if the load allows.
 LEAST_BATCH = 4
-# What a step takes, in visits to a stored value: to solve a row, to handle one task's part of a row,
+# What a step takes, in visits to a stored value: to solve a row, to handle a task's part of a row,
 # to read another task's letter, and a batch's two waits for each doubling of the tasks.
 ROW_COST, PART_COST, LETTER_COST, WAIT_COST = 20, 5, 40, 300
 # A factor of count^3 / this many stored values takes a small part of as long as visiting them.

@@ -76,7 +76,7 @@ class CappedNewton:
         """Measure the Hessian, from ever more rows."""
         dual, caps, n_rows, raw = self.dual, self.caps, self.hessian.n_rows, self.raw
         self.next_refresh, self.last = REFRESH_FACTOR * dual.n_epochs, None
-        n_sampled = ROWS_PER_COLUMN * max(len(caps.rows), n_rows**0.5) * dual.n_epochs**0.5
+        n_sampled = ROWS_PER_COLUMN * max(len(caps.rows), n_rows**0.5) * dual.n_epochs
         weights = dual.responses(step)
         least = weights.sum(axis=1) / n_sampled if n_sampled < n_rows else np.zeros(len(weights))
         grams = dual.matrix.gram(weights, least, caps.rows[:-1], self.origin)
