@@ -6,6 +6,7 @@ from ..loss.row_losses import RowLosses
 from ..matrix.sparse_rows import SparseRows
 
 SPARE_COLUMNS: int
+LEAST_DEALING_TASKS: int
 
 def visit(
     rows: RowLosses,

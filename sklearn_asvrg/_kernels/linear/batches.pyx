@@ -32,10 +32,9 @@ from .parts cimport (
     N_SPARE,
     PLAIN,
     SHORT_PART,
-    SHORT_ROW,
+    SHORT_SENT_PART,
     VALUED,
     Dealer,
-    Listing,
     LongPart,
     Outbox,
     Parts,
@@ -48,6 +47,7 @@ from .parts cimport (
     list_rows,
     make_room,
     prefetch_array,
+    reclaim,
 )
 
 cdef enum:
@@ -57,7 +57,8 @@ cdef enum:
     APART = 512  # Doubles between two tasks' memory, as a processor reads past an array.
     LEAD = 3  # A task starts to fetch a slice's rows so many batches before it solves them.
 
-SPARE_COLUMNS = 32  # that the weights of one output have beyond X's, for each task
+SPARE_COLUMNS = APART  # that the weights of one output have beyond X's, for each task
+LEAST_DEALING_TASKS = 4  # Fewer do not deal to each other.
 
 
 cdef struct Ascent:
@@ -83,7 +84,8 @@ cdef struct Ascent:
     # the intercept.
     double* mail
     int64_t letter_size
-    Dealer* dealers
+    Dealer* dealers  # for each slice, or else for each task and slice
+    bint deals_out
     # What each keeps to itself.
     Share* shares
     double* work
@@ -95,25 +97,27 @@ cdef inline const uint32_t* slice_of(const Ascent* a, int64_t batch, int64_t tas
 
 
 cdef inline double* margins_from(const Ascent* a, int64_t writer, int64_t reader) noexcept nogil:
-    return a.mail + (writer * (a.n_tasks + 1) + reader) * a.letter_size + writer * APART
+    return a.mail + (writer * (a.n_tasks + 1) + reader) * (a.letter_size + APART)
 
 
 cdef inline double* changes_from(const Ascent* a, int64_t writer) noexcept nogil:
     return margins_from(a, writer, a.n_tasks)
 
 
-cdef inline const Outbox* outbox_of(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
-    return a.dealers[task].outboxes + batch % IN_FLIGHT
+cdef inline const Dealer* dealer_of(const Ascent* a, int64_t owner, int64_t reader) noexcept nogil:
+    return a.dealers + (owner if a.deals_out else reader * a.n_tasks + owner)
+
+
+cdef inline const Outbox* outbox_of(const Dealer* dealer, int64_t batch) noexcept nogil:
+    return dealer.outboxes + batch % IN_FLIGHT
 
 
 cdef inline Parts* parts_from(
-    const Ascent* a, int64_t batch, int64_t writer, int64_t reader
+    const Ascent* a, int64_t batch, int64_t owner, int64_t reader
 ) noexcept nogil:
-    return outbox_of(a, batch, writer).parts + reader
-
-
-cdef inline Listing* listing_of(const Ascent* a, int64_t task) noexcept nogil:
-    return <Listing*> (a.work + (task + 1) * a.work_size - APART)
+    """Return the parts of the owner's slice that lie in the reader's columns."""
+    cdef const Dealer* dealer = dealer_of(a, owner, reader)
+    return outbox_of(dealer, batch).parts + reader - dealer.first_task
 
 
 cdef inline void move_capped(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
@@ -148,21 +152,31 @@ cdef inline void move_capped(const Ascent* a, int64_t batch, int64_t task) noexc
 
 
 cdef vectorised look_ahead(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
-    cdef const uint32_t* order = slice_of(a, batch, task)
-    list_rows(a.dealers + task, order, outbox_of(a, batch, task).factors, listing_of(a, task))
-    prefetch_bytes(order + 2 * a.size, 4 * a.size)
+    cdef const Dealer* dealer
+    cdef const uint32_t* order
+    cdef int64_t owner
+    if a.deals_out and batch >= IN_FLIGHT:
+        reclaim(a.dealers + task, outbox_of(a.dealers + task, batch))
+    for owner in range(a.n_tasks):
+        if owner == task or not a.deals_out:
+            dealer, order = dealer_of(a, owner, task), slice_of(a, batch, owner)
+            list_rows(dealer, order, outbox_of(dealer, batch).factors)
+            prefetch_bytes(order + 2 * a.size, 4 * a.size)
 
 
 cdef vectorised deal(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
-    cdef const Outbox* box = outbox_of(a, batch, task)
-    cdef const int64_t* counts = listing_of(a, task).counts
-    deal_short(a.dealers + task, box, PLAIN, counts[<int> PLAIN])
-    deal_short(a.dealers + task, box, VALUED, counts[<int> VALUED])
-    deal_long(a.dealers + task, box, slice_of(a, batch, task), counts[<int> LONG])
+    cdef const Dealer* dealer
+    cdef int64_t owner
+    for owner in range(a.n_tasks):
+        if owner == task or not a.deals_out:
+            dealer = dealer_of(a, owner, task)
+            deal_short(dealer, outbox_of(dealer, batch), PLAIN)
+            deal_short(dealer, outbox_of(dealer, batch), VALUED)
+            deal_long(dealer, outbox_of(dealer, batch), slice_of(a, batch, owner))
 
 
 cdef vectorised by_columns(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
-    cdef int64_t writer, k, width = a.width, of_intercept = a.size * width
+    cdef int64_t i, writer, k, width = a.width, of_intercept = a.size * width
     cdef Share* share = a.shares + task
     cdef double* margins = a.work + task * a.work_size
     cdef char* scratch = share.scratch
@@ -174,9 +188,10 @@ cdef vectorised by_columns(const Ascent* a, int64_t batch, int64_t task) noexcep
             prefetch_bytes(changes_from(a, writer), 8 * a.letter_size)
             prefetch_array(parts_from(a, batch + 1, writer, task), sizeof(Parts))
     if batch:
-        for writer in range(a.n_tasks):
+        for i in range(a.n_tasks):
+            writer = (task + i) % a.n_tasks  # Its own come first, while the others' travel.
             changes, coming = changes_from(a, writer), parts_from(a, batch + 1, writer, task)
-            if writer != task:
+            if writer != task and a.deals_out:
                 fetch_parts(coming)
             add_changes(
                 share, parts_from(a, batch - 1, writer, task), changes,
@@ -189,14 +204,14 @@ cdef vectorised by_columns(const Ascent* a, int64_t batch, int64_t task) noexcep
     if width == 1:
         memset(share.weights + share.spare, 0, 8 * N_SPARE)
         memset(margins, 0, 8 * a.n_tasks * a.letter_size)
-    for writer in range(a.n_tasks):
-        form_margins(share, parts_from(a, batch, writer, task), margins, &scratch)
+    for i in range(a.n_tasks):
+        form_margins(share, parts_from(a, batch, i, task), margins + i * a.letter_size, &scratch)
         if has_intercept:
             for k in range(width):
-                margins[of_intercept + k] = a.intercepts[k]
-        margins += a.letter_size
+                margins[i * a.letter_size + of_intercept + k] = a.intercepts[k]
     # A store to a line that another core has read waits for that core. In one burst they overlap.
-    memcpy(margins_from(a, task, 0), a.work + task * a.work_size, 8 * a.n_tasks * a.letter_size)
+    for i in range(a.n_tasks):
+        memcpy(margins_from(a, task, i), margins + i * a.letter_size, 8 * a.letter_size)
 
 
 cdef inline const double* intercepts_for(const Ascent* a, int64_t reader) noexcept nogil:
@@ -287,7 +302,7 @@ cdef inline void solve_lanes(
 cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
     cdef int64_t i, k, coming, width = a.width, n = a.size
     cdef const uint32_t* order = slice_of(a, batch, task)
-    cdef const double* factors = outbox_of(a, batch, task).factors
+    cdef const double* factors = outbox_of(dealer_of(a, task, task), batch).factors
     cdef double* changes = a.work + task * a.work_size
     cdef double* totals = changes + n * width
     for i in range(a.n_tasks):
@@ -328,7 +343,7 @@ cdef int64_t bytes_received(const Ascent* a, int64_t batch, int64_t task) noexce
     cdef int64_t writer, total = 0
     cdef const Parts* parts
     for writer in range(a.n_tasks):
-        if writer != task:
+        if writer != task and a.deals_out:
             parts = parts_from(a, batch, writer, task)
             total += 20 * parts.quads[<int> PLAIN].n + 52 * parts.quads[<int> VALUED].n
             total += sizeof(Parts) + parts.n_long * sizeof(LongPart)
@@ -379,6 +394,7 @@ cdef Share* share_columns(
         share = shares + task
         share.low, share.high = bounds[task], bounds[task + 1]
         share.cut = X.surveyed.ordered or n_tasks == 1
+        share.part = task if share.cut else 0
         share.weights, share.slots, share.width = &weights[0, 0], &slots[0], weights.shape[1]
         share.spare = bounds[n_tasks] + SPARE_COLUMNS * task + (SPARE_COLUMNS - N_SPARE) // 2
         share.distant = share.width == 1 and share.high - share.low > cached
@@ -390,13 +406,16 @@ cdef Share* share_columns(
 
 cdef Dealer* share_rows(
     list held, SparseRows X, const int64_t[::1] cuts, const Share* shares, int64_t n_tasks,
-    int64_t size, bint packs,
+    int64_t size, bint packs, bint deals_out,
 ) except NULL:
-    cdef Dealer* dealers = <Dealer*> allot(held, n_tasks * sizeof(Dealer))
-    cdef int64_t task, longest_short = max(<int64_t> SHORT_ROW, SHORT_PART * n_tasks)
-    for task in range(n_tasks):
-        dealer = dealers + task
-        dealer.X, dealer.shares, dealer.n_tasks, dealer.size = X.surveyed, shares, n_tasks, size
+    cdef int64_t i, n_dealers = n_tasks if deals_out else n_tasks * n_tasks
+    cdef Dealer* dealers = <Dealer*> allot(held, n_dealers * sizeof(Dealer))
+    cdef int64_t longest_short = n_tasks * (SHORT_SENT_PART if deals_out else SHORT_PART)
+    for i in range(n_dealers):
+        dealer = dealers + i
+        dealer.X, dealer.shares, dealer.size = X.surveyed, shares, size
+        dealer.first_task = 0 if deals_out else i // n_tasks
+        dealer.n_tasks = n_tasks if deals_out else 1
         dealer.cuts, dealer.cuts_per_row = &cuts[0], n_tasks if shares.cut else 1
         dealer.longest_short = min(longest_short, <int64_t> LONGEST_SHORT_ROW)
         dealer.packable = X.n_stored - OVERREAD if packs else 0
@@ -419,10 +438,11 @@ def visit(
     cdef list held = []
     cdef Share* shares = share_columns(held, X, bounds, slots, weights, size * n_tasks)
     cdef bint packs = width == 1 and weights.shape[0] < 2**32
-    cdef Dealer* dealers = share_rows(held, X, cuts, shares, n_tasks, size, packs)
+    cdef bint deals_out = n_tasks >= LEAST_DEALING_TASKS
+    cdef Dealer* dealers = share_rows(held, X, cuts, shares, n_tasks, size, packs, deals_out)
     cdef char[::1] tasks = np.zeros(n_tasks * sizeof(Task), np.int8)
     cdef int64_t letter_size = ((size + 1) * width + LANES - 1) // LANES * LANES
-    cdef double* mail = <double*> allot(held, 8 * n_tasks * ((n_tasks + 1) * letter_size + APART))
+    cdef double* mail = <double*> allot(held, 8 * n_tasks * (n_tasks + 1) * (letter_size + APART))
     cdef int64_t work_size = n_tasks * letter_size + (6 * LANES + 2 * len(places)) * width + APART
     cdef double[:, ::1] work = np.empty((n_tasks, work_size))
     cdef Ascent a = Ascent(
@@ -430,7 +450,7 @@ def visit(
         n_tasks, state.shape[2], width, size, order.shape[1] - BATCHES_AHEAD, &order[0, 0, 0], NULL,
         &records[0], &state[0, 0, 0], &weights[0, 0], &weights[weights.shape[0] - 1, 0], step,
         &capped_bounds[0], &places[0], &scales[0], &capped_sums[0, 0], mail, letter_size,
-        dealers, shares, &work[0, 0], work.shape[1],
+        dealers, deals_out, shares, &work[0, 0], work.shape[1],
     )
     if offsets is not None:
         a.offsets = &offsets[0, 0]

@@ -3,6 +3,9 @@
 # A task fetches the rows of its own slice ahead of their turn, and deals their parts out to all the
 # tasks. For one output the parts of a short row are copied into quads. A long row is read where it
 # lies, so its parts only say where that is.
+#
+# A copy costs more to send to another core than to make. So where the tasks are few, each deals
+# every slice to itself alone.
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
@@ -20,14 +23,14 @@ from ..matrix.sparse_rows cimport (
     row_within,
 )
 from ..simd cimport prefetch
-from ..simd.machine cimport prefetch_bytes
+from ..simd.machine cimport claim_bytes, prefetch_bytes
 from .quads cimport Quads, quads_add, quads_dot, quads_fetch, quads_prefetch
 
 cdef enum:
-    # A short row has up to this many values. Quads save a third of the time at 17, and nothing at
-    # 180. With many tasks a longer row is short too, if its parts are.
-    SHORT_ROW = 128
-    SHORT_PART = 48
+    # A row is short if its parts have up to so many values on average. Quads save a third of the
+    # time at 17, and nothing at 180. They save less if they are sent to another core.
+    SHORT_PART = 128
+    SHORT_SENT_PART = 48
     LONGEST_SHORT_ROW = 1024
     PREFETCHED_VALUES = 256  # The processor finds the rest of a longer part by itself.
     PACE = 16  # quads between two bursts of prefetches
@@ -58,7 +61,7 @@ cdef struct Parts:  # of one slice of a batch, in one task's columns
 
 
 cdef struct Outbox:  # one slice of a batch
-    Parts* parts  # for each task
+    Parts* parts  # for each task that is dealt to
     Parts room  # in which those lie end to end
     double* factors  # that quads leave out, by place
 
@@ -66,6 +69,7 @@ cdef struct Outbox:  # one slice of a batch
 cdef struct Share:  # one task's columns
     int64_t low, high
     bint cut  # whether the rows are ordered, or else each must be sifted for its part
+    int64_t part  # which of a row's cuts it starts at
     double* weights
     const int32_t* slots  # each column's place among the weights, if there are several outputs
     int64_t width  # of a column's weights
@@ -74,21 +78,18 @@ cdef struct Share:  # one task's columns
     char* scratch
 
 
-cdef struct Dealer:  # one task's rows
+cdef struct Dealer:  # of one slice of each batch
     Surveyed X
     const Share* shares
-    int64_t n_tasks
+    int64_t first_task, n_tasks  # that it deals to
     int64_t size  # of a slice
     const int64_t* cuts
     int64_t cuts_per_row  # one for each task, or 1 if the rows are not ordered
     int64_t longest_short
     int64_t packable  # A row that ends before this may be copied, and read past its end.
     Listed* listed[N_KINDS]
+    int64_t* n_listed  # of each kind
     Outbox outboxes[IN_FLIGHT]
-
-
-cdef struct Listing:  # how many rows of each kind a slice has
-    int64_t counts[N_KINDS]
 
 
 cdef inline void* carve(size_t* at, int64_t n_bytes) noexcept:
@@ -104,6 +105,7 @@ cdef inline size_t make_room(Dealer* dealer, size_t at) noexcept:
     cdef int64_t n_values = n * (min(dealer.X.longest, dealer.longest_short) + 3 * n_tasks)
     cdef Outbox* box
     n_values += 2 * OVERREAD
+    dealer.n_listed = <int64_t*> carve(&at, 8 * N_KINDS)
     for kind in range(N_KINDS):
         dealer.listed[kind] = <Listed*> carve(&at, n * sizeof(Listed))
     for i in range(IN_FLIGHT):
@@ -134,62 +136,79 @@ cdef inline void prefetch_values(Row row, int64_t n_columns, int64_t n_values) n
         prefetch_array(row.values, n_values * (4 if row.single else 8))
 
 
-cdef inline void prefetch_short(Row row, bint is_whole) noexcept nogil:
+cdef inline void prefetch_short(Row row, bint is_one_part) noexcept nogil:
     """A copy reads OVERREAD columns at a time, and half as many values, from each part's start."""
     cdef int64_t last = row.length - 1
-    if is_whole:
+    if is_one_part:
         prefetch_values(row, (last | (OVERREAD - 1)) + 1, (last | (OVERREAD // 2 - 1)) + 1)
     else:
         prefetch_values(row, row.length + OVERREAD, row.length + OVERREAD // 2)
 
 
-cdef inline void list_rows(
-    const Dealer* dealer, const uint32_t* order, double* factors, Listing* listing
-) noexcept nogil:
+cdef inline void list_rows(const Dealer* dealer, const uint32_t* order, double* factors) noexcept nogil:
     """Sort a slice's rows by kind. Ask memory for them, and for where the next slice's lie."""
     cdef int64_t i, n = dealer.size, stride = dealer.cuts_per_row, packable = dealer.packable
     cdef int64_t longest_short = dealer.longest_short, n_plain = 0, n_valued = 0, n_long = 0
     cdef Surveyed X = dealer.X
     cdef const int64_t* cuts
+    cdef int64_t first = dealer.shares[dealer.first_task].part
+    cdef int64_t last = dealer.shares[dealer.first_task + dealer.n_tasks - 1].part + 1
     cdef double common
+    cdef bint is_long
     cdef Row row
     for i in range(n):
         cuts, common, factors[i] = dealer.cuts + order[i] * stride, X.common[order[i]], 1
-        row = row_from(&X.matrix, cuts[0], cuts[stride] - cuts[0], common)
-        if row.length > longest_short or cuts[stride] >= packable:
+        is_long = cuts[stride] - cuts[0] > longest_short or cuts[stride] >= packable
+        row = row_from(&X.matrix, cuts[first], cuts[last] - cuts[first], common)
+        if is_long:
             dealer.listed[<int> LONG][n_long] = Listed(cuts, i)
             n_long += 1
         elif common:
-            prefetch_short(row, stride == 1)
+            prefetch_short(row, last - first == 1)
             dealer.listed[<int> PLAIN][n_plain], factors[i] = Listed(cuts, i), common
             n_plain += 1
         else:
-            prefetch_short(row, stride == 1)
+            prefetch_short(row, last - first == 1)
             dealer.listed[<int> VALUED][n_valued] = Listed(cuts, i)
             n_valued += 1
         cuts = dealer.cuts + order[n + i] * stride
         prefetch_bytes(cuts, 8 * stride)
         prefetch(cuts + stride)
         prefetch(X.common + order[n + i])
-    listing.counts[PLAIN], listing.counts[VALUED], listing.counts[LONG] = n_plain, n_valued, n_long
+    dealer.n_listed[<int> PLAIN], dealer.n_listed[<int> VALUED] = n_plain, n_valued
+    dealer.n_listed[<int> LONG] = n_long
 
 
-cdef inline void deal_short(
-    const Dealer* dealer, const Outbox* box, int kind, int64_t n
-) noexcept nogil:
+cdef inline void reclaim(const Dealer* dealer, const Outbox* box) noexcept nogil:
+    """Take back the cache lines of a box that other cores have read, or each store would wait."""
+    cdef const Parts* last = box.parts + dealer.n_tasks - 1
+    cdef int64_t kind, n_quads
+    cdef Quads room
+    for kind in range(LONG):
+        room = box.room.quads[kind]
+        n_quads = last.quads[kind].rows + last.quads[kind].n - room.rows
+        claim_bytes(room.columns, 16 * n_quads)
+        claim_bytes(room.rows, 4 * n_quads)
+        if room.values:
+            claim_bytes(room.values, 32 * n_quads)
+    claim_bytes(box.room.longs, dealer.n_tasks * last.n_long * sizeof(LongPart))
+    claim_bytes(box.parts, dealer.n_tasks * sizeof(Parts))
+
+
+cdef inline void deal_short(const Dealer* dealer, const Outbox* box, int kind) noexcept nogil:
     cdef int64_t[2 * LONGEST_SHORT_ROW + OVERREAD] room
     cdef Surveyed X = dealer.X
     cdef Quads quads = box.room.quads[kind]
     cdef const Listed* listed = dealer.listed[kind]
     cdef const int64_t* cuts
-    cdef int64_t i, q, task
+    cdef int64_t i, q, task, n = dealer.n_listed[kind]
     cdef char* scratch
     cdef Share share
     cdef Row row
     for task in range(dealer.n_tasks):
-        share, q = dealer.shares[task], 0
+        share, q = dealer.shares[dealer.first_task + task], 0
         for i in range(n):
-            cuts = listed[i].cuts + (task if share.cut else 0)
+            cuts = listed[i].cuts + share.part
             row = row_from(&X.matrix, cuts[0], cuts[1] - cuts[0], kind == PLAIN)
             if not share.cut:
                 scratch = <char*> room
@@ -207,18 +226,18 @@ cdef inline void deal_short(
 
 
 cdef inline void deal_long(
-    const Dealer* dealer, const Outbox* box, const uint32_t* order, int64_t n
+    const Dealer* dealer, const Outbox* box, const uint32_t* order
 ) noexcept nogil:
     cdef const Listed* listed = dealer.listed[<int> LONG]
     cdef const int64_t* cuts
     cdef LongPart* longs
-    cdef int64_t i, task
+    cdef int64_t i, task, n = dealer.n_listed[<int> LONG]
     cdef double common
     for task in range(dealer.n_tasks):
         longs = box.room.longs + task * n
         box.parts[task].longs, box.parts[task].n_long = longs, n
         for i in range(n):
-            cuts = listed[i].cuts + (task if dealer.shares[task].cut else 0)
+            cuts = listed[i].cuts + dealer.shares[dealer.first_task + task].part
             common = dealer.X.common[order[listed[i].place]]
             longs[i].row = row_from(&dealer.X.matrix, cuts[0], cuts[1] - cuts[0], common)
             longs[i].place = listed[i].place

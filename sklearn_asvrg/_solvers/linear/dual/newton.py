@@ -73,10 +73,13 @@ class CappedNewton:
         return total / 2
 
     def _refresh(self, step: float) -> None:
-        """Measure the Hessian, from ever more rows."""
+        """Measure the Hessian, from ever more rows.
+
+        A sample that misses a stiff direction makes every later step overshoot along it.
+        """
         dual, caps, n_rows, raw = self.dual, self.caps, self.hessian.n_rows, self.raw
         self.next_refresh, self.last = REFRESH_FACTOR * dual.n_epochs, None
-        n_sampled = ROWS_PER_COLUMN * max(len(caps.rows), n_rows**0.5) * dual.n_epochs
+        n_sampled = ROWS_PER_COLUMN * max(len(caps.rows), n_rows**0.5) * (dual.n_epochs + 1)
         weights = dual.responses(step)
         least = weights.sum(axis=1) / n_sampled if n_sampled < n_rows else np.zeros(len(weights))
         grams = dual.matrix.gram(weights, least, caps.rows[:-1], self.origin)
