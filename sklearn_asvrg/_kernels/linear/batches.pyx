@@ -27,7 +27,6 @@ from ..simd.phases cimport Task, end_task, is_simulated, next_task, publish, rep
 from .dual cimport BATCHES_AHEAD, Record
 from .parts cimport (
     IN_FLIGHT,
-    LONG,
     LONGEST_SHORT_ROW,
     N_SPARE,
     PLAIN,

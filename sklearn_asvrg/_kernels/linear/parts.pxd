@@ -145,7 +145,9 @@ cdef inline void prefetch_short(Row row, bint is_one_part) noexcept nogil:
         prefetch_values(row, row.length + OVERREAD, row.length + OVERREAD // 2)
 
 
-cdef inline void list_rows(const Dealer* dealer, const uint32_t* order, double* factors) noexcept nogil:
+cdef inline void list_rows(
+    const Dealer* dealer, const uint32_t* order, double* factors
+) noexcept nogil:
     """Sort a slice's rows by kind. Ask memory for them, and for where the next slice's lie."""
     cdef int64_t i, n = dealer.size, stride = dealer.cuts_per_row, packable = dealer.packable
     cdef int64_t longest_short = dealer.longest_short, n_plain = 0, n_valued = 0, n_long = 0
