@@ -48,7 +48,7 @@ class LinearStandIn(StandIn):
         is_short = solution.gap.at(solution.objective) > max(model.tol, solution.gap.tol)
         if solution.n_iter >= self.max_iter and is_short:
             solver = model._parents_solver()
-            if solver.startswith("newton"):
+            if model._counts_newtons_iterations():
                 raise FallBack(f"max_iter={model.max_iter} is enough only for Newton's iterations")
             opening = OPENINGS.get(solver, f"{solver} failed to converge")
             message = (
@@ -71,6 +71,10 @@ class LinearDropIn(DropIn):
 
     def _parents_solver(self) -> str:
         return vars(self).get("solver_") or self.solver
+
+    def _counts_newtons_iterations(self) -> bool:
+        """Tell whether each of the parent's `max_iter` iterations is worth many of ours."""
+        return self._parents_solver().startswith("newton")
 
     def _configure(self, ours: Any) -> Any:
         """Give the stand-in the parameters that mean the same in every linear model."""

@@ -122,6 +122,9 @@ class LogisticRegression(LinearClassifierDropIn, linear_model.LogisticRegression
             return "solver='liblinear' shows a callback no iterations"
         return None
 
+    def _counts_newtons_iterations(self) -> bool:
+        return self.solver == "liblinear" or super()._counts_newtons_iterations()
+
     def _fit_one(self, X: Any, y: Any, sample_weight: Any, **params: Any) -> StandIn:
         penalty, C = getattr(self, "penalty", "deprecated"), getattr(self, "C", "deprecated")
         C = np.inf if penalty is None else float(C if _is_set(C) else reciprocal(self.alpha))

@@ -90,6 +90,7 @@ def test_input_that_we_refuse_gets_the_parents_answer(model, name, caplog):
         (POISSON, np.c_[y, y], "several columns"),
         (dropin.TweedieRegressor(power=3), y + 1, "convex"),
         (changed(LOGISTIC, solver="newton-cholesky", max_iter=1, tol=1e-12), y, "Newton"),
+        (changed(LOGISTIC, solver="liblinear", max_iter=1, tol=1e-12), y, "Newton"),
         (changed(SEARCH, cv=[(np.flatnonzero(y), np.arange(120))]), y, "a fold"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

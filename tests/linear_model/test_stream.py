@@ -14,7 +14,7 @@ from sklearn.model_selection import learning_curve
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.utils import gen_batches
 
-from sklearn_asvrg import LogisticRegressionCommDir
+from sklearn_asvrg import LinearSVCCommDir, LogisticRegressionCommDir
 from sklearn_asvrg._model.posterior import TEMPERING
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -258,3 +258,11 @@ def test_a_chunk_of_no_weight_changes_nothing_and_cannot_begin_a_stream():
         assert pickle.dumps(model.partial_fit(X, Y, sample_weight=0 * Y)) == before
     with pytest.raises(ValueError, match="weights are all zero"):
         LogisticRegressionCommDir().partial_fit(X, Y, [0, 1], 0 * Y)
+
+
+def test_a_chunk_that_lacks_a_class_leaves_its_support_vectors_in_play():
+    X, y = table(600, 4, 3)
+    model = LinearSVCCommDir().partial_fit(X, y, classes=[0, 1, 2])
+    before = model.predict(X)
+    model.partial_fit(X[y < 2][:5], y[y < 2][:5])
+    assert (before == 2).mean() > 0.1 and (model.predict(X) == before).mean() > 0.95
