@@ -41,6 +41,20 @@ def click_network():
     return table(head, body)
 
 
+def curve():
+    found = [row for row in rows("curve") if "projected" in row]
+    columns = [(2, "speed_up"), *((cores, "projected_speed_up") for cores in (2, 8, 16))]
+    body = []
+    for one in matching(found, cores=1):
+        own = matching(found, data=one["data"], fit=one["fit"], copies=one["copies"])
+        by_cores = {row["cores"]: row for row in own}
+        speed_ups = [by_cores.get(cores, {}).get(field) for cores, field in columns]
+        cells = ["" if speed_up is None else f"{speed_up:.1f}" for speed_up in speed_ups]
+        body.append([name(one), one["fit"], digits(one["seconds"]), *cells])
+    projected = [f"{cores}, projected" for cores, _ in columns[1:]]
+    return table(["Data", "Fit", "One core, s", "2, measured", *projected], body)
+
+
 def full_scale():
     body = [
         [

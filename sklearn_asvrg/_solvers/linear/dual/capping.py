@@ -34,8 +34,10 @@ MAX_CAPPED = 1024
 # A batch has at least this many rows, if the load allows.
 LEAST_BATCH = 4
 # What a step takes, in visits to a stored value: to solve a row, to handle a task's part of a row,
-# to read another task's letter, and a batch's two waits for each doubling of the tasks.
-ROW_COST, PART_COST, LETTER_COST, WAIT_COST = 20, 5, 40, 300
+# and to read what another task has sent.
+ROW_COST, PART_COST, LETTER_COST = 20, 5, 70
+# What a batch's two waits take, and how much more for each doubling of the tasks.
+WAIT_COST, DOUBLING_COST = 600, 200
 # A factor of count^3 / this many stored values takes a small part of as long as visiting them.
 FACTOR_SPEED = 20
 # A classifier's rows lose curvature as they are fitted. These are fractions of the first.
@@ -62,7 +64,8 @@ def balanced_step(condition: Any) -> Any:
 def tasks_pay(n_tasks: int, batch_rows: float, work_per_row: float) -> bool:
     """Whether each task spends longer on its share of a batch than on the sharing."""
     share = batch_rows * (work_per_row + ROW_COST) / n_tasks
-    sharing = PART_COST * batch_rows + LETTER_COST * n_tasks + WAIT_COST * math.log2(n_tasks)
+    waiting = WAIT_COST + DOUBLING_COST * math.log2(n_tasks)
+    sharing = PART_COST * batch_rows + LETTER_COST * n_tasks + waiting
     return n_tasks <= batch_rows and share >= sharing
 
 

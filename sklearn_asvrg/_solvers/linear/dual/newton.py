@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._objectives.dual import LEAST_DIVISOR, Dual
-from ..curvature.blocks import ROWS_PER_COLUMN, Block, BlockNewton
+from ..curvature.blocks import Block, BlockNewton
 from ..curvature.hessian import Hessian
 from .capping import Caps
 
@@ -18,6 +18,9 @@ from .capping import Caps
 RELAXATION = 0.8
 # The Hessian is measured after epochs 1, 5, 25 and so on.
 REFRESH_FACTOR = 5
+# Its first sample has this many rows for each column. One that misses a stiff direction makes every
+# later step overshoot along it.
+ROWS_PER_COLUMN = 24
 # The limits of the secant's share in a move.
 LEAST_MIX, MOST_MIX = -3, 1
 
@@ -73,13 +76,10 @@ class CappedNewton:
         return total / 2
 
     def _refresh(self, step: float) -> None:
-        """Measure the Hessian, from ever more rows.
-
-        A sample that misses a stiff direction makes every later step overshoot along it.
-        """
+        """Measure the Hessian, from ever more rows."""
         dual, caps, n_rows, raw = self.dual, self.caps, self.hessian.n_rows, self.raw
         self.next_refresh, self.last = REFRESH_FACTOR * dual.n_epochs, None
-        n_sampled = ROWS_PER_COLUMN * max(len(caps.rows), n_rows**0.5) * (dual.n_epochs + 1)
+        n_sampled = ROWS_PER_COLUMN * max(len(caps.rows), n_rows**0.5) * dual.n_epochs**0.5
         weights = dual.responses(step)
         least = weights.sum(axis=1) / n_sampled if n_sampled < n_rows else np.zeros(len(weights))
         grams = dual.matrix.gram(weights, least, caps.rows[:-1], self.origin)
