@@ -68,7 +68,8 @@ class DropIn(Versioned):
                 original_sklearn_version=written,
             )
             warnings.warn(warning, stacklevel=2)
-        super().__setstate__(state)
+        # A later scikit-learn may have more parameters.
+        super().__setstate__(defaults_of(self._parent) | state)
 
     def _multiplies(self, X: Any, weights: list[Any]) -> bool:
         """Tell whether a prediction's products can be ours, which leave no threads spinning."""

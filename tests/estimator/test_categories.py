@@ -3,6 +3,7 @@
 import pickle
 from datetime import date
 from decimal import Decimal
+from inspect import signature
 
 import numpy as np
 import pandas as pd
@@ -252,7 +253,8 @@ def test_validation_rows_may_have_unseen_levels():
 
 @pytest.mark.parametrize("kind", STREAMS)
 def test_a_callback_scores_the_frame(kind):
-    monitor = ScoringMonitor(scoring="accuracy")
+    name = next(iter(signature(ScoringMonitor).parameters))  # It changed in scikit-learn 1.10.
+    monitor = ScoringMonitor(**{name: "accuracy"})
     model = fit(make(kind, max_iter=3).set_callbacks(monitor), FRAME, Y)
     assert model.score(FRAME, Y) in [row["accuracy"] for row in monitor.get_logs().data]
 

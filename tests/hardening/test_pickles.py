@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sklearn
 from every_estimator import ESTIMATORS, answers, every_estimator, fit, make
 from kept_pickles import kept_rows
 from logistic_reference import clicks, table
@@ -39,6 +40,8 @@ def test_a_kept_pickle(path):
     for same in (model, model.to_sklearn()):
         np.testing.assert_allclose(answers(same, X[:3]), expected[path.stem], rtol=1e-9)
     assert clone(model).get_params() == model.get_params()
+    if path.stem == "dropin_LogisticRegressionCV" and not sklearn.__version__.startswith("1.9"):
+        pytest.skip("A later scikit-learn refuses the defaults that its 1.9 stored.")
     if hasattr(model, "partial_fit"):
         streamed = pickle.loads(path.read_bytes())
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
