@@ -8,7 +8,10 @@ better of one thread and all. `their_gap` is how far glmnet's objective is above
 The peers install with `pip install --no-deps adelie python-glmnet`.
 """
 
-from functools import partial
+import os
+from functools import cache, partial
+from importlib import import_module
+from unittest.mock import patch
 
 import numpy as np
 import scipy.sparse as sp
@@ -31,9 +34,18 @@ def rows_of(name):
     return X[order], 1.0 * (y[order] > y.max() / 2)
 
 
-def by_adelie(X, y, is_logistic, strengths, n_threads):
-    import adelie
+@cache
+def import_adelie():
+    """Its import sets OMP_PROC_BIND, which would pin every entrant to one core."""
+    cores = os.sched_getaffinity(0)
+    with patch.dict(os.environ):
+        adelie = import_module("adelie")
+    os.sched_setaffinity(0, cores)
+    return adelie
 
+
+def by_adelie(X, y, is_logistic, strengths, n_threads):
+    adelie = import_adelie()
     if sp.issparse(X):
         matrix = adelie.matrix.sparse(X.tocsc(), n_threads=n_threads)
     else:

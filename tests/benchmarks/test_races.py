@@ -1,3 +1,6 @@
+import os
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 from logistic_reference import objective, optimum
@@ -76,9 +79,12 @@ def test_default_against_default(run):
 
 @pytest.mark.parametrize("loss", ["logistic", "squared_error"])
 def test_the_race_of_paths(run, loss):
-    pytest.importorskip("glmnet"), pytest.importorskip("adelie")
+    if not (find_spec("glmnet") and find_spec("adelie")):
+        pytest.skip("needs the peers")
+    cores = os.sched_getaffinity(0)
     [row] = run(f"races/paths criteo --loss {loss}", "paths")
     assert -1e-6 < row["their_gap"] < 1e-3
+    assert os.sched_getaffinity(0) == cores and "OMP_PROC_BIND" not in os.environ
 
 
 def test_the_race_of_labels(run, monkeypatch, script):
