@@ -23,9 +23,6 @@ from ._stand_in import StandIn, state_of
 
 LOGGER = logging.getLogger(__package__)
 
-# What only our estimators leave behind.
-OWN_STATE = "history_", "dual_gap_", "_seen", "_stream", "_weight"
-
 
 class _ParametersAccepted(Exception):
     pass
@@ -48,11 +45,13 @@ def defaults_of(kind: type) -> dict[str, Any]:
 
 class DropIn(Versioned):
     _parent: ClassVar[Any]
+    # What our estimators leave behind, and the parent does not have.
+    _own_state: ClassVar = frozenset({"history_", "dual_gap_", "_seen", "_stream", "_weight"})
 
     def to_sklearn(self) -> Any:
         """Return the same model as an instance of scikit-learn's class itself."""
         stock = self._parent()
-        state = {name: value for name, value in vars(self).items() if name not in OWN_STATE}
+        state = {name: value for name, value in vars(self).items() if name not in self._own_state}
         vars(stock).update(deepcopy(state, {id(self): stock}))
         return stock
 
@@ -114,7 +113,7 @@ class DropIn(Versioned):
                         warnings.warn(warning, stacklevel=3)
                     return self
             LOGGER.info("%s runs scikit-learn's own %s, as %s", type(self).__name__, method, cause)
-            for name in OWN_STATE:
+            for name in self._own_state:
                 self.__dict__.pop(name, None)
             return getattr(self._parent, method)(self, X, y, weights, **kw)
 

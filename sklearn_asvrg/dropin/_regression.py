@@ -55,13 +55,18 @@ class RegressorDropIn(LinearDropIn):
         return None
 
 
-class _ElasticNet(RegressorDropIn):
-    def to_sklearn(self) -> Any:
-        """Return the same model as an instance of scikit-learn's class itself."""
-        stock = super().to_sklearn()
-        if hasattr(self, "dual_gap_"):  # It is the parent's attribute too.
-            stock.dual_gap_ = np.copy(self.dual_gap_)[()]
-        return stock
+class ElasticNet(RegressorDropIn, linear_model.ElasticNet):
+    """`sklearn.linear_model.ElasticNet`, fitted by `LinearRegressorCommDir`.
+
+    It has the parameters, attributes and methods of the installed scikit-learn's class.
+    """
+
+    _parent: ClassVar[Any] = linear_model.ElasticNet
+    _own_state = RegressorDropIn._own_state - {"dual_gap_"}
+
+    @wraps(_parent.fit, assigned=["__doc__"])
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        return self._fit_by(self._fit_targets, "fit", X, y, sample_weight, check_input=check_input)
 
     def _parents_solver(self) -> str:
         return "coordinate descent"
@@ -88,19 +93,6 @@ class _ElasticNet(RegressorDropIn):
         if self.coef_.ndim == 1:
             [self.n_iter_], [self.dual_gap_] = self.n_iter_, self.dual_gap_
         return ours
-
-
-class ElasticNet(_ElasticNet, linear_model.ElasticNet):
-    """`sklearn.linear_model.ElasticNet`, fitted by `LinearRegressorCommDir`.
-
-    It has the parameters, attributes and methods of the installed scikit-learn's class.
-    """
-
-    _parent: ClassVar[Any] = linear_model.ElasticNet
-
-    @wraps(_parent.fit, assigned=["__doc__"])
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        return self._fit_by(self._fit_targets, "fit", X, y, sample_weight, check_input=check_input)
 
 
 class Lasso(linear_model.Lasso, ElasticNet):
