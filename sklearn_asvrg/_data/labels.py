@@ -25,4 +25,4 @@ def distinct_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def numbers_among(present: np.ndarray) -> np.ndarray:
     """Return each class's number among those that have weight. The others have any."""
-    return np.maximum(np.cumsum(present, dtype=np.int32) - 1, 0)
+    return np.maximum(present.cumsum(dtype=np.int32) - 1, 0)

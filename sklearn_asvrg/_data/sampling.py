@@ -17,7 +17,7 @@ class Urn:
     """Draws from the same weights many times. It is systematic sampling (Madow, 1949)."""
 
     def __init__(self, weights: np.ndarray, rng: np.random.Generator) -> None:
-        self.cumulative, self.rng = np.cumsum(weights), rng
+        self.cumulative, self.rng = weights.cumsum(), rng
         self.all_equal = bool((weights == weights[:1]).all())
 
     def draw(self, size: int, n_passes: int = 1) -> np.ndarray:

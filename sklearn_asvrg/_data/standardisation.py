@@ -79,15 +79,13 @@ class Moments:
     def of(cls, quantiles: Quantiles, means: np.ndarray, sparse: bool) -> "Moments":
         """`means` is from `column_means`: over all the rows, for weights of sum 1."""
         in_frequent = is_frequent(quantiles.origins, means[:, 0], sparse)
-        columns = np.r_[
-            np.flatnonzero(in_frequent), np.flatnonzero(~in_frequent & (means[:, 0] > 0))
-        ]
+        [frequent], [rare] = in_frequent.nonzero(), (~in_frequent & (means[:, 0] > 0)).nonzero()
+        columns = np.concatenate([frequent, rare])
         density, mean, square, logarithm = means[columns].T
         typical = np.exp2(logarithm / np.where(density > 0, density, 1))
         origins, spreads = quantiles.origins[columns], quantiles.spreads[columns]
-        n_frequent = int(in_frequent.sum())
         return cls(
-            len(means), columns, n_frequent, origins, spreads, density, mean, square, typical
+            len(means), columns, len(frequent), origins, spreads, density, mean, square, typical
         )
 
     @classmethod
@@ -109,6 +107,8 @@ class Moments:
         last_bits = np.maximum(own, np.minimum(single, MAX_FLOAT32_ROUNDING))
         with np.errstate(over="ignore"):
             rounding = self.square < self.density * last_bits**2
+        if not rounding.any():
+            return self
         density, mean, square = (
             np.where(rounding, 0, m) for m in (self.density, self.mean, self.square)
         )
@@ -145,7 +145,7 @@ class Moments:
         A column's only value may be tiny by chance, and its next would then be a huge input.
         """
         if (rare := np.flatnonzero((self.density > 0) & (self.density < FREQUENT_DENSITY))).size:
-            usual, counts = np.median(scales[rare]), np.maximum(self.density[rare] * n_rows, 1)
+            usual, counts = _median(scales[rare]), np.maximum(self.density[rare] * n_rows, 1)
             scales[rare] *= np.maximum(usual / scales[rare], 1) ** (2 / (counts + 1))
 
     def for_linear_model(self, penalty: float, intercept: bool) -> "Standardisation":
@@ -192,6 +192,12 @@ class ColumnStatistics:
         return Moments.of(quantiles, self.means, sparse).without_rounding(self.dtype)
 
 
+def _median(values: np.ndarray) -> float:
+    """NumPy's own takes ten times as long for a few values."""
+    ordered = np.sort(values)
+    return (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
+
+
 def idf_factors(densities: np.ndarray) -> np.ndarray:
     """The rarer a word, the more it says and the less noise it adds to a step."""
     return np.where(densities > 0, FREQUENT_DENSITY / (densities + RARE), 1) ** RARITY_POWER
@@ -218,12 +224,12 @@ class Standardisation:
     ) -> None:
         self.moments, self.limit = moments, limit
         self.n_features, self.n_frequent = moments.n_features, moments.n_frequent
-        self.frequent, self.rare = np.split(moments.columns, [self.n_frequent])
-        self.frequent_density, self.rare_density = np.split(moments.density, [self.n_frequent])
+        frequent, rare = slice(self.n_frequent), slice(self.n_frequent, None)
+        self.frequent, self.rare = moments.columns[frequent], moments.columns[rare]
+        self.frequent_density, self.rare_density = moments.density[frequent], moments.density[rare]
         self.centres, self.constant = centres, constant
-        self.frequent_factors = 1 / scales[: self.n_frequent]
-        rare_factors = 1 / scales[self.n_frequent :]
-        self.rare_factors = rare_factors.clip(*FLOAT32_RANGE).astype(np.float32)
+        self.frequent_factors = 1 / scales[frequent]
+        self.rare_factors = (1 / scales[rare]).clip(*FLOAT32_RANGE).astype(np.float32)
 
     @property
     def rare_squares(self) -> np.ndarray:
@@ -252,7 +258,8 @@ class Standardisation:
 
     def features(self, X: Rows) -> Features:
         slots = np.full(self.n_features, -1, np.int32)
-        slots[np.r_[self.frequent, self.rare]] = np.arange(len(self.frequent) + len(self.rare))
+        columns = np.concatenate([self.frequent, self.rare])
+        slots[columns] = np.arange(len(columns))
         rare = self.rare_columns()
         return Features(
             X, slots, self.centres, self.frequent_factors, rare, self.constant, self.limit
@@ -260,24 +267,28 @@ class Standardisation:
 
     def rare_columns(self) -> np.ndarray:
         """Return each rare column's factor and rarity, as the kernels take them."""
-        rarities = 1 / np.clip(self.rare_density, *FLOAT32_RANGE).astype(np.float32)
-        return np.column_stack([self.rare_factors, rarities])
+        both = np.empty((len(self.rare_factors), 2), np.float32)
+        both[:, 0] = self.rare_factors
+        both[:, 1] = 1 / self.rare_density.clip(*FLOAT32_RANGE).astype(np.float32)
+        return both
 
     def fold(self, frequent: np.ndarray, rare: np.ndarray, coef: np.ndarray) -> np.ndarray:
         """Write the weights for the columns as given into `coef`, and return their intercept."""
-        coef[self.frequent] = frequent[:-1] * self.frequent_factors[:, None]
+        weights = (frequent[:-1] * self.frequent_factors[:, None]).astype(coef.dtype, copy=False)
+        coef[self.frequent] = weights
         for rows in row_blocks(*rare.shape):  # A whole copy would leave the cache.
             coef[self.rare[rows]] = rare[rows] * self.rare_factors[rows, None].astype(coef.dtype)
-        intercept = self.constant * frequent[-1] - self.centres @ coef[self.frequent]
+        intercept = self.constant * frequent[-1] - self.centres @ weights
         return intercept.astype(coef.dtype)
 
     def unfold(
         self, coef: np.ndarray, intercept: np.ndarray, frequent: np.ndarray, rare: np.ndarray
     ) -> None:
         """Write into `frequent` and `rare` what `fold` would turn into `coef` and `intercept`."""
-        frequent[:-1] = coef[self.frequent] / self.frequent_factors[:, None]
+        weights = coef[self.frequent]
+        frequent[:-1] = weights / self.frequent_factors[:, None]
         if self.constant:
-            frequent[-1] = (intercept + self.centres @ coef[self.frequent]) / self.constant
+            frequent[-1] = (intercept + self.centres @ weights) / self.constant
         else:
             frequent[-1] = 0
         rare[:] = coef[self.rare] / self.rare_factors[:, None]

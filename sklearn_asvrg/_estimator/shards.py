@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -67,7 +67,16 @@ class Shards:
 
 def make_generator(random_state: Any, rows_seen: int = 0) -> np.random.Generator:
     """A fit that continues another must not draw the same minibatches again."""
-    return np.random.default_rng([check_random_state(random_state).randint(2**31 - 1), rows_seen])
+    draw = _seed_of_number if isinstance(random_state, int) else _seed_of
+    return np.random.default_rng([draw(random_state), rows_seen])
+
+
+def _seed_of(random_state: Any) -> int:
+    return check_random_state(random_state).randint(2**31 - 1)
+
+
+# To seed a RandomState takes longer than a small chunk's steps.
+_seed_of_number = lru_cache(_seed_of)
 
 
 def new_seed(rng: np.random.Generator) -> int:

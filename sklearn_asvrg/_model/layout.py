@@ -56,8 +56,8 @@ class Layout:
 
     def penalty(self, parameters: np.ndarray, penalties: np.ndarray) -> float:
         """Return half the sum of each row's penalty times its weights' squares."""
-        squares = [np.einsum("ij,ij->i", w, w) for w in self.split(parameters)]
-        return float(np.concatenate(squares, dtype=np.float64) @ penalties / 2)
+        squares = [np.einsum("ij,ij->i", w, w) for w in self.split(parameters) if len(w)]
+        return float(np.concatenate(squares, dtype=np.float64) @ penalties) / 2
 
     def feeding_outputs(self, pieces: list[np.ndarray]) -> list[np.ndarray]:
         """Of a split's pieces, return the last layer's. That is all of a linear model's."""
@@ -74,17 +74,15 @@ class Layout:
 
     def compile(self, n_ramps: int = 0) -> Network:
         """Return the layout as the kernels take it. The first `n_ramps` inputs are ramps."""
-        n_inputs, n_outputs = np.array(self.shapes[:-1], np.int64).T
-        weights, rows, outputs, deltas = (
-            np.cumsum(sizes) - sizes
-            for sizes in (n_inputs * n_outputs, n_inputs, n_outputs + 1, n_outputs)
-        )
-        deltas += self.record - n_outputs.sum()
+        table, weights, rows, outputs, deltas = [], 0, 0, 0, self.record - sum(self.widths)
+        for n_inputs, width in self.shapes[:-1]:
+            table.append([n_inputs, width, weights, rows, outputs, deltas])
+            weights, rows = weights + n_inputs * width, rows + n_inputs
+            outputs, deltas = outputs + width + 1, deltas + width
         # The kernels multiply by the rest of the first layer, and interpolate the ramps' part.
-        n_inputs[0] -= n_ramps
-        weights[0], rows[0] = n_ramps * n_outputs[0], n_ramps
-        table = np.column_stack([n_inputs, n_outputs, weights, rows, outputs, deltas])
-        return Network(table, self.activation, self.output)
+        n_inputs, width = self.shapes[0]
+        table[0][:4] = n_inputs - n_ramps, width, n_ramps * width, n_ramps
+        return Network(np.array(table, np.int64), self.activation, self.output)
 
     @cached_property
     def _matrices(self) -> list[tuple[slice, tuple[int, int]]]:

@@ -6,7 +6,7 @@ Training passes use the kernels' fused forms of these, and the tests compare the
 from typing import Protocol
 
 import numpy as np
-from scipy.special import expit, kl_div, softmax
+from scipy.special import expit, kl_div
 
 # The raw output of a class that has no weight. Its probability is under 1e-43.
 ABSENT = -100.0
@@ -40,7 +40,8 @@ class Softmax:
         return np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(z)), targets[:, 0]]
 
     def hessian_times(self, z: np.ndarray, change: np.ndarray) -> np.ndarray:
-        p = softmax(z, axis=1)
+        p = np.exp(z - z.max(axis=1, keepdims=True))
+        p /= p.sum(axis=1, keepdims=True)
         return p * (change - (p * change).sum(axis=1, keepdims=True))
 
 

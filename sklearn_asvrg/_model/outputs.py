@@ -59,7 +59,7 @@ class Output(ABC):
 
     def variance(self, mean: np.ndarray, baseline: float) -> float:
         """Return the targets' variance, on average over the outputs."""
-        return float(np.mean(mean * (1 - mean)).clip(0))
+        return max(float(mean @ (1 - mean)) / len(mean), 0.0)
 
     def dispersion(self, loss: float) -> float:
         """A row's loss over this is its negative log-likelihood, where the mean is `loss`."""
@@ -77,8 +77,9 @@ class Output(ABC):
         return all_coef, all_intercept
 
     def from_model(self, coef: np.ndarray, intercept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if not self.numeric:  # A class that had no weight starts afresh.
-            intercept = np.where((intercept <= ABSENT / 2) & ~coef.any(axis=0), 0, intercept)
+        if not self.numeric and (low := intercept <= ABSENT / 2).any():
+            # A class that had no weight starts afresh.
+            intercept = np.where(low & ~coef.any(axis=0), 0, intercept)
         return (coef / self.scale)[:, self.kept], ((intercept - self.shift) / self.scale)[self.kept]
 
     def model_outputs(self, raw: np.ndarray) -> np.ndarray:
@@ -98,21 +99,23 @@ class Classes(Output):
         super().__init__("logistic" if binary else "softmax", 1 if binary else len(classes))
         self.classes, self.factors, self.numbers = classes, factors, numbers_among(factors > 0)
         if not binary:
-            self.kept = np.flatnonzero(factors)
+            self.kept = factors.nonzero()[0]
 
     def encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         own, positions = distinct_labels(y.ravel())
-        if y.ndim != 1 or not np.isin(own, self.classes).all():
+        places = {label: place for place, label in enumerate(self.classes.tolist())}
+        own_places = [places.get(label) for label in own.tolist()]
+        if y.ndim != 1 or None in own_places:
             raise ValueError(f"y has labels that are not among the classes {self.classes}.")
-        labels = np.searchsorted(self.classes, own)[positions] if len(y) else np.empty(0, int)
+        labels = np.array(own_places, int)[positions]
         return self.numbers[labels, None], weights * self.factors[labels]
 
     def mean(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.bincount(targets[:, 0], weights, max(len(self.kept), 2))
 
     def link(self, mean: np.ndarray, least: float) -> np.ndarray:
-        logs = np.log(mean.clip(least))
-        return np.diff(logs) if self.n_outputs == 1 else logs - logs.mean()
+        logs = np.log(np.maximum(mean, least))
+        return np.diff(logs) if self.n_outputs == 1 else logs - logs.sum() / len(logs)
 
     def tally(self, raw: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         predicted = raw[:, 0] > 0 if self.n_outputs == 1 else raw.argmax(axis=1)

@@ -132,16 +132,17 @@ class Parametrisation:
 
     def penalties(self, strength: float, standardised: bool) -> np.ndarray:
         """Return each row of weights' penalty: `strength` on the solver's, or on the model's."""
-        rows = [np.full(n_rows, strength) for n_rows, _ in self.layout.shapes]
+        joined = np.full(sum(n_rows for n_rows, _ in self.layout.shapes), float(strength))
+        rows = self.layout.split_rows(joined)
         if not standardised:
             rows[0][:-1] *= self.inputs.frequent_factors**2
             rows[-1] *= self.inputs.rare_factors.astype(np.float64) ** 2
             for last in self.layout.feeding_outputs(rows):
                 last *= self.output.scale[0] ** 2
+            joined /= self.output.unit
         for layer in rows[:-1]:
             layer[-1] = 0  # the biases
-        joined = np.concatenate(rows) / (1 if standardised else self.output.unit)
-        return joined.clip(max=MAX_ROW_PENALTY).astype(self.layout.dtype)
+        return np.minimum(joined, MAX_ROW_PENALTY).astype(self.layout.dtype)
 
     @np.errstate(over="ignore", invalid="ignore")
     def to_model(self, parameters: np.ndarray, member: int = 0) -> Model:

@@ -76,7 +76,8 @@ class Network(DropIn):
         if method == "fit" and not self.early_stopping:
             names += STOPPING_PARAMETERS
         for name in names:
-            if not np.array_equal(value := getattr(self, name), defaults[name]):
+            value = getattr(self, name)
+            if value is not defaults[name] and not np.array_equal(value, defaults[name]):
                 return f"{name} is {value!r}"
         if method == "partial_fit" and self.early_stopping:
             return "early_stopping is True"
@@ -164,12 +165,10 @@ class MLPClassifier(Network, neural_network.MLPClassifier):
         return self._fit_by(self._fit_chunk, "partial_fit", X, y, sample_weight, classes=classes)
 
     def _fit_chunk(self, X: Any, y: Any, sample_weight: Any, **classes: Any) -> Training:
-        if (known := getattr(self, "classes_", None)) is None:
-            if classes["classes"] is None:
-                raise FallBack("the first call names no classes")
-        elif classes["classes"] is not None and not np.array_equal(
-            known, np.unique(classes["classes"])
-        ):
+        known, given = getattr(self, "classes_", None), classes["classes"]
+        if known is None and given is None:
+            raise FallBack("the first call names no classes")
+        if known is not None and given is not None and not np.array_equal(known, np.unique(given)):
             raise FallBack("classes differs from the earlier call's")
         return super()._fit_chunk(X, y, sample_weight, **classes)
 

@@ -112,6 +112,22 @@ def test_a_long_run_of_one_class_leaves_the_units_alive():
     assert model.score(X, y) > 0.85
 
 
+def test_small_chunks_share_a_step_size_for_a_while():
+    (X, y), model, sizes = wave(4800), regressor(), []
+    for chunk in np.split(np.arange(4800), 100):
+        sizes.append(model.partial_fit(X[chunk], y[chunk]).history_["step_size"][0])
+    assert 5 < len(set(sizes)) < 30
+    assert model.score(X, y) > 0.8
+
+
+def test_a_streams_columns_are_scaled_anew_as_soon_as_they_grow():
+    (X, y), model = wave(1440), regressor()
+    X[1400:] *= 100
+    for chunk in np.split(np.arange(1440), 36):
+        model.partial_fit(X[chunk], y[chunk])
+    assert (model._seen["spreads"] > X[1400:].std(axis=0)).all()
+
+
 def test_a_stream_follows_a_shift_and_goes_on_alike_from_a_pickle():
     (X, y), live, stored = wave(12_000), regressor(), regressor()
     y[6000:] += 3

@@ -61,16 +61,17 @@ def frequent_sums(
     cdef int64_t n = rows.shape[0], width = inputs.n_frequent + 1, block, start, size
     cdef int64_t n_blocks = (n + BLOCK - 1) // BLOCK
     cdef double[:, :, ::1] blocks = np.zeros((n_threads, BLOCK, width))
-    cdef const double[::1] padded = np.append(weights, np.zeros(BLOCK))  # for the last block
+    cdef double[::1] padded = np.zeros(n + BLOCK)  # for the last block
     cdef double[:, :, ::1] sums = np.zeros((n_threads, 4, width))
     cdef int part
+    padded[:n] = weights
     for part in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
         for block in range(n_blocks * part // n_threads, n_blocks * (part + 1) // n_threads):
             start = block * BLOCK
             size = min(<int64_t> BLOCK, n - start)
             gather(inputs, &rows[start], size, &blocks[part, 0, 0], NULL)
             add_block(&blocks[part, 0, 0], width, &padded[start], &sums[part, 0, 0])
-    return np.sum(sums, axis=0)[:, :inputs.n_frequent]
+    return sums.base.sum(axis=0)[:, :inputs.n_frequent]
 
 
 def add_stored_sums(

@@ -6,6 +6,7 @@ the knots. Rare columns stay sparse.
 """
 
 from cython.parallel cimport prange
+from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t
 
 from .ramps cimport locate
@@ -29,6 +30,15 @@ cdef enum:
 ENTRY = np.dtype([("row", np.int32), ("column", np.int32), ("value", np.float64)])
 
 
+cdef bint in_order(const int32_t[::1] slots, int64_t n_frequent):
+    """Tell whether the frequent inputs are all of X's columns, each in its own place."""
+    cdef int64_t j
+    for j in range(slots.shape[0]):
+        if slots[j] != j:
+            return False
+    return slots.shape[0] == n_frequent
+
+
 cdef class Features:
     """X, and the way from its columns to inputs. `rare` has a factor and a rarity in each row."""
 
@@ -46,10 +56,10 @@ cdef class Features:
         self.inputs.X, self.inputs.slots = X.matrix, &slots[0]
         self.inputs.n_frequent = centres.shape[0]
         self.inputs.constant, self.inputs.limit = constant, limit
-        if X.matrix.layout == DENSE and not np.array_equal(slots, np.arange(centres.shape[0])):
+        if X.matrix.layout == DENSE and not in_order(slots, centres.shape[0]):
             self._list_columns(np.asarray(slots))
-        if np.isfinite(limit):
-            self.set_bounds(np.repeat(np.float32([[-limit], [limit]]), centres.shape[0], axis=1))
+        if limit < INFINITY:
+            self.set_bounds(np.float32([[-limit], [limit]]).repeat(centres.shape[0], axis=1))
         if centres.shape[0]:
             self.inputs.centres, self.inputs.factors = &centres[0], &factors[0]
         if rare.shape[0]:

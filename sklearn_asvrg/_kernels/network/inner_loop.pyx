@@ -461,7 +461,7 @@ def take_steps(
     cdef int64_t direction = records + 2 * size * shape.record
     cdef int64_t knots = direction + shape.n_dense + CACHE_LINE
     cdef int64_t spare = knots + knots_size(&loop.inputs.ramps, shape.layers[0].n_outputs)
-    cdef int64_t copy = spare + (np.max(ranks) + 1) * shape.record
+    cdef int64_t copy = spare + (max(ranks) + 1) * shape.record
     cdef floating[:, ::1] memory = np.empty(
         (n_threads, copy + copies * shape.n_dense + 1),
         np.float32 if floating is float else np.float64,

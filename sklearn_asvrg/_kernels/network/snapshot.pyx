@@ -121,7 +121,7 @@ def evaluate(
             ramps_gradient(
                 &inputs.ramps, width, aligned(&knot_deltas[part, 0]), 1, True, &gradients[part, 0]
             )
-    return float(np.sum(losses))
+    return float(losses.base.sum())
 
 
 cdef vectorised scatter_block(

@@ -35,7 +35,7 @@ class NetworkObjective:
     def __init__(self, X: Any, targets: np.ndarray, weights: np.ndarray, n_jobs: int | None):
         self.X = Rows(without_repeats(X))  # The kernels clip each stored value by itself.
         self.targets, self.n_jobs = targets, n_jobs
-        self.rows = np.flatnonzero(weights).astype(np.int64, copy=False)
+        self.rows = weights.nonzero()[0].astype(np.int64, copy=False)
         self.weights = weights[self.rows]
         self.stored_per_row = self.X.n_stored / max(self.X.shape[0], 1)
         self.cache: np.ndarray | None = None

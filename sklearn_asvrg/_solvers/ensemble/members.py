@@ -49,7 +49,7 @@ class ASVRGMember:
         self.epochs, self.rows_drawn = self.solver.epochs(self.parameters), 0
 
     def state(self) -> tuple[Any, ...]:
-        return self.solver.control.safety, self.solver.control.curvature
+        return self.solver.state()
 
     def step(self, penalties: np.ndarray) -> Step:
         solver, safety = self.solver, self.solver.control.safety

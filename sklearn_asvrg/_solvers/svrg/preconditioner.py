@@ -51,6 +51,7 @@ def find_bases(
 
 def _orthonormalise(tall: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the singular values and left vectors, far sooner than an SVD. Noise is left short."""
-    squares, rotation = np.linalg.eigh(np.nan_to_num(tall.T @ tall))
+    gram = tall.T @ tall
+    squares, rotation = np.linalg.eigh(gram if np.isfinite(gram).all() else np.nan_to_num(gram))
     values = np.sqrt(np.maximum(squares[::-1], max(NOISE_FRACTION * squares[-1], MIN_SQUARE)))
     return values, tall @ (rotation[:, ::-1] / values)

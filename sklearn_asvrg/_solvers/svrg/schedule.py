@@ -47,6 +47,7 @@ class Schedule:
     n_workers: int = 1  # the updates that are under way at a time
     convex: bool = False
     sampled_start: bool = False  # a sample gives the first objective, as any epoch beats it
+    shares_measurements: bool = False  # with a stream's other chunks: the bases and the curvature
 
     @property
     def published(self) -> bool:
@@ -57,10 +58,10 @@ class Schedule:
         """Return the rate of each step of an epoch."""
         rate /= 1 + self.step_decay * epoch
         n_steps = self.svrg_steps if self.is_svrg(epoch) else self.sgd_steps
-        left = np.linspace(1, 0, n_steps, endpoint=False)
-        return rate * (
-            np.ones_like(left) if self.published else np.minimum(1, left / DECAY_FRACTION)
-        )
+        if self.published:
+            return np.full(n_steps, rate)
+        left = 1 - np.arange(n_steps) * (1 / n_steps)
+        return rate * np.minimum(1, left / DECAY_FRACTION)
 
     def curvature_sample(self) -> tuple[int, float]:
         """Return how many rows measure the curvature, and the step times that curvature.
@@ -96,7 +97,7 @@ def make_schedule(
     size = settings.batch_size
     if size == "auto":
         size = min(SVRG_PASSES * n_rows // MIN_STEPS, MAX_ROWS_IN_FLIGHT // n_workers)
-        size = np.clip(size, MIN_BATCH, FULL_BATCH)
+        size = min(max(size, MIN_BATCH), FULL_BATCH)
     size = int(min(size, n_rows))
     if chunk:  # Even batches, so that few rows come twice.
         size = ceil(n_rows / ceil(n_rows / size))
@@ -131,4 +132,5 @@ def make_schedule(
         n_workers=n_workers,
         convex=convex,
         sampled_start=sgd_epochs > 0 and not warm and n_rows > 2 * SAMPLE_ROWS,
+        shares_measurements=chunk and precondition and step_size is None,
     )

@@ -14,15 +14,16 @@ has P = I and a given eta, which is `Schedule.published`. Otherwise eta follows 
 step's predicted reduction eta v'Pv is clipped, and an epoch that raises f is rolled back.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ..._model.layout import Layout
 from ..._objectives.protocols import MinibatchLoss, StepRule
 from .preconditioner import find_bases, no_bases
-from .schedule import MIN_BATCH, Schedule
+from .schedule import MIN_BATCH, MIN_STEPS, Schedule
 from .step_size import Momentum, StepControl
 
 # No step may predict a reduction of more than this fraction of the objective.
@@ -70,6 +71,28 @@ class ASVRG:
         self.penalties, self.schedule, self.rng = penalties, schedule, rng
         self.bases, self.snapshots = no_bases(layout), 0
         self.control, self.leading = StepControl(), dict[int, np.ndarray]()
+        self.n_steps = self.measured_at = 0  # in a stream, over all its chunks
+
+    def state(self) -> tuple[Any, ...]:
+        """Return what `resume` takes, as plain numbers and arrays."""
+        control = self.control
+        if control.rolled_back or not self.schedule.shares_measurements:
+            return control.safety, control.curvature
+        return control.safety, control.curvature, self.bases, self.n_steps, self.measured_at
+
+    def resume(
+        self,
+        safety: float,
+        curvature: float,
+        bases: Sequence[np.ndarray] = (),
+        n_steps: int = 0,
+        measured_at: int = 0,
+    ) -> None:
+        """Go on from an earlier solver's `state`. A stream's inputs may have changed in number."""
+        self.control.safety, self.control.curvature = safety, curvature
+        has_same_inputs = list(map(len, bases)) == list(map(len, self.bases))
+        if self.schedule.shares_measurements and has_same_inputs:
+            self.bases, self.n_steps, self.measured_at = list(bases), n_steps, measured_at
 
     def epochs(self, x: np.ndarray) -> Iterator[Epoch]:
         """The paper's Algorithm 2, from x, which is left as it is."""
@@ -79,12 +102,16 @@ class ASVRG:
             # 1. The snapshot and its full gradient.
             snapshot = self._up_to_date(snapshot, schedule.is_svrg(epoch))
             # 2. The preconditioner and the step size.
-            self._precondition(snapshot, epoch)
-            rates = schedule.rates(self._step_size(snapshot), epoch)
+            if self._must_measure():
+                self._precondition(snapshot, epoch)
+                self._measure_curvature(snapshot)
+                self.measured_at = self.n_steps
+            rates = schedule.rates(self._step_size(), epoch)
             # 3. The threads' steps.
             x = self.momentum.start(snapshot.parameters)
             self.inner_loop(x, rates, schedule.batch_size, self._rule(snapshot))
             rows_drawn += len(rates) * schedule.batch_size
+            self.n_steps += len(rates)
             # 4. Their end is the next snapshot.
             snapshot, decrease = self._keep_or_roll_back(snapshot, x, epoch)
             yield Epoch(snapshot, decrease, rates[0], rows_drawn, self.snapshots)
@@ -124,6 +151,17 @@ class ASVRG:
     def _penalised(self, loss: float, x: np.ndarray) -> float:
         return float(loss + self.layout.penalty(x, self.penalties))
 
+    def _must_measure(self) -> bool:
+        """Tell whether the bases and the curvature would grow too old during the next epoch.
+
+        To measure them takes longer than a small chunk's steps. So in a stream they serve for as
+        many steps as a fit's shortest epoch, but a young network's for no more than it had taken.
+        """
+        if not self.schedule.shares_measurements:
+            return True
+        age = self.n_steps + self.schedule.sgd_steps - self.measured_at
+        return age > min(self.measured_at, MIN_STEPS)
+
     def _precondition(self, snapshot: Snapshot, epoch: int) -> None:
         """A stream's chunk of under one batch shows no leading directions."""
         if self.schedule.precondition and self.schedule.n_rows >= MIN_BATCH:
@@ -131,16 +169,22 @@ class ASVRG:
             problem = self.objective, self.layout, snapshot.parameters
             self.bases[first:] = find_bases(*problem, first, self.leading, self.rng)
 
-    def _step_size(self, snapshot: Snapshot) -> float:
+    def _measure_curvature(self, snapshot: Snapshot) -> None:
         schedule, control = self.schedule, self.control
         if schedule.step_size is not None:
-            return control.safety * schedule.step_size
-        n_rows, gain = schedule.curvature_sample()
+            return
+        n_rows, _ = schedule.curvature_sample()
         curvature = self.objective.curvature(snapshot.parameters, self.bases, n_rows)
         # The rare columns' penalties are taken implicitly, and limit no step.
         curvature += float(self.penalties[: len(self.penalties) - self.layout.n_rare].max())
         weight = min(1, schedule.n_rows / MIN_BATCH)
         control.measure(curvature, weight, schedule.precondition and not schedule.convex)
+
+    def _step_size(self) -> float:
+        schedule, control = self.schedule, self.control
+        if schedule.step_size is not None:
+            return control.safety * schedule.step_size
+        _, gain = schedule.curvature_sample()
         return control.safety * gain / control.curvature
 
     def _rule(self, snapshot: Snapshot) -> StepRule:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.sampling import SAMPLE_ROWS
 from ..._data.standardisation import (
     ColumnStatistics,
     Moments,
@@ -118,10 +119,28 @@ class Planner:
     def _statistics(self) -> ColumnStatistics:
         """Those of these rows, and of the rows that earlier chunks brought."""
         rows, seen = self.rows, self.seen
-        quantiles = find_quantiles(rows.rows, new_seed(self.rng))
-        quantiles = Quantiles(seen.setdefault("origins", quantiles.origins), quantiles.spreads)
-        means = repeated(partial(column_means, rows.whole(), quantiles.origins, rows.shards.sparse))
+        is_first = "origins" not in seen
+        if is_first:
+            seen["origins"] = self._renew_spreads().origins
+        means = repeated(partial(column_means, rows.whole(), seen["origins"], rows.shards.sparse))
+        if not is_first and self._spreads_are_stale(mean_squares=means[:, 2]):
+            self._renew_spreads()
         if "means" in seen:
             means = seen["means"] + rows.weight / seen["weight"] * (means - seen["means"])
         seen["means"] = means
-        return ColumnStatistics(quantiles.origins, quantiles.spreads, means, rows.shards.dtype)
+        return ColumnStatistics(seen["origins"], seen["spreads"], means, rows.shards.dtype)
+
+    def _renew_spreads(self) -> Quantiles:
+        """They are from a few rows anyway, so a stream's small chunks share them."""
+        quantiles = find_quantiles(self.rows.rows, new_seed(self.rng))
+        self.seen["spreads"] = quantiles.spreads
+        self.seen["spreads_due"] = self.n_seen + min(self.n_seen, SAMPLE_ROWS)
+        return quantiles
+
+    @np.errstate(over="ignore")
+    def _spreads_are_stale(self, mean_squares: np.ndarray) -> bool:
+        """Tell whether they are due, or a column of these rows has outgrown its own."""
+        if self.n_seen >= self.seen.get("spreads_due", 0):
+            return True
+        spreads = self.seen["spreads"]
+        return bool(((spreads > 0) & (mean_squares > spreads**2)).any())

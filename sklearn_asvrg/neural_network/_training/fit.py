@@ -1,8 +1,7 @@
 """One call of a network's `fit` or `partial_fit`, from its rows to its fitted attributes."""
 
-from collections.abc import Generator
-from dataclasses import replace
-from functools import cached_property, partial
+from collections.abc import Callable, Generator
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -29,9 +28,12 @@ from .methods import Method, Start
 from .rows import TargetRows
 
 # What `Fit.seen` says of the rows. `fit` forgets it, and `partial_fit` adds to it.
-ROW_STATISTICS = {"weight", "origins", "means", "targets"}
+ROW_STATISTICS = {"weight", "origins", "spreads", "spreads_due", "means", "targets"}
 # A standardised loss that exceeds a constant model's by under this does so by rounding alone.
 LOSS_ROUNDING = 1e-7
+
+# A layout works its sizes out once, so a stream's chunks share one.
+_layout: Callable[..., Layout] = lru_cache(Layout)
 
 
 class Fit:
@@ -169,9 +171,9 @@ class Fit:
 
     def _ensemble(self, number: int, part: Part, seed: int) -> Ensemble:
         rows, method, settings, output = self.rows, self.method, self.settings, self.rows.output
-        sizes = len(part.inputs.frequent), len(part.inputs.rare), [*part.hidden, len(output.kept)]
-        layout = Layout(*sizes, settings.activation, output.activation, np.float32)
-        layout = replace(layout, dtype=method.dtype(rows, layout.size))
+        sizes = len(part.inputs.frequent), len(part.inputs.rare), (*part.hidden, len(output.kept))
+        layout_in = partial(_layout, *sizes, settings.activation, output.activation)
+        layout = layout_in(method.dtype(rows, layout_in(np.float32).size))
         model = Parametrisation(part.inputs, layout, output, part.dtype, part.previous)
         model.check_memory(thread_count(rows.shards.n_jobs, np.inf))
 

@@ -80,7 +80,7 @@ class ASVRGMethod:
         # Targets that are all alike give no curvature. The long steps would let the penalty wipe
         # out every weight, so such a chunk starts like a fresh network.
         if start.state and rows.constant.variance > MIN_VARIANCE:
-            solver.control.safety, solver.control.curvature = start.state
+            solver.resume(*start.state)
         return ASVRGMember(solver, start.parameters, model.output.unit)
 
 

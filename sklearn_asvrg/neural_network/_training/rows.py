@@ -30,7 +30,7 @@ class TargetRows:
 
     def __init__(self, shards: Shards, output: Output, name: str = "weights") -> None:
         self.shards, self.output, self.rows = shards, output, shards.rows.map(_encode, output)
-        n_rows, self.weight = np.sum(self.rows.gather(_count), axis=0).tolist()
+        n_rows, self.weight = map(sum, zip(*self.rows.gather(_count), strict=True))
         self.n_rows = self.n_training = int(n_rows)  # that have weight
         self.member_threads = 0  # each one's, if members divide this process's threads
         if not self.n_rows:
@@ -48,7 +48,7 @@ class TargetRows:
 
     @cached_property
     def constant(self) -> Constant:
-        mean = np.sum(self.rows.gather(_mean, self.output, self.weight), axis=0)
+        mean = reduce(np.add, self.rows.gather(_mean, self.output, self.weight))
         outputs = self.output.link(mean, least=0.5 / self.n_rows)
         loss = max(sum(self.rows.gather(_loss, self.output, self.weight, outputs)), 0)
         return Constant(outputs, loss, self.output.variance(mean, loss))
