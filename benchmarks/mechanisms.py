@@ -38,7 +38,7 @@ MECHANISMS = {
     "shrinking": ("logs whose labels are all but sure", {DUAL + "LEAST_CURVATURE": 0}),
     "rows' span": ("few wide rows", {ROUTE + "MAX_SPAN_ROWS": 0}),
     "compression": ("dense dummies", {ROUTE + "MIN_COMPRESSED_VALUES": np.inf}),
-    "sampled blocks": ("tall tables", {COSTS + "PASSES_PER_SAMPLE": np.inf}),
+    "sampled blocks": ("tall tables", {COSTS + "SAMPLED_FRACTION": np.inf}),
     "pivots": ("spectra", {COSTS + "Costs.pivots": unaffordable}),
     "heavy rows": ("many small classes", {COSTS + "Costs.heavy_rows": unaffordable}),
     "float32 products": ("dense softmax", {ROUTE + "needs_digits": lambda budget: True}),

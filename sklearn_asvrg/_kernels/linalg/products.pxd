@@ -14,3 +14,7 @@ cdef void multiply(
     const floating* a, int64_t a_row, const floating* b, int64_t b_row,
     bint add, floating* c, int64_t c_row, Lookahead* ahead,
 ) noexcept nogil
+
+cdef void add_column_products(
+    const floating* a, int n_rows, int n_columns, int a_row, floating* c
+) noexcept nogil

@@ -30,6 +30,7 @@ cdef enum:
     # So many rows of B stay in the cache while every row of A passes over them.
     TILED_DEPTH = 256
     ROWS_PER_TASK = 96
+    STRIP_BYTES = 128  # of each row, in one strip of a triangle
 
 TASK_ROWS = ROWS_PER_TASK
 
@@ -89,6 +90,30 @@ cdef void multiply(
             transposed, m, n, k, <floating> alpha,
             <floating*> a, a_row, <floating*> b, b_row, <floating> add, c, c_row,
         )
+
+
+cdef void add_column_products(
+    const floating* a, int n_rows, int n_columns, int a_row, floating* c
+) noexcept nogil:
+    """Add A'A to the lower triangle of the square C. Above it, C has zeros. Both are row-major."""
+    cdef floating one = 1
+    cdef int first = 0, last, i, j
+    if not HAS_TILES or n_columns > MAX_TILED_WIDTH:
+        if floating is float:
+            ssyrk("U", "N", &n_columns, &n_rows, &one, <float*> a, &a_row, &one, c, &n_columns)
+        else:
+            dsyrk("U", "N", &n_columns, &n_rows, &one, <double*> a, &a_row, &one, c, &n_columns)
+        return
+    while first < n_columns and n_rows:
+        last = min(first + STRIP_BYTES // <int> sizeof(floating), n_columns)
+        multiply(
+            LEFT, n_columns - first, last - first, n_rows, 1, a + first, a_row, a + first, a_row,
+            True, c + first * n_columns + first, n_columns, NULL,
+        )
+        for i in range(first, last):
+            for j in range(i + 1, last):
+                c[i * n_columns + j] = 0
+        first = last
 
 
 def matmul(const floating[:, ::1] A, const floating[:, ::1] B, bint transpose_left, int n_threads):

@@ -13,8 +13,10 @@ from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
-from ..linalg.blas cimport dgemm, dsyrk, ssyrk
+from ..linalg.blas cimport dgemm
+from ..linalg.products cimport add_column_products
 from ..simd.machine cimport prefetch_bytes
 from ..simd cimport sum_doubles, vectorised
 from ..simd.tasks cimport sampled_weight, task_start
@@ -244,6 +246,30 @@ def add_transposed_product(
                     out[power, j, k] += sums[task, power, k, j]
 
 
+cdef inline int64_t padded(int64_t size) noexcept nogil:
+    """Return a row's length in a tile. An odd multiple of 16 keeps the rows apart in the cache."""
+    return 16 * ((size + 15) // 16 | 1)
+
+
+cdef inline void copy_columns(
+    const floating[:, :] X, const int64_t* rows, const double* roots, int n_rows,
+    const int64_t* columns, const double* origin, int count, real* tile, int stride,
+) noexcept nogil:
+    """Copy up to four columns of a Fortran-ordered X into the rows of a tile."""
+    cdef const floating* lines[4]
+    cdef double centres[4]
+    cdef double values[4]
+    cdef int64_t a, b
+    for b in range(count):
+        lines[b], centres[b] = &X[0, columns[b]], origin[b]
+        prefetch_bytes(lines[b] + rows[0] + n_rows, n_rows * sizeof(floating))
+    for a in range(n_rows):
+        for b in range(count):
+            values[b] = roots[a] * (lines[b][rows[a]] - centres[b])
+        for b in range(count):
+            tile[a * stride + b] = values[b]
+
+
 cdef vectorised add_pairs(
     const floating[:, :] X, const double* weights, double least, int64_t offset,
     const int64_t* columns, const double* origin, int size, int64_t first, int64_t last,
@@ -252,13 +278,15 @@ cdef vectorised add_pairs(
     """In float32 the sums follow the tile, until they are added to `out`."""
     cdef int64_t rows[GRAM_ROWS]
     cdef double roots[GRAM_ROWS]
-    cdef real one = 1, kept = 0
-    cdef real* sums = tile + GRAM_ROWS * size
-    cdef int n, stride = size if by_rows(X) else GRAM_ROWS
+    cdef int n, stride = padded(size)
+    cdef real* sums
     cdef int64_t a, b, row_bytes = min(X.shape[1] * sizeof(floating), <size_t> PREFETCHED_BYTES)
     cdef const floating* line
-    cdef double centre
-    cdef char* transposed = "N" if by_rows(X) else "T"
+    if real is double:
+        sums = out
+    else:
+        sums = tile + GRAM_ROWS * stride
+        memset(sums, 0, sizeof(real) * size * size)
     while first < last:
         n = 0
         while n < GRAM_ROWS and first < last:
@@ -271,36 +299,33 @@ cdef vectorised add_pairs(
                 if a + ROWS_AHEAD < n:
                     prefetch_bytes(&X[rows[a + ROWS_AHEAD], 0], row_bytes)
                 line = &X[rows[a], 0]
-                for b in range(size - 1 if size > X.shape[1] else 0):  # All need no gather.
-                    tile[a * stride + b] = roots[a] * (line[b] - origin[b])
-                for b in range(0 if size > X.shape[1] else size - 1):
-                    tile[a * stride + b] = roots[a] * (line[columns[b]] - origin[b])
-                tile[a * stride + size - 1] = roots[a]
+                if size > X.shape[1]:  # All the columns need no gather.
+                    for b in range(size - 1):
+                        tile[a * stride + b] = roots[a] * (line[b] - origin[b])
+                else:
+                    for b in range(size - 1):
+                        tile[a * stride + b] = roots[a] * (line[columns[b]] - origin[b])
         else:
-            for b in range(size - 1):
-                line, centre = &X[0, columns[b]], origin[b]
-                if n and rows[n - 1] - rows[0] < n:  # Consecutive rows need no gather.
-                    line += rows[0]
-                    prefetch_bytes(line + n, n * sizeof(floating))
-                    for a in range(n):
-                        tile[b * stride + a] = roots[a] * (line[a] - centre)
-                    continue
-                for a in range(n):
-                    tile[b * stride + a] = roots[a] * (line[rows[a]] - centre)
-            for a in range(n):
-                tile[(size - 1) * stride + a] = roots[a]
-        if real is double:
-            dsyrk("U", transposed, &size, &n, &one, tile, &stride, &one, out, &size)
-        else:
-            ssyrk("U", transposed, &size, &n, &one, tile, &stride, &kept, sums, &size)
-            kept = 1
-    for a in range(size if kept else 0):
-        for b in range(a + 1):
-            out[a * size + b] += sums[a * size + b]
+            for b from 0 <= b < size - 4 by 4:  # To write single values would take twice as long.
+                copy_columns(X, rows, roots, n, columns + b, origin + b, 4, tile + b, stride)
+            for b in range((size - 1) // 4 * 4, size - 1):
+                copy_columns(X, rows, roots, n, columns + b, origin + b, 1, tile + b, stride)
+        for a in range(n):
+            tile[a * stride + size - 1] = roots[a]
+        add_column_products(tile, n, size, stride, sums)
+    if real is float:
+        for a in range(size):
+            for b in range(a + 1):
+                out[a * size + b] += sums[a * size + b]
 
 
 def gram_room(int64_t size, dtype, int n_threads):
-    return np.empty((n_threads, size * (GRAM_ROWS + size * (dtype == np.float32))), dtype)
+    """Return `gram`'s work space. Each thread's part starts a cache line."""
+    cdef int64_t n_rows = GRAM_ROWS + (size if dtype == np.float32 else 0)
+    room = np.empty(n_threads * n_rows * padded(size) + 16, dtype)
+    cdef const char[::1] memory = room.view(np.int8)
+    cdef int64_t start = -(<size_t> &memory[0]) % 64 // room.itemsize
+    return room[start : len(room) - 16 + start].reshape(n_threads, -1)
 
 
 def gram(

@@ -43,7 +43,7 @@ class PrimalStopping:
             self._attempt_if_near(iterate)
         if not self.gap.is_met(iterate.value):
             return False
-        if self.settles and self.newton.whole:
+        if self.settles and budget.settles:
             return self._has_settled(iterate)
         return True
 

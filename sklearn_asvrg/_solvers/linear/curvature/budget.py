@@ -26,6 +26,7 @@ class Budget:
     ridge: float  # the penalty's usual l2
     spent: int = 0
     stalls: int = 0
+    settles: bool = False  # whether the fit is to go on until its coefficients have settled
     # Over what `tol` allows: each step's reduction, and the gap that each gradient's norm proves.
     reductions: list[float] = field(default_factory=list)
     norms: list[float] = field(default_factory=list)
@@ -53,7 +54,10 @@ class Budget:
 
     def left(self) -> float:
         """Return how many iterations the fit would still take at its present rate."""
-        series = self.norms if self.arriving else self.reductions
+        if self.settles:  # A step of `tol` reduces the objective by about tol^2.
+            series = [reduction / self.gap.tol for reduction in self.reductions]
+        else:
+            series = self.norms if self.arriving else self.reductions
         return iterations_left(series, 1 + len(series) // 4)
 
     @property

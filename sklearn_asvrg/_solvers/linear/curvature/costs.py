@@ -20,9 +20,9 @@ SENT = 40
 # 128 MiB. Factoring more at once would also leave Ctrl-C unanswered for over a second.
 MAX_ENTRIES = 2**24
 MAX_BLOCK_SIZE = 2**12
-# A block's sample of rows may cost this many passes for each iteration so far, so that a slow fit
-# gets an exact block.
-PASSES_PER_SAMPLE = 0.25
+# The outputs' samples of rows may cost this fraction of the iterations so far, so that a slow fit
+# gets exact blocks.
+SAMPLED_FRACTION = 0.25
 
 
 def _infinite_if(condition: Any, cost: Any) -> Any:
@@ -56,8 +56,8 @@ class Costs:
 
     def sample_size(self, size: Any, stored: Any, n_iterations: int) -> Any:
         """Return how many rows a preconditioner's block is measured from."""
-        passes = max(1, n_iterations) * PASSES_PER_SAMPLE
-        affordable = passes * (self.one_pass + self.exchange / 2) / self.row(size, stored)
+        allowance = SAMPLED_FRACTION * max(1, n_iterations) * self.iteration / self.n_outputs
+        affordable = allowance / self.row(size, stored)
         return np.minimum(np.maximum(affordable, ROWS_PER_COLUMN * size), self.n_rows)
 
     def product(self, width: Any) -> Any:

@@ -38,7 +38,6 @@ class Preconditioner:
         self.kind: Factor | None = None
         self.factor: WholeNewton | ClassBlocks | LowRank | None = None
         self.complete = False  # whether it has the terms that couple all the columns
-        self.whole = False  # whether a direction is Newton's, but for sampling and age
         self.born, self.cost, self.stalls = 0, 0.0, 0  # as of the last refresh
         self.pivots = np.empty(0, np.int64)
         self.rng = np.random.default_rng(0)
@@ -73,7 +72,7 @@ class Preconditioner:
         self.kind, self.moments = Factor.WHOLE, moments
         self.factor = WholeNewton(self.hessian, whole)
         self.hessian.objective.allow_float32(False)
-        self.complete = self.whole = True
+        self.complete = self.budget.settles = True
         self.born, self.cost = self.budget.spent, 1 + cost
 
     def _is_due(self) -> bool:
@@ -124,9 +123,9 @@ class Preconditioner:
         else:
             cost = self._factor_largest_columns(choice.cost)
         self.kind, self.complete = choice.kind, choice.complete
-        self.whole = choice.kind is Factor.WHOLE or (
-            choice.kind is Factor.CLASS_BLOCKS and hessian.n_outputs == 1
-        )
+        # Newton's own steps soon settle the coefficients, although the Hessian is a sample's.
+        is_one_block = choice.kind is Factor.CLASS_BLOCKS and hessian.n_outputs == 1
+        self.budget.settles = choice.kind is Factor.WHOLE or is_one_block
         self.cost = 1 + cost / costs.iteration
 
     def _trust_damping(self, iterate: Iterate) -> float:
