@@ -122,4 +122,4 @@ def scaled_row_products(floating[:, :, ::1] V, floating[:, ::1] scales, int n_th
             V, piece, &scales[piece.matrix, piece.first],
             &parts[piece.matrix, task % n_ranges, 0, 0]
         )
-    return sums.sum(axis=1).astype(float, copy=False)
+    return sums[:, 0].astype(float) if n_ranges == 1 else sums.sum(axis=1, dtype=float)

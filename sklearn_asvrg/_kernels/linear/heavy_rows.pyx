@@ -40,8 +40,12 @@ cdef vectorised copy_rows(
     find_largest(curvatures, X.shape[0], rows, rank)
     for a in range(rank):
         row, root = &X[rows[a], 0], sqrt(curvatures[rows[a]])
-        for j in range(d):
-            U[a * d + j] = <float> (root * (row[j * stride] - mean[j]))
+        if stride == 1:  # This loop needs no gather.
+            for j in range(d):
+                U[a * d + j] = <float> (root * (row[j] - mean[j]))
+        else:
+            for j in range(d):
+                U[a * d + j] = <float> (root * (row[j * stride] - mean[j]))
 
 
 def gather(

@@ -5,11 +5,11 @@ A row's target is its class. The cache has each class's probabilities, and then 
 
 import numpy as np
 
-from libc.math cimport exp, fabs, log
+from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
 
 from ..simd cimport dot_doubles, vectorised
-from ..simd.exponential cimport bounded_exp, bounded_expm1, simd_log1p
+from ..simd.exponential cimport bounded_exp, bounded_expm1, simd_log, simd_log1p
 from ..simd.machine cimport prefetch_bytes
 from .row_losses cimport BLOCK, Directions, Loss, State, along
 
@@ -122,18 +122,31 @@ cdef vectorised add_curvature(
         out[m * m + a] += dot_doubles(weighted, weights, n)
 
 
-cdef double shifted_loss(
-    const State* state, int64_t row, const double* shifts, double scale
+cdef vectorised far_changes(
+    const State* state, int64_t first, int64_t n, const double* shifts, double* out
 ) noexcept nogil:
-    """One row's loss after adding scale * shifts[output * BLOCK] to its margins."""
-    cdef const double* z = state.margins + row
-    cdef int64_t k, n = state.n_rows, label = <int64_t> state.targets[row]
-    cdef double own = z[label * n] + scale * shifts[label * BLOCK], top = own, total = 0
+    """The rows' changes in log(sum(exp(z))), from the margins themselves."""
+    cdef double top[BLOCK]
+    cdef double totals[BLOCK]
+    cdef const double* z
+    cdef int64_t i, k, likeliest
+    for i in range(n):
+        top[i], totals[i] = state.margins[first + i] + shifts[i], 0
+    for k in range(1, state.n_outputs):
+        z = state.margins + k * state.n_rows + first
+        for i in range(n):
+            top[i] = max(top[i], z[i] + shifts[k * BLOCK + i])
     for k in range(state.n_outputs):
-        top = max(top, z[k * n] + scale * shifts[k * BLOCK])
-    for k in range(state.n_outputs):
-        total += exp(z[k * n] + scale * shifts[k * BLOCK] - top)
-    return top - own + log(total)
+        z = state.margins + k * state.n_rows + first
+        for i in range(n):
+            totals[i] += bounded_exp(z[i] + shifts[k * BLOCK + i] - top[i])
+    # Before the shift, log(sum(exp(z))) = z[k] - log(p[k]) for any class k.
+    for i in range(n):
+        likeliest = <int64_t> likeliest_classes(state)[first + i] * state.n_rows + first + i
+        top[i] -= state.margins[likeliest]
+        totals[i] *= state.cache[likeliest]
+    for i in range(n):
+        out[i] = top[i] + simd_log(totals[i])
 
 
 cdef vectorised change(
@@ -145,8 +158,9 @@ cdef vectorised change(
     cdef double own[BLOCK]
     cdef double changes[BLOCK]
     cdef double farthest[BLOCK]
+    cdef double far[BLOCK]
     cdef double shift
-    cdef int64_t i, k
+    cdef int64_t i, k, n_far = 0
     for i in range(n):
         changes[i] = farthest[i] = 0
     for i in range(n):
@@ -161,9 +175,11 @@ cdef vectorised change(
     for i in range(n):
         changes[i] = simd_log1p(changes[i])
     for i in range(n):
-        if farthest[i] > FAR:
-            changes[i] = shifted_loss(state, first + i, shifts + i, 1)
-            changes[i] -= shifted_loss(state, first + i, shifts + i, 0)
+        n_far += farthest[i] > FAR
+    if n_far:
+        far_changes(state, first, n, shifts, far)
+        for i in range(n):
+            changes[i] = far[i] - own[i] if farthest[i] > FAR else changes[i]
     total[0] = dot_doubles(changes, state.weights + first, n)
 
 

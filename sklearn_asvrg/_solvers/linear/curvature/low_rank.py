@@ -42,7 +42,9 @@ class LowRank:
         self.diagonal = np.maximum(rest, floor) + np.ravel(hessian.penalty.l2 + damping)
         roots = np.where(self.diagonal > 0, self.diagonal**-0.5, 0)
         self.V, self.roots = U, roots.astype(U.dtype, order="C")
-        inner = np.array(self.columns.sum(wide.scaled_row_products(U, self.roots, self.n_threads)))
+        inner = wide.scaled_row_products(U, self.roots, self.n_threads)
+        if self.columns.n_workers > 1:  # An engine may write its next sum over the last.
+            inner = np.array(self.columns.sum(inner))
         self.inner = Cholesky(inner, inner.diagonal(axis1=1, axis2=2) + 1, self.n_threads)
 
     def solve(self, gradient: np.ndarray, out: np.ndarray) -> None:
