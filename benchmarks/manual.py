@@ -5,6 +5,7 @@
 """
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from harness import results
@@ -15,14 +16,21 @@ from tables.races import DENSE, UNTUNED, WIDE, image_rows, logistic_rows
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(<!-- results: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+INSTRUCTIONS = {"baseline": "no wide vectors", "avx2": "AVX2", "avx512": "AVX-512"}
 
 
 def machine():
-    files = [results.read(path.stem) for path in sorted(results.FOLDER.glob("*.json"))]
-    template = "{cores} cores of an {processor} with {memory_gib} GiB ({system})"
-    machines = sorted({template.format(**file["hardware"]) for file in files})
-    packages = sorted({" ".join(pair) for file in files for pair in file["versions"].items()})
-    return f"The machine has {', or '.join(machines)}. The packages are {', '.join(packages)}."
+    files = {path.stem: results.read(path.stem) for path in sorted(results.FOLDER.glob("*.json"))}
+    template = "{cores} cores of an {processor} with {vectors} and {memory_gib} GiB ({system})"
+    measured = defaultdict(list)
+    for name, file in files.items():
+        vectors = INSTRUCTIONS[file["hardware"]["instructions"]]
+        measured[template.format(vectors=vectors, **file["hardware"])].append(f"`{name}`")
+    usual, *others = sorted(measured, key=lambda each: -len(measured[each]))
+    exceptions = [f"The results of {', '.join(measured[each])} are from {each}." for each in others]
+    packages = {" ".join(pair) for file in files.values() for pair in file["versions"].items()}
+    listed = f"The packages are {', '.join(sorted(packages))}."
+    return " ".join([f"The machine has {usual}.", *exceptions, listed])
 
 
 def headline():

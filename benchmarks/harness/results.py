@@ -14,6 +14,8 @@ import joblib
 import numpy as np
 from scipy.stats import gmean
 
+from sklearn_asvrg._kernels.simd import openmp
+
 from .clock import THREADS
 
 FOLDER = Path(__file__).parents[1] / "results"
@@ -37,6 +39,7 @@ def hardware():
     name = re.search(r"model name\s*: (.*)", described.read_text()) if described.exists() else None
     return {
         "processor": name[1] if name else platform.processor(),
+        "instructions": openmp.instruction_sets()[-1],
         "cores": joblib.cpu_count(only_physical_cores=True),
         "memory_gib": round(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30),
         "system": f"{platform.system()} {platform.machine()}",
