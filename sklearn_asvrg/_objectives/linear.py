@@ -166,7 +166,18 @@ class LinearObjective(LinearLoss):
     def column_moments(self, columns: np.ndarray, origin: np.ndarray) -> np.ndarray:
         everywhere = np.zeros(self.matrix.n_columns)
         everywhere[columns] = origin
+        if self.n_outputs > 1 and self._rows_are_alike():
+            # Each class's curvatures are p (1 - p) times the rows' weights, so one sum serves all.
+            curvatures, weights = self.rows.second_derivatives(), self.rows.weights
+            heaviest = weights.argmax()
+            factors = curvatures[:, heaviest] / weights[heaviest]
+            return self.matrix.moments(weights[np.newaxis], everywhere) * factors
         return (self.single or self.matrix).moments(self.rows.second_derivatives(), everywhere)
+
+    def _rows_are_alike(self) -> bool:
+        """Whether some rows have weight and all have the same margins, as at a cold start."""
+        margins = self.rows.margins
+        return bool(self.rows.weights.any()) and all((own == own[0]).all() for own in margins)
 
     def column_products(
         self, least: np.ndarray, columns: np.ndarray, origin: np.ndarray
@@ -181,7 +192,8 @@ class LinearObjective(LinearLoss):
             return self.column_products(least, columns, origin)
         p, weights = self.rows.cache[: self.n_outputs], self.rows.weights  # softmax's probabilities
         if not len(columns):
-            return ((weights * p) @ p.T)[np.triu_indices(len(p), 1)].reshape(-1, 1, 1)
+            scaled = np.sqrt(weights) * p
+            return (scaled @ scaled.T)[np.triu_indices(len(p), 1)].reshape(-1, 1, 1)
         rivals = (
             (weights * p[k] * p[k + 1 :], np.minimum(least[k], least[k + 1 :]))
             for k in range(self.n_outputs - 1)

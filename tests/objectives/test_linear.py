@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from logistic_reference import objective, table
+from scipy.special import softmax
 
 from sklearn_asvrg._objectives.linear import LinearObjective
 from sklearn_asvrg.linear_model._responses import logistic_loss
@@ -47,6 +48,22 @@ def test_curvature_and_slopes(case):
     hessian = [(slopes(point + v) - slopes(point - v)) / 2e-4 for v in h]
     expected = np.vstack([np.tril(hessian), slopes(point)])
     np.testing.assert_allclose(np.vstack(ours.curvature(SLOTS)), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("spread", [0, 1], ids=["the same margins", "any margins"])
+def test_the_columns_moments_weigh_each_row_by_its_curvature(container, spread):
+    (X, y), rng = table(200, 6, 4), np.random.default_rng(0)
+    weights = rng.random(len(y)) * (np.arange(len(y)) % 3)
+    point, origin = rng.normal(size=(7, 4)), rng.normal(size=6)
+    point[:-1] *= spread
+    ours = LinearObjective([container(X)], logistic_loss(4), y, weights, 2)
+    ours.move_to(point.ravel())
+    sums, squares = ours.column_moments(np.arange(6), origin)
+    p = softmax(X @ point[:-1] + point[-1], axis=1)
+    curvatures = weights[:, np.newaxis] * p * (1 - p)
+    np.testing.assert_allclose(sums, np.vstack([X.T @ curvatures, curvatures.sum(axis=0)]))
+    np.testing.assert_allclose(squares[:-1], np.square(X - origin).T @ curvatures)
 
 
 @pytest.mark.parametrize("length", [0.1, 3, 1e3])

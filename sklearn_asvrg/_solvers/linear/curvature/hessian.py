@@ -12,8 +12,8 @@ from ...._runtime.columns import Columns
 from .blocks import Block, BlockNewton, couple_classes
 from .costs import Costs
 
-# Squares are summed about a guess at the means, in the same pass. If centring then cancels more
-# than this factor, they are summed again.
+# Squares are summed about a guess at the means, in the same pass. If those about the new origin
+# are smaller by more than this factor, they are summed again.
 MAX_CANCELLATION = 1e3
 # It keeps the means finite where no row has any curvature left.
 LEAST_TOTAL = 1e-200
@@ -84,7 +84,8 @@ class Hessian:
         self.origin[full] = means[full, np.abs(means[full]).argmin(axis=1)]
 
         centred = squares[full] - totals * (means[full] - guess[full, np.newaxis]) ** 2
-        if not columns.all((squares[full] <= MAX_CANCELLATION * centred).all()):
+        about_origin = centred + totals * (means[full] - self.origin[full, np.newaxis]) ** 2
+        if not columns.all((squares[full] <= MAX_CANCELLATION * about_origin).all()):
             # An engine may write its next sum over the last.
             means, guess = means.copy(), self.origin
             squares = self.objective.column_moments(listed, columns.take(guess, listed))[1]
