@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import gen_even_slices
 
 from .._kernels.linalg.products import matmul
 from .._kernels.matrix import rescaling
@@ -55,14 +54,16 @@ class Chunk:
         width = self.block.shape[1]
         matrix = DenseMatrix([self.block], thread_count(self.n_jobs, self.block.size * width))
         lower = matrix.gram(factors[np.newaxis], np.zeros(1), np.arange(width), np.zeros(width))
-        return (lower := np.tril(lower[0, :-1, :-1])) + np.tril(lower, -1).T
+        return np.where(np.tri(width, dtype=bool), lower[0, :-1, :-1], lower[0, :-1, :-1].T)
 
     def rescaled(self, scales: np.ndarray, basis: np.ndarray) -> Any:
         """Return the other columns times their `scales`, and after them `block @ basis`."""
-        block, basis = np.empty_like(self.block), np.ascontiguousarray(basis)
-        n_threads = thread_count(self.n_jobs, work := block.size * len(basis))
-        for rows in gen_even_slices(len(block), count_chunks(work, n_threads)):
-            block[rows] = matmul(self.block[rows], basis, False, n_threads)
+        basis = np.ascontiguousarray(basis)
+        n_threads = thread_count(self.n_jobs, work := self.block.size * len(basis))
+        n_parts = count_chunks(work, n_threads)
+        parts = np.array_split(self.block, n_parts) if n_parts > 1 else [self.block]
+        parts = [matmul(part, basis, False, n_threads) for part in parts]
+        block = np.vstack(parts) if n_parts > 1 else parts[0]
         if not sp.issparse(self.X):
             return np.hstack([self.X[:, self.others] * scales, block]) if len(scales) else block
         shape = len(block), len(scales) + len(basis)

@@ -141,7 +141,8 @@ def declared_classes(given: Any, known: np.ndarray | None) -> np.ndarray:
         raise ValueError(
             f"`classes={classes!r}` is not the same as on last call to partial_fit, was: {known!r}"
         )
-    check_classification_targets(np.tile(classes, 2))
+    if known is None:
+        check_classification_targets(np.tile(classes, 2))
     if len(classes) < 2:
         raise ValueError(f"A classifier needs at least 2 classes, but classes has one: {classes}.")
     return classes

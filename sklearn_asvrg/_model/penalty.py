@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels.linalg.cholesky import whiten
+from .._kernels.linalg.cholesky import Cholesky
 from .._kernels.linalg.vectors import add_scaled, inner_products, ridge_residuals, squared_norm
 from .._kernels.linear.shrinkage import Shrinkage
 from .._runtime.columns import Columns
@@ -53,6 +53,7 @@ class Penalty:
     lower: PerColumn = -np.inf
     upper: PerColumn = np.inf
     intercept_l2: float = 0.0
+    resembles_loss: bool = False  # in its Hessian, as a stream's earlier rows resemble the next
     couples_outputs: ClassVar[bool] = False
 
     @property
@@ -323,14 +324,11 @@ class Penalty:
         else:
             along = np.vdot(residual, weights)
             ridge_residuals(residual, self.gradient(point)[:-1], 1, noise, self.n_threads)
-            excess = self._total_excess(residual)
+            excess = self.column_excess(residual).sum()
         along, excess = self.columns.sum((along, excess))
         on_weights = self.value(point) - self.intercept_curvature * (point[-1] @ point[-1]) / 2
         intercept = self._intercept_bound(products[-1], point[-1])
         return DualBound(entropy + along + on_weights - excess + intercept, residual, excess)
-
-    def _total_excess(self, residual: np.ndarray) -> float:
-        return self.column_excess(residual).sum()
 
     def _intercept_bound(self, balance: np.ndarray, intercepts: np.ndarray) -> float:
         if self.intercept_l2 == 0:
@@ -390,5 +388,15 @@ class CoupledPenalty(Penalty):
         moved[rows] += move
         return self.times(moved)[rows]
 
-    def _total_excess(self, residual: np.ndarray) -> float:
-        return np.square(whiten(self.Q, self.Q.diagonal(), residual.reshape(-1, 1))).sum() / 2
+    def column_excess(self, gradient: np.ndarray) -> np.ndarray:
+        """Their sum is g'Q^-1 g / 2."""
+        return np.einsum("jk,jk->j", gradient, self.solve(gradient)) / 2
+
+    def solve(self, slopes: np.ndarray) -> np.ndarray:
+        """Return Q^-1 times the weights' slopes."""
+        self._factor.solve((step := slopes.copy()).reshape(1, -1))
+        return step
+
+    @cached_property
+    def _factor(self) -> Cholesky:
+        return Cholesky(self.Q[np.newaxis].copy(), self.Q.diagonal()[np.newaxis], 1)

@@ -1,7 +1,7 @@
 """A chunk of a stream, as a problem under the posterior of the earlier chunks."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,14 @@ from .._runtime.work import DENSE_VALUE
 from .._solvers.linear.curvature.blocks import couple_classes
 from .._solvers.linear.gap import Gap
 from .._solvers.linear.problem import LinearProblem
+from .._solvers.linear.route import prior_resembles_loss
 from .._solvers.linear.solver import Solution, solve
 from .._solvers.progress import Progress
 from ._problem import Task, blind_model
 from ._responses import Classes, Response
 
 
+@dataclass
 class ChunkProblem:
     """A chunk's objective in the weights v of `Posterior`, whose penalty has C = 1.
 
@@ -32,29 +34,32 @@ class ChunkProblem:
     `ridge` is the user's penalty: one number, or one for each column.
     """
 
-    def __init__(
-        self,
-        task: Task,
-        response: Response,
-        chunk: Chunk,
-        prior: Posterior,
-        mean: np.ndarray,
-        ridge: Any,
-        free: bool,
-    ) -> None:
-        self._read(task, response, chunk, prior, mean, free)
-        self._whiten(prior.whitening(ridge, chunk.others, prior.known(chunk.others)))
-        if prior.unmeasured:
-            self.objective.move_to_intercepts(np.zeros(mean.shape[1]))
-            known = prior.known(chunk.others, self._curvature(), response.weight)
-            self._whiten(prior.whitening(ridge, chunk.others, known))
+    task: Task
+    response: Response
+    chunk: Chunk
+    prior: Posterior
+    mean: np.ndarray
+    ridge: Any
+    free: bool = False
+
+    def __post_init__(self) -> None:
+        response, chunk, self.loss = self.response, self.chunk, self.response.loss()
+        [shard] = self.task.rows.gather(lambda shard: shard)
+        self.rows = replace(shard, y=response.targets(shard.y), weights=response.row_weights(shard))
+        self.offsets = response.offsets(self.rows.offsets)
+        if self.offsets is not None:
+            chunk.margins += self.offsets
+        chunk.block -= np.append(self.prior.origin, 0)
+        chunk.block[:, -1] = self.prior.intercept
+        self._pose()
 
     def solve(self, settings: Any, observe: Callable[[Progress], bool]) -> Solution:
         """`settings` has the estimator's parameters."""
         objective, columns = same_columns(Local(self.objective), LinearLoss)
         blind = blind_model(objective, self.task, self.response, self.free)
         options = self.mean.dtype, settings.directions, settings.memory, self.rows.n_jobs
-        problem = LinearProblem(objective, self._penalty(columns), blind, *options)
+        penalty = self._penalty(columns)
+        problem = LinearProblem(objective, penalty, blind, *options, self.loss.is_quadratic)
         return solve(problem, self._first_point(), Gap(settings.tol), settings.max_iter, observe)
 
     def moved(self, step: np.ndarray) -> np.ndarray:
@@ -68,32 +73,25 @@ class ChunkProblem:
         self._move(self.mean, step)
         return self.mean, posterior
 
-    def _read(
-        self,
-        task: Task,
-        response: Response,
-        chunk: Chunk,
-        prior: Posterior,
-        mean: np.ndarray,
-        free: bool,
-    ) -> None:
-        self.task, self.response, self.loss = task, response, response.loss()
-        [shard] = task.rows.gather(lambda shard: shard)
-        self.rows = replace(shard, y=response.targets(shard.y), weights=response.row_weights(shard))
-        self.chunk, self.prior, self.mean, self.free = chunk, prior, mean, free
-        if (offsets := response.offsets(self.rows.offsets)) is not None:
-            chunk.margins += offsets
-        chunk.block[:, :-1] -= prior.origin
-        chunk.block[:, -1] = prior.intercept
+    def _pose(self) -> None:
+        """Set the `objective`."""
+        prior, others = self.prior, self.chunk.others
+        self._whiten(prior.whitening(self.ridge, others, prior.known(others)))
+        if prior.unmeasured:
+            self._whiten(prior.whitening(self.ridge, others, self._earlier_curvature()))
 
     def _penalty(self, columns: Columns) -> Penalty:
         n_outputs, Q = self.loss.n_outputs, self.whitening.coupled
+        earlier = self.prior.weight + self.prior.unmeasured
+        terms: dict[str, Any] = {
+            "l2": 1.0,
+            "intercept_l2": 0.0 if self.free else np.inf,
+            "resembles_loss": prior_resembles_loss(earlier, self.response.weight),
+        }
         if len(Q) and not self.free:
-            return CoupledPenalty(columns, n_outputs, l2=1.0, intercept_l2=np.inf, Q=Q)
+            return CoupledPenalty(columns, n_outputs, Q=Q, **terms)
         n_threads = thread_count(self.rows.n_jobs, DENSE_VALUE * len(columns.counts) * n_outputs)
-        return Penalty(
-            columns, n_outputs, n_threads, l2=1.0, intercept_l2=0.0 if self.free else np.inf
-        )
+        return Penalty(columns, n_outputs, n_threads, **terms)
 
     def _first_point(self) -> np.ndarray | None:
         return None
@@ -111,6 +109,13 @@ class ChunkProblem:
     def _objective_of(self, X: Any, offsets: np.ndarray) -> LinearObjective:
         rows = self.rows
         return LinearObjective([X], self.loss, rows.y, rows.weights, rows.n_jobs, offsets)
+
+    def _earlier_curvature(self) -> Curvature:
+        """Return that of all earlier rows. The chunk's stands for the unmeasured ones."""
+        if not self.prior.unmeasured:
+            return self.prior.known(self.chunk.others)
+        self.objective.move_to_intercepts(np.zeros(self.loss.n_outputs))
+        return self.prior.known(self.chunk.others, self._curvature(), self.response.weight)
 
     def _curvature(self) -> Curvature:
         """Return the rows' curvature where the objective stands, which it then no longer does."""

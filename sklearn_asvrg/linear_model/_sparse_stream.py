@@ -9,20 +9,18 @@ the ridge. Its block becomes a few rows of the same loss, which have those very 
 at m, so that any solver of the loss takes them.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._data.chunk import Chunk
 from .._kernels.loss.row_losses import RowLosses
 from .._model.penalty import Penalty
 from .._model.posterior import Posterior, Whitening, among
 from .._objectives.linear import LinearObjective
 from .._runtime.columns import Columns
 from ._chunk_problem import ChunkProblem
-from ._problem import Task
 from ._responses import Amount, Response
 
 # The rows that stand for one direction weigh at least as much as this many real ones, so that their
@@ -77,6 +75,7 @@ def _slope_between_classes(response: Response) -> float:
     return rows.residuals[0, 0] - rows.residuals[0, 1]
 
 
+@dataclass(kw_only=True)
 class SparseChunkProblem(ChunkProblem):
     """The solver's weights are the model's own: the chunk's other columns, and then the block's.
 
@@ -84,28 +83,16 @@ class SparseChunkProblem(ChunkProblem):
     column, as `ridge` is.
     """
 
-    def __init__(
-        self,
-        task: Task,
-        response: Response,
-        chunk: Chunk,
-        prior: Posterior,
-        mean: np.ndarray,
-        ridge: Any,
-        l1: Any,
-    ) -> None:
-        self._read(task, response, chunk, prior, mean, free=False)
+    l1: Any
+
+    def _pose(self) -> None:
+        chunk, prior, mean = self.chunk, self.prior, self.mean
         self.features = np.r_[chunk.others, prior.columns, -1]
         self.start = mean[self.features]
         self.start[-1] += prior.origin @ mean[prior.columns]
-        self.l1 = np.append(among(l1, self.features[:-1]), 0)[:, np.newaxis]
-        self.ridge = np.r_[among(ridge, chunk.others), prior.ridges(ridge)][:, np.newaxis]
         self._whiten(Whitening(np.ones(len(chunk.others)), np.eye(len(prior.block)), np.empty(0)))
 
-        self.known = prior.known(chunk.others)
-        if prior.unmeasured:
-            self.objective.move_to_intercepts(np.zeros(mean.shape[1]))
-            self.known = prior.known(chunk.others, self._curvature(), response.weight)
+        self.known = self._earlier_curvature()
         self.real = self.objective
         self.objective = self._with_stand_ins()
 
@@ -119,8 +106,9 @@ class SparseChunkProblem(ChunkProblem):
             added = sp.csr_array(arrays, (len(extra.X), self.X.shape[1]))
         else:
             added = np.hstack([np.zeros((len(extra.X), n_others)), extra.X])
-        given = self.response.offsets(rows.offsets)
-        own = np.broadcast_to(0.0 if given is None else given, self.chunk.margins.shape)
+        own = np.broadcast_to(
+            0.0 if self.offsets is None else self.offsets, self.chunk.margins.shape
+        )
         X = sp.vstack([self.X, added], "csr") if sp.issparse(added) else np.vstack([self.X, added])
         targets, weights = np.r_[rows.y, extra.targets], np.r_[rows.weights, extra.weights]
         offsets = np.vstack([own, -(added @ self.start)])
@@ -129,11 +117,13 @@ class SparseChunkProblem(ChunkProblem):
     def _penalty(self, columns: Columns) -> Penalty:
         """g'(w - m) + h (w - m)^2 / 2 + ridge w^2 / 2 is a ridge about a centre."""
         n_others, h = len(self.chunk.others), self.known.diagonal[:, np.newaxis]
-        l2, centre = self.ridge.copy(), np.zeros_like(self.start)
+        l1 = np.append(among(self.l1, self.features[:-1]), 0)[:, np.newaxis]
+        l2 = np.r_[among(self.ridge, self.chunk.others), self.prior.ridges(self.ridge)]
+        l2, centre = l2[:, np.newaxis], np.zeros_like(self.start)
         l2[:n_others] += h
         pulls = h * self.start[:n_others] - self.prior.slopes[self.chunk.others]
         np.divide(pulls, l2[:n_others], out=centre[:n_others], where=l2[:n_others] > 0)
-        terms = {"l1": self.l1, "l2": l2, "centre": centre}
+        terms = {"l1": l1, "l2": l2, "centre": centre}
         own = {
             name: term if columns.kept is None else term[columns.kept]
             for name, term in terms.items()
@@ -152,10 +142,8 @@ class SparseChunkProblem(ChunkProblem):
         self.objective.restrict(None)
         self.objective.keep_columns(None)
         self.objective.move_to(solved)
-        slopes, new = (
-            self.prior.slopes.copy(),
-            self.objective.gradient().gradient.reshape(solved.shape),
-        )
+        new = self.objective.gradient().gradient.reshape(solved.shape)
+        slopes = self.prior.slopes.copy()
         moves = solved[:-1] - self.start
         slopes[others] += (
             new[: len(others)] + self.known.diagonal[:, np.newaxis] * moves[: len(others)]
@@ -164,6 +152,5 @@ class SparseChunkProblem(ChunkProblem):
 
         self.objective = self.real
         self.objective.move_to(np.vstack([moves, solved[-1]]))
-        posterior = self.prior.after(others, self._curvature(), self.response.weight)
-        self._move(self.mean, step)
-        return self.mean, replace(posterior, slopes=slopes)
+        point, posterior = super().conclude(step)
+        return point, replace(posterior, slopes=slopes)

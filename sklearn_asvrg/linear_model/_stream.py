@@ -87,7 +87,7 @@ def chunk_problem(
         chunk = Chunk(rows.X, columns, mean, rows.n_jobs)
         prior = Posterior(
             columns,
-            origin=np.average(chunk.block[:, :-1], 0, weights) * estimator.fit_intercept,
+            origin=(weights / weights.sum() @ chunk.block)[:-1] * estimator.fit_intercept,
             block=np.zeros((len(columns) + 1, len(columns) + 1)),
             diagonal=np.zeros(rows.X.shape[1]),
             coupled=np.zeros((n_coupled, n_coupled)),
@@ -99,6 +99,6 @@ def chunk_problem(
         if l1_ratio:
             prior = prior.at_optimum(ridge, l1, mean)
     if l1_ratio:
-        return SparseChunkProblem(task, response, chunk, prior, mean, ridge, l1)
+        return SparseChunkProblem(task, response, chunk, prior, mean, ridge, l1=l1)
     is_free = model is None and response.has_optimum and prior.intercept
     return ChunkProblem(task, response, chunk, prior, mean, ridge, is_free)

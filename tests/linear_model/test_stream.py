@@ -266,3 +266,14 @@ def test_a_chunk_that_lacks_a_class_leaves_its_support_vectors_in_play():
     before = model.predict(X)
     model.partial_fit(X[y < 2][:5], y[y < 2][:5])
     assert (before == 2).mean() > 0.1 and (model.predict(X) == before).mean() > 0.95
+
+
+def test_the_earlier_chunks_precondition_a_softmax():
+    """Without their coupled Hessian, each of the last chunks takes eight iterations or more."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 10))
+    y = (X @ rng.normal(size=(10, 5)) * 3 + rng.gumbel(size=(4000, 5))).argmax(axis=1)
+    model, n_iter = LogisticRegressionCommDir(), []
+    for rows in np.split(np.arange(4000), 20):
+        n_iter.append(model.partial_fit(X[rows], y[rows], classes=range(5)).n_iter_[0])
+    assert np.mean(n_iter[10:]) <= 3

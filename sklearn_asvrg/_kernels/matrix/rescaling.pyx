@@ -11,12 +11,16 @@ from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from ..simd.tasks cimport task_start
-from .rows cimport Matrix, Rows, column_at, index_type, row_start, value_at
+from .rows cimport CSR32, Matrix, Rows, column_at, index_type, row_start, value_at
+from .sparse_rows cimport row_dot, row_from
 
 
 cdef enum:  # A column's marks.
     USED = 1
     IN_BLOCK = 2
+
+cdef enum:
+    STRETCH = 256  # of a row's values
 
 
 cdef struct Survey:
@@ -38,28 +42,44 @@ cdef inline int64_t place_of(const int64_t* columns, int64_t n, int64_t column) 
 
 
 cdef void survey_rows(
-    Matrix X, Survey s, int64_t first, int64_t last, uint8_t* marks
+    Matrix X, const index_type* columns, Survey s, int64_t first, int64_t last, uint8_t* marks
 ) noexcept nogil:
-    cdef int64_t i, k, j, output, start, stop, length
+    cdef int64_t i, k, output, start, stop, n_found, end, place
+    cdef int64_t[STRETCH] found
+    cdef uint8_t mark
     cdef double margin
     for i in range(first, last):
         start, stop = row_start(&X, i), row_start(&X, i + 1)
-        margin, length = 0, stop - start + s.width
-        for k in range(start, stop):
-            j = column_at(&X, k)
-            margin += value_at(&X, k) * s.weights[j * s.n_outputs]
-            if marks[j] == IN_BLOCK:
-                s.block[i * s.width + place_of(s.columns, s.width - 1, j)] += value_at(&X, k)
-                length -= 1
-            else:
-                marks[j] = USED
-        s.margins[i * s.n_outputs] = margin
-        for output in range(1, s.n_outputs):
-            margin = 0
-            for k in range(start, stop):
-                margin += value_at(&X, k) * s.weights[column_at(&X, k) * s.n_outputs + output]
-            s.margins[i * s.n_outputs + output] = margin
-        s.lengths[i] = length
+        if s.n_outputs == 1:
+            s.margins[i] = row_dot(row_from(&X, start, stop - start, 0), s.weights)
+        else:
+            for output in range(s.n_outputs):
+                margin = 0
+                for k in range(start, stop):
+                    margin += value_at(&X, k) * s.weights[columns[k] * s.n_outputs + output]
+                s.margins[i * s.n_outputs + output] = margin
+        s.lengths[i] = stop - start + s.width
+        while start < stop:
+            # The block's values are listed by counting, as a branch would often be mispredicted.
+            end, n_found = min(start + STRETCH, stop), 0
+            for k in range(start, end):
+                mark = marks[columns[k]]
+                marks[columns[k]], found[n_found] = mark | USED, k
+                n_found += mark >= IN_BLOCK
+            for k in range(n_found):
+                place = place_of(s.columns, s.width - 1, columns[found[k]])
+                s.block[i * s.width + place] += value_at(&X, found[k])
+            s.lengths[i] -= n_found
+            start = end
+
+
+cdef void survey_part(
+    Matrix X, Survey s, int64_t first, int64_t last, uint8_t* marks
+) noexcept nogil:
+    if X.layout == CSR32:
+        survey_rows(X, <const int32_t*> X.columns, s, first, last, marks)
+    else:
+        survey_rows(X, <const int64_t*> X.columns, s, first, last, marks)
 
 
 def survey(
@@ -83,7 +103,7 @@ def survey(
     for chunk in range(0, n_parts, n_threads):
         PyErr_CheckSignals()
         for task in prange(chunk, chunk + n_threads, nogil=True, num_threads=n_threads):
-            survey_rows(
+            survey_part(
                 X.matrix, s, task_start(n, task, n_parts), task_start(n, task + 1, n_parts),
                 &marks[task - chunk, 0],
             )

@@ -153,15 +153,24 @@ OUTLYING = 1e4
 # Beyond this, products of two numbers leave float32's range.
 FLOAT32_LIMIT = 1e19
 FLOAT32_EPS = float(np.finfo(np.float32).eps)
+# A stream's earlier rows resemble a chunk's once they weigh this fraction of those.
+LEAST_EARLIER = 0.5
+
+
+def prior_resembles_loss(earlier_weight: float, chunk_weight: float) -> bool:
+    return earlier_weight >= LEAST_EARLIER * chunk_weight
 
 
 def defers_preconditioner(hessian: Hessian) -> bool:
     """Whether the directions are the paper's until the fit proves slow.
 
     On wide, sparse data no affordable part of the Hessian is near the whole, and an easy fit is
-    over before one would have paid.
+    over before one would have paid. A penalty that resembles the loss is a preconditioner itself,
+    but a constant Hessian is better still: its step is exact.
     """
-    return hessian.costs.wide and hessian.penalty.is_plain
+    penalty = hessian.penalty
+    is_easy = hessian.costs.wide and penalty.is_plain
+    return is_easy or (penalty.resembles_loss and not hessian.is_constant)
 
 
 def directions_to_keep(problem: LinearProblem, hessian: Hessian) -> tuple[int, int]:
