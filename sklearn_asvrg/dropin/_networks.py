@@ -168,9 +168,11 @@ class MLPClassifier(Network, neural_network.MLPClassifier):
         known, given = getattr(self, "classes_", None), classes["classes"]
         if known is None and given is None:
             raise FallBack("the first call names no classes")
-        if known is not None and given is not None and not np.array_equal(known, np.unique(given)):
-            raise FallBack("classes differs from the earlier call's")
-        return super()._fit_chunk(X, y, sample_weight, **classes)
+        if known is not None and given is not None:
+            if not (np.array_equal(known, given) or np.array_equal(known, np.unique(given))):
+                raise FallBack("classes differs from the earlier call's")
+            given = None
+        return super()._fit_chunk(X, y, sample_weight, classes=given)
 
     def _refused_targets(self, y: np.ndarray, continues: bool) -> str | None:
         multilabel = y.ndim == 2 and y.shape[1] > 1

@@ -101,6 +101,15 @@ def test_the_preconditioner_levels_the_leading_directions(n_calls, allowed):
     assert top < allowed * values[RANK] < 0.2 * values[0]
 
 
+@pytest.mark.parametrize(
+    "max_age, measured", [(0, [0, 9, 18, 27, 36, 45, 54, 63]), (27, [0, 9, 18, 18, 36, 36, 36, 63])]
+)
+def test_short_epochs_share_their_measurements(max_age, measured):
+    problem = make_problem()
+    solver = solver_of(problem, max_epochs=8, step_size=1e-3, precondition=True, max_age=max_age)
+    assert [solver.measured_at for _ in solver.epochs(problem.parameters)] == measured
+
+
 def test_a_failed_epoch_is_followed_by_a_shorter_step():
     control = StepControl(curvature=8.0)
     control.record(kept=False)

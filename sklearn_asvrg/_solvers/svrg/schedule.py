@@ -15,6 +15,11 @@ MIN_BATCH, FULL_BATCH = 24, 144
 MAX_ROWS_IN_FLIGHT = 576
 # With fewer steps an epoch would not repay its snapshot.
 MIN_STEPS = 50
+# To measure the bases and the curvature takes longer than a short epoch's steps. So a network's
+# serve for up to this many steps. Small fits then take 5 to 25% less time, for the same loss.
+MAX_AGE = 200
+# A stream's rows change too. With MAX_AGE its loss is about 1% higher.
+MAX_STREAM_AGE = 50
 # Far from the optimum a snapshot is soon stale, and reduces no variance.
 SGD_EPOCHS = 2
 # An SVRG epoch draws each row this many times, and an SGD epoch once. With one pass, six epochs
@@ -47,17 +52,25 @@ class Schedule:
     n_workers: int = 1  # the updates that are under way at a time
     convex: bool = False
     sampled_start: bool = False  # a sample gives the first objective, as any epoch beats it
-    shares_measurements: bool = False  # with a stream's other chunks: the bases and the curvature
+    max_age: int = 0  # in steps, of the bases and the curvature
+    is_chunk: bool = False  # of a stream, whose next chunk takes those over
 
     @property
     def published(self) -> bool:
         """Whether this is the paper's algorithm, which clips no step and rolls back no epoch."""
         return self.step_size is not None and not self.precondition
 
+    @property
+    def shares_measurements(self) -> bool:
+        return self.is_chunk and self.max_age > 0
+
+    def steps(self, epoch: int) -> int:
+        return self.svrg_steps if self.is_svrg(epoch) else self.sgd_steps
+
     def rates(self, rate: float, epoch: int) -> np.ndarray:
         """Return the rate of each step of an epoch."""
         rate /= 1 + self.step_decay * epoch
-        n_steps = self.svrg_steps if self.is_svrg(epoch) else self.sgd_steps
+        n_steps = self.steps(epoch)
         if self.published:
             return np.full(n_steps, rate)
         left = 1 - np.arange(n_steps) * (1 / n_steps)
@@ -118,6 +131,7 @@ def make_schedule(
         sgd_epochs = max_epochs
     elif warm or published:
         sgd_epochs = 0
+    max_age = MAX_STREAM_AGE if chunk else MAX_AGE
     return Schedule(
         n_rows=n_rows,
         max_epochs=max_epochs,
@@ -132,5 +146,6 @@ def make_schedule(
         n_workers=n_workers,
         convex=convex,
         sampled_start=sgd_epochs > 0 and not warm and n_rows > 2 * SAMPLE_ROWS,
-        shares_measurements=chunk and precondition and step_size is None,
+        max_age=max_age if precondition and step_size is None and not convex else 0,
+        is_chunk=chunk,
     )

@@ -23,7 +23,7 @@ import numpy as np
 from ..._model.layout import Layout
 from ..._objectives.protocols import MinibatchLoss, StepRule
 from .preconditioner import find_bases, no_bases
-from .schedule import MIN_BATCH, MIN_STEPS, Schedule
+from .schedule import MIN_BATCH, Schedule
 from .step_size import Momentum, StepControl
 
 # No step may predict a reduction of more than this fraction of the objective.
@@ -78,13 +78,15 @@ class ASVRG:
         control = self.control
         if control.rolled_back or not self.schedule.shares_measurements:
             return control.safety, control.curvature
-        return control.safety, control.curvature, self.bases, self.n_steps, self.measured_at
+        shared = self.bases, list(self.leading.values()), self.n_steps, self.measured_at
+        return control.safety, control.curvature, *shared
 
     def resume(
         self,
         safety: float,
         curvature: float,
         bases: Sequence[np.ndarray] = (),
+        leading: Sequence[np.ndarray] = (),
         n_steps: int = 0,
         measured_at: int = 0,
     ) -> None:
@@ -92,7 +94,8 @@ class ASVRG:
         self.control.safety, self.control.curvature = safety, curvature
         has_same_inputs = list(map(len, bases)) == list(map(len, self.bases))
         if self.schedule.shares_measurements and has_same_inputs:
-            self.bases, self.n_steps, self.measured_at = list(bases), n_steps, measured_at
+            self.bases, self.leading = list(bases), dict(enumerate(leading))
+            self.n_steps, self.measured_at = n_steps, measured_at
 
     def epochs(self, x: np.ndarray) -> Iterator[Epoch]:
         """The paper's Algorithm 2, from x, which is left as it is."""
@@ -102,7 +105,7 @@ class ASVRG:
             # 1. The snapshot and its full gradient.
             snapshot = self._up_to_date(snapshot, schedule.is_svrg(epoch))
             # 2. The preconditioner and the step size.
-            if self._must_measure():
+            if self._must_measure(epoch):
                 self._precondition(snapshot, epoch)
                 self._measure_curvature(snapshot)
                 self.measured_at = self.n_steps
@@ -151,16 +154,13 @@ class ASVRG:
     def _penalised(self, loss: float, x: np.ndarray) -> float:
         return float(loss + self.layout.penalty(x, self.penalties))
 
-    def _must_measure(self) -> bool:
-        """Tell whether the bases and the curvature would grow too old during the next epoch.
+    def _must_measure(self, epoch: int) -> bool:
+        """Tell whether the bases and the curvature have failed, or would now grow too old.
 
-        To measure them takes longer than a small chunk's steps. So in a stream they serve for as
-        many steps as a fit's shortest epoch, but a young network's for no more than it had taken.
+        A young network changes quickly, so its own serve for no more steps than it had taken.
         """
-        if not self.schedule.shares_measurements:
-            return True
-        age = self.n_steps + self.schedule.sgd_steps - self.measured_at
-        return age > min(self.measured_at, MIN_STEPS)
+        age = self.n_steps + self.schedule.steps(epoch) - self.measured_at
+        return self.control.rolled_back or age > min(self.measured_at, self.schedule.max_age)
 
     def _precondition(self, snapshot: Snapshot, epoch: int) -> None:
         """A stream's chunk of under one batch shows no leading directions."""

@@ -175,7 +175,8 @@ class Fit:
         layout_in = partial(_layout, *sizes, settings.activation, output.activation)
         layout = layout_in(method.dtype(rows, layout_in(np.float32).size))
         model = Parametrisation(part.inputs, layout, output, part.dtype, part.previous)
-        model.check_memory(thread_count(rows.shards.n_jobs, np.inf))
+        work = rows.n_rows * layout.size / SMALL_FIT_DISCOUNT
+        model.check_memory(thread_count(rows.shards.n_jobs, work))
 
         members, n_members = [], self.architecture.n_members
         earlier = self.seen.get("ensembles")
