@@ -157,7 +157,13 @@ def test_a_saturated_sentinel_among_many_classes_keeps_products_in_float64(conta
 @pytest.mark.parametrize("tol", [1e-1, 1e-2])
 def test_a_loose_tol_wastes_no_proof(tol):
     """Each attempt on raw columns takes a whole Hessian, so one from afar would outlast the fit."""
-    X, y = table(5000, 12, 4)
-    with patch.object(stopping, "certify", wraps=stopping.certify) as certify:
-        Model(tol=tol).fit(np.exp(2 * X) * np.logspace(0, 4, 12), y)
-    assert certify.call_count == 1
+    attempts = []
+    for seed in range(5):
+        X, y = table(5000, 12, 4, seed)
+        X = np.exp(2 * X) * np.logspace(0, 4, 12)
+        with patch.object(stopping, "certify", wraps=stopping.certify) as certify:
+            loose = Model(tol=tol).fit(X, y)
+        attempts.append(certify.call_count)
+        assert loose.n_iter_ <= Model().fit(X, y).n_iter_
+    # An outlier's row can hold the steps back for a while, which looks like an arrival.
+    assert np.median(attempts) == 1

@@ -14,8 +14,6 @@ from .gap import Gap
 # Coefficients have settled once Newton's step changes none by more than this many `tol` of itself,
 # or of this many standard errors if that is more.
 SETTLED, LEAST_Z = 20, 0.01
-# From a larger gap than this, Newton's tangent leaves the loss's range and proves nothing.
-FARTHEST_PROOF = 1e-4
 # A column is in a proof's way if it adds this fraction of the allowed gap.
 BLOCKING = 0.1
 NO_COLUMNS = np.empty(0, np.int64)
@@ -59,12 +57,11 @@ class PrimalStopping:
         else:
             by_gradient = columns.sum(self._column_excess(iterate).sum())
         gradient_suffices = by_gradient <= self.gap.allowed(iterate.value)
-        is_near = self.newton.budget.expected * max(self.gap.tol / FARTHEST_PROOF, 1) <= 1
         if self.newton.exact:
             self._attempt(iterate, self.newton.hessian.every_column, measure=True)
         elif gradient_suffices and columns.all(not np.any(self.suspects)):
             self._attempt(iterate, NO_COLUMNS, measure=False)
-        elif gradient_suffices or is_near:
+        elif gradient_suffices or self.newton.budget.arriving:
             solved = self._columns_to_solve(iterate)
             if gradient_suffices or len(solved):
                 self._attempt(iterate, solved, measure=True)

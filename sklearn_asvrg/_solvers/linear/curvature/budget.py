@@ -16,6 +16,8 @@ from ..gap import Gap
 CERTAIN_ITERATIONS = 4
 # The cheap way has failed if the iterations stall, which counts as this many of them.
 STALL = 1000
+# From a larger gap than this, Newton's tangent leaves the loss's range and proves nothing.
+FARTHEST_PROOF = 1e-4
 
 
 @dataclass
@@ -27,8 +29,9 @@ class Budget:
     spent: int = 0
     stalls: int = 0
     settles: bool = False  # whether the fit is to go on until its coefficients have settled
-    # Over what `tol` allows: each step's reduction, and the gap that each gradient's norm proves.
+    # Each step's reduction, in the units of `tol`.
     reductions: list[float] = field(default_factory=list)
+    # The gap that each gradient's norm proves, over what `tol` allows.
     norms: list[float] = field(default_factory=list)
 
     def record(self, iterate: Iterate) -> None:
@@ -36,17 +39,21 @@ class Budget:
         if iterate.stepped:
             self.spent += 1
             allowed = np.float64(self.gap.allowed(iterate.value))
-            self.reductions.append(iterate.reduction / allowed)
+            self.reductions.append(np.float64(self.gap.scaled(iterate.reduction, iterate.value)))
             self.norms.append(iterate.gradient_norm**2 / (2 * self.ridge * allowed))
 
     @property
     def arriving(self) -> bool:
-        """Whether the next step's reduction should be within `tol`."""
-        return self.expected <= 1
+        """Whether the next step's reduction should be small enough for a proof."""
+        return self.expected <= self.provable
+
+    @property
+    def provable(self) -> float:
+        return min(self.gap.tol, FARTHEST_PROOF)
 
     @property
     def expected(self) -> float:
-        """The next step's reduction, over what `tol` allows."""
+        """The next step's reduction."""
         if len(self.reductions) < 2:
             return self.reductions[0] if self.reductions else np.inf
         before, last = self.reductions[-2:]
@@ -55,9 +62,12 @@ class Budget:
     def left(self) -> float:
         """Return how many iterations the fit would still take at its present rate."""
         if self.settles:  # A step of `tol` reduces the objective by about tol^2.
-            series = [reduction / self.gap.tol for reduction in self.reductions]
+            goal = min(self.gap.tol**2, self.provable)
+            series = [reduction / goal for reduction in self.reductions]
+        elif self.arriving:
+            series = self.norms
         else:
-            series = self.norms if self.arriving else self.reductions
+            series = [reduction / self.provable for reduction in self.reductions]
         return iterations_left(series, 1 + len(series) // 4)
 
     @property
