@@ -104,9 +104,9 @@ class Penalty:
 
     def of_columns(self, term: PerColumn, columns: np.ndarray) -> np.ndarray:
         """Return a term's values for a list of columns, with shape (len(columns), 1)."""
-        if np.ndim(term) == 0:
-            return np.full((len(columns), 1), term)
-        return self.columns.take(term, columns)
+        if isinstance(term, np.ndarray):
+            return self.columns.take(term, columns)
+        return np.full((len(columns), 1), term)
 
     def restricted(self, kept: np.ndarray, columns: Columns) -> Self:
         """Return the penalty on the `kept` rows of a vector, which `columns` stands for."""

@@ -9,6 +9,7 @@ import numpy as np
 from .._data.chunk import Chunk
 from .._engines.columns import same_columns
 from .._engines.local import Local
+from .._kernels.linear.preconditioning import couple_classes
 from .._model.penalty import CoupledPenalty, Penalty
 from .._model.posterior import TEMPERING, Curvature, Posterior, Whitening
 from .._objectives.linear import LinearObjective
@@ -16,7 +17,6 @@ from .._objectives.protocols import LinearLoss
 from .._runtime.columns import Columns
 from .._runtime.threads import thread_count
 from .._runtime.work import DENSE_VALUE
-from .._solvers.linear.curvature.blocks import couple_classes
 from .._solvers.linear.gap import Gap
 from .._solvers.linear.problem import LinearProblem
 from .._solvers.linear.route import prior_resembles_loss

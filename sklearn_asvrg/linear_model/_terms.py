@@ -36,7 +36,7 @@ class Terms(NamedTuple):
 
     @property
     def is_bounded(self) -> bool:
-        return bool(np.any(self.lower > -np.inf) or np.any(self.upper < np.inf))
+        return bool(np.count_nonzero((self.lower > -np.inf) | (self.upper < np.inf)))
 
     def clip(self, point: np.ndarray, n_outputs: int) -> None:
         """A solver gives 0 to a column that no row uses, whatever its bounds are."""

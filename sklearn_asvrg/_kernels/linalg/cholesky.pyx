@@ -133,6 +133,33 @@ cdef class Cholesky:
         for k in prange(count, nogil=True, num_threads=self.n_threads, schedule="static"):
             solve_unit(&self.factors[k, 0, 0], size, &self.scales[k, 0], &vectors[k, 0])
 
+    def solve_about(self, const double[::1] origin, const double[:, :] slopes):
+        """Solve for columns and an intercept, where the matrices measure the columns from `origin`.
+
+        `slopes` and the result have a row for each column and then the intercept's, and a column
+        for each output. If one matrix couples several outputs, the result sums to 0 over them.
+        """
+        cdef int64_t j, k, last = origin.shape[0], n_outputs = slopes.shape[1]
+        cdef double mean
+        result = np.empty((n_outputs, last + 1))
+        cdef double[:, ::1] step = result
+        for k in range(n_outputs):
+            for j in range(last):
+                step[k, j] = slopes[j, k] - slopes[last, k] * origin[j]
+            step[k, last] = slopes[last, k]
+        self.solve(result.reshape(self.factors.shape[0], -1))
+        for k in range(n_outputs):
+            for j in range(last):
+                step[k, last] -= step[k, j] * origin[j]
+        if self.factors.shape[0] < n_outputs:
+            for j in range(last + 1):
+                mean = 0
+                for k in range(n_outputs):
+                    mean += step[k, j] / n_outputs
+                for k in range(n_outputs):
+                    step[k, j] -= mean
+        return result.T
+
 
 cdef void solve_range(double* factor, int size, double* vectors, int stride, int n) noexcept nogil:
     cdef double one = 1

@@ -14,6 +14,14 @@ cdef enum:
     BLOCK = 512  # entries of each operand that stay in the first-level cache
 
 
+cdef double added(const double[:] parts) noexcept:
+    cdef double total = 0
+    cdef int64_t task
+    for task in range(parts.shape[0]):
+        total += parts[task]
+    return total
+
+
 cdef vectorised add_scaled_range(
     double* target, const double* source, double scale, int64_t first, int64_t last, double* norm
 ) noexcept nogil:
@@ -44,7 +52,7 @@ def squared_norm(const double[::1] vector, int n_threads):
     for task in prange(n_threads if n else 0, nogil=True, num_threads=n_threads):
         first = task_start(n, task, n_threads)
         norm_range(&vector[first], task_start(n, task + 1, n_threads) - first, &parts[task])
-    return sum(parts)
+    return added(parts)
 
 
 def add_scaled(double[::1] target, const double[::1] source, double scale, int n_threads):
@@ -58,7 +66,7 @@ def add_scaled(double[::1] target, const double[::1] source, double scale, int n
         )
     for task in range(n, target.shape[0]):
         parts[0] += target[task] * target[task]
-    return sum(parts)
+    return added(parts)
 
 
 cdef vectorised products_range(
@@ -167,4 +175,4 @@ def ridge_residuals(
             &products[0, 0], &point[0, 0], ridge, allowed, products.shape[1],
             task_start(n, task, n_threads), task_start(n, task + 1, n_threads), &parts[task, 0],
         )
-    return sum(parts[:, 0]), sum(parts[:, 1])
+    return added(parts[:, 0]), added(parts[:, 1])

@@ -2,6 +2,15 @@ import numpy as np
 
 NOISE: float
 
+def choose_origin(
+    squares: np.ndarray,
+    means: np.ndarray,
+    guess: np.ndarray,
+    totals: np.ndarray,
+    columns: np.ndarray,
+    factor: float,
+) -> tuple[np.ndarray, bool]: ...
+def couple_classes(pairs: np.ndarray, n_classes: int) -> np.ndarray: ...
 def centre_squares(
     squares: np.ndarray, means: np.ndarray, origin: np.ndarray, totals: np.ndarray, n_threads: int
 ) -> None: ...

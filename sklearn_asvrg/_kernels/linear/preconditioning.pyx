@@ -3,6 +3,7 @@
 import numpy as np
 
 from cython.parallel cimport prange
+from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
 from ..simd cimport vectorised
@@ -14,6 +15,56 @@ NOISE = VARIANCE_NOISE
 
 cdef enum:
     BLOCK = 512  # entries that stay in the first-level cache
+
+
+def choose_origin(
+    const double[:, ::1] squares, const double[:, ::1] means, const double[::1] guess,
+    const double[::1] totals, const int64_t[::1] columns, double factor,
+):
+    """Return an origin near the means of some `columns`, which is 0 for the others.
+
+    Also tell whether any of the `squares` about `guess` would be `factor` times smaller about it.
+    """
+    result = np.zeros(guess.shape[0])
+    cdef double[::1] origin = result
+    cdef int64_t place, j, k
+    cdef double before, after, about_origin
+    cdef bint is_far = False
+    for place in range(columns.shape[0]):
+        j = columns[place]
+        # The smallest of the classes' means is the least likely to be an outlier's doing.
+        origin[j] = means[j, 0]
+        for k in range(1, means.shape[1]):
+            if fabs(means[j, k]) < fabs(origin[j]):
+                origin[j] = means[j, k]
+        for k in range(means.shape[1]):
+            before, after = means[j, k] - guess[j], means[j, k] - origin[j]
+            about_origin = squares[j, k] - totals[k] * before * before + totals[k] * after * after
+            is_far |= not squares[j, k] <= factor * about_origin
+    return result, is_far
+
+
+def couple_classes(const double[:, :, ::1] pairs, int64_t n_classes):
+    """Return softmax's Hessian over (class, column), from each pair of classes' lower triangle.
+
+    The Hessian is a sum over the pairs, each of which resists only its own difference.
+    """
+    if n_classes == 1:
+        return pairs.base[0]
+    cdef int64_t first, second, a, b, pair = 0, size = pairs.shape[1]
+    cdef double value
+    result = np.zeros((n_classes, size, n_classes, size))
+    cdef double[:, :, :, ::1] blocks = result
+    for first in range(n_classes):
+        for second in range(first + 1, n_classes):
+            for a in range(size):
+                for b in range(size):
+                    value = pairs[pair, max(a, b), min(a, b)]
+                    blocks[first, a, second, b] = blocks[second, a, first, b] = -value
+                    blocks[first, a, first, b] += value
+                    blocks[second, a, second, b] += value
+            pair += 1
+    return result.reshape(n_classes * size, -1)
 
 
 def centre_squares(

@@ -9,6 +9,7 @@ The paper's w is `space.point`, its P is `space.basis`, its t is `step`, and its
 the workers.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -94,7 +95,7 @@ def fresh_value(objective: SubspaceLoss, space: Subspace) -> float:
 
 
 def require_finite(value: float) -> None:
-    if not np.isfinite(value):
+    if not math.isfinite(value):
         raise ValueError("The fit overflows float64: X, C or the weights are too large.")
 
 
@@ -111,7 +112,7 @@ def _newton_step(objective: SubspaceLoss, space: Subspace, gradient: np.ndarray)
     space.project(gradient)
     hessian, slopes = objective.curvature(space.slots)
     step = solve_independent(hessian + space.penalty_curvature, -space.slopes)
-    slope, by_margins = space.slopes @ step, (slopes + space.penalty_slopes) @ step
+    slope, by_margins = step.dot(space.slopes), step.dot(slopes + space.penalty_slopes)
     return step if abs(by_margins - slope) < MAX_DRIFT * -slope else np.zeros_like(step)
 
 
@@ -123,5 +124,5 @@ def _line_search(
     def reduction_by(length: float) -> float:
         return -objective.change(space.slots, trial := length * step) - space.penalty_change(trial)
 
-    length, reduction = line_search(reduction_by, -space.slopes @ step, extrapolate)
+    length, reduction = line_search(reduction_by, -step.dot(space.slopes), extrapolate)
     return length * step, reduction

@@ -56,11 +56,11 @@ class Subspace:
         self.slots = slots = np.array([newest, *islice(self.steps, self.depth), *older], np.int64)
         products = self.penalty.products(self.basis, slots, self.point, gradient)
         self.slopes, self.penalty_slopes = products.slopes, products.penalty_slopes
-        self.gram[newest, slots] = self.gram[slots, newest] = products.penalty_curvatures
+        self.gram[newest][slots] = self.gram.T[newest][slots] = products.penalty_curvatures
         self.penalty_curvature = self.gram.take(slots, axis=0).take(slots, axis=1)
 
     def penalty_change(self, step: np.ndarray) -> float:
-        return (self.penalty_slopes + self.penalty_curvature @ step / 2) @ step
+        return step.dot(self.penalty_slopes) + step.dot(self.penalty_curvature).dot(step) / 2
 
     def advance(self, step: np.ndarray) -> int:
         """Move the point. Return the slot that now holds the step, or -1 if none are kept."""
@@ -69,8 +69,8 @@ class Subspace:
             full = len(self.steps) == self.n_steps
             slot = self.steps[-1] if full else self.n_gradients + len(self.steps)
             self.steps.appendleft(slot)
-            overlaps = self.penalty_curvature @ step
-            self.gram[slot, self.slots] = self.gram[self.slots, slot] = overlaps
-            self.gram[slot, slot] = overlaps @ step
+            overlaps = self.penalty_curvature.dot(step)
+            self.gram[slot][self.slots] = self.gram.T[slot][self.slots] = overlaps
+            self.gram[slot, slot] = overlaps.dot(step)
         take_step(self.basis, self.slots, step, slot, self.point, self.penalty.n_threads)
         return slot

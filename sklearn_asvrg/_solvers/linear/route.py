@@ -199,7 +199,7 @@ class Choice(NamedTuple):
 
 
 def choose_preconditioner(
-    hessian: Hessian, budget: Budget, last: Factor | None, last_cost: float, fits_float32: bool
+    hessian: Hessian, budget: Budget, last: Factor | None, last_cost: float, moments: ColumnMoments
 ) -> Choice:
     """Return the first that the budget affords. `last_cost` is the `last` one's, in iterations."""
     costs = hessian.costs
@@ -215,7 +215,9 @@ def choose_preconditioner(
         return Choice(Factor.WHOLE, n_sampled, cost, complete=True)
     spanning_cost = costs.pivots(costs.n_rows)  # As many pivots as rows span all the columns.
     if (cost := costs.per_class(*shape)) <= min(allowance, spanning_cost):
-        return Choice(Factor.CLASS_BLOCKS, n_sampled, cost, complete=True)
+        is_whole = costs.n_outputs == 1 and n_sampled == costs.n_rows
+        kind = Factor.WHOLE if is_whole else Factor.CLASS_BLOCKS
+        return Choice(kind, n_sampled, cost, complete=True)
     if spanning_cost <= allowance:
         rank = min(costs.n_rows, costs.n_columns)
         return Choice(Factor.PIVOTS, rank, spanning_cost, complete=True)
@@ -223,7 +225,7 @@ def choose_preconditioner(
     allowance = max(allowance, (last_cost - 1) * costs.iteration)  # A rough factor never shrinks.
     ranks, class_size = costs.block_sizes(), costs.n_rows / costs.n_outputs
     rank = int(np.count_nonzero(costs.heavy_rows(ranks) <= allowance))
-    if 2 * rank >= class_size and fits_float32 and costs.columns.n_workers == 1:
+    if 2 * rank >= class_size and costs.columns.n_workers == 1 and fits_float32(hessian, moments):
         rank = max(int(min(rank, 2 * class_size)), 1)
         return Choice(Factor.HEAVY_ROWS, rank, costs.heavy_rows(rank))
     rank = int(np.count_nonzero(costs.pivots(ranks) <= allowance))

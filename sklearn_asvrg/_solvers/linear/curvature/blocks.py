@@ -34,9 +34,8 @@ class BlockNewton:
     def __init__(self, block: Block, n_threads: int) -> None:
         matrices, diagonal = block.matrices, block.diagonal
         self.rows, self.origin = np.append(block.columns, -1), block.origin
-        self.totals, self.n_matrices = diagonal[:, -1], len(matrices)
-        self.is_coupled = len(matrices) < len(diagonal)
-        if self.is_coupled:
+        self.totals = diagonal[:, -1]
+        if len(matrices) < len(diagonal):  # The classes are coupled.
             # No gradient moves all classes alike, so any curvature will do there: one of the
             # least class's size, in place of the penalty's, keeps the matrix well conditioned.
             shared = diagonal.min(axis=0) / len(diagonal)
@@ -47,23 +46,4 @@ class BlockNewton:
 
     def solve(self, slopes: np.ndarray) -> np.ndarray:
         """Multiply by the inverse. Both arrays have a row for each of `rows`."""
-        step = slopes.T.copy()
-        step[:, :-1] -= step[:, -1:] * self.origin
-        self.factors.solve(step.reshape(self.n_matrices, -1))
-        step[:, -1] -= step[:, :-1] @ self.origin
-        if self.is_coupled:
-            step -= step.mean(axis=0)
-        return step.T
-
-
-def couple_classes(pairs: np.ndarray, n_classes: int) -> np.ndarray:
-    """The Hessian is a sum over pairs of classes, each of which resists only its own difference."""
-    if n_classes == 1:
-        return pairs[0]
-    size, classes = pairs.shape[1], np.arange(n_classes)
-    first, second = np.nonzero(classes[:, np.newaxis] < classes)
-    blocks = np.zeros((n_classes, size, n_classes, size))
-    symmetric = np.where(np.tri(size, dtype=bool), pairs, pairs.swapaxes(1, 2))
-    blocks[first, :, second] = blocks[second, :, first] = -symmetric
-    blocks[classes, :, classes] = -blocks.sum(axis=2)
-    return blocks.reshape(n_classes * size, -1)
+        return self.factors.solve_about(self.origin, slopes)

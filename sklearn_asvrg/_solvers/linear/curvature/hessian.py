@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ...._kernels.linear.preconditioning import centre_squares
+from ...._kernels.linear.preconditioning import centre_squares, choose_origin, couple_classes
 from ...._model.penalty import Penalty
 from ...._objectives.protocols import LinearLoss
 from ...._runtime.columns import Columns
-from .blocks import Block, BlockNewton, couple_classes
+from .blocks import Block, BlockNewton
 from .costs import Costs
 
 # Squares are summed about a guess at the means, in the same pass. If those about the new origin
@@ -79,13 +79,9 @@ class Hessian:
         totals = np.maximum(means[-1], LEAST_TOTAL)
         intercept_ease = 1 / (totals + self.penalty.intercept_l2)
         means *= intercept_ease
-        # The smallest of the classes' means is the least likely to be an outlier's doing.
-        self.origin, full = np.zeros(len(self.counts)), columns.find(listed)[1]
-        self.origin[full] = means[full, np.abs(means[full]).argmin(axis=1)]
-
-        centred = squares[full] - totals * (means[full] - guess[full, np.newaxis]) ** 2
-        about_origin = centred + totals * (means[full] - self.origin[full, np.newaxis]) ** 2
-        if not columns.all((squares[full] <= MAX_CANCELLATION * about_origin).all()):
+        full = columns.find(listed)[1]
+        self.origin, is_far = choose_origin(squares, means, guess, totals, full, MAX_CANCELLATION)
+        if not columns.all(not is_far):
             # An engine may write its next sum over the last.
             means, guess = means.copy(), self.origin
             squares = self.objective.column_moments(listed, columns.take(guess, listed))[1]

@@ -5,6 +5,8 @@ diagonal of the centred columns, through a block or a low-rank factor for each c
 `route.choose_preconditioner` says which. X itself is never centred.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from ...._kernels.linear.preconditioning import precondition
@@ -40,7 +42,10 @@ class Preconditioner:
         self.complete = False  # whether it has the terms that couple all the columns
         self.born, self.cost, self.stalls = 0, 0.0, 0  # as of the last refresh
         self.pivots = np.empty(0, np.int64)
-        self.rng = np.random.default_rng(0)
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(0)
 
     @property
     def is_built(self) -> bool:
@@ -100,16 +105,15 @@ class Preconditioner:
         self.factor = None  # A stale factor's memory serves the next.
         self.born, self.stalls = self.budget.spent, self.budget.stalls
         self.moments = moments = hessian.moments()
-        fits_float32 = route.fits_float32(hessian, moments)
-        if hessian.n_outputs > 1:
-            hessian.objective.allow_float32(fits_float32 and not route.needs_digits(self.budget))
-        last = self.kind, self.cost
-        choice = route.choose_preconditioner(hessian, self.budget, *last, fits_float32)
+        choice = route.choose_preconditioner(hessian, self.budget, self.kind, self.cost, moments)
+        if choice.kind is Factor.WHOLE or route.needs_digits(self.budget):
+            hessian.objective.allow_float32(False)
+        elif hessian.n_outputs > 1:
+            hessian.objective.allow_float32(route.fits_float32(hessian, moments))
         cost = choice.cost
         if choice.kind is Factor.WHOLE:
             newton = hessian.newton(hessian.every_column, moments, choice.size)
             self.factor = WholeNewton(hessian, newton)
-            hessian.objective.allow_float32(False)
         elif choice.kind is Factor.CLASS_BLOCKS:
             self.factor = ClassBlocks(hessian, moments, hessian.every_column, choice.size, 1)
         elif choice.kind is Factor.PIVOTS:
