@@ -16,7 +16,7 @@ MAX_ROWS_IN_FLIGHT = 576
 # With fewer steps an epoch would not repay its snapshot.
 MIN_STEPS = 50
 # To measure the bases and the curvature takes longer than a short epoch's steps. So a network's
-# serve for up to this many steps. Small fits then take 5 to 25% less time, for the same loss.
+# serve for up to this many steps. Small fits then take 3 to 26% less time, for the same loss.
 MAX_AGE = 200
 # A stream's rows change too. With MAX_AGE its loss is about 1% higher.
 MAX_STREAM_AGE = 50
