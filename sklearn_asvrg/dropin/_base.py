@@ -46,7 +46,9 @@ def defaults_of(kind: type) -> dict[str, Any]:
 class DropIn(Versioned):
     _parent: ClassVar[Any]
     # What our estimators leave behind, and the parent does not have.
-    _own_state: ClassVar = frozenset({"history_", "dual_gap_", "_seen", "_stream", "_weight"})
+    _own_state: ClassVar = frozenset(
+        {"history_", "dual_gap_", "_offset_width", "_seen", "_stream", "_weight"}
+    )
 
     def to_sklearn(self) -> Any:
         """Return the same model as an instance of scikit-learn's class itself."""

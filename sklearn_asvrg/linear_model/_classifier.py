@@ -97,6 +97,7 @@ class LinearClassifier(Classifier, LinearModel):
         offset: ArrayLike | None = None,
     ) -> float:
         """Return the weighted fraction of the rows whose prediction is right, in every label."""
+        self._require_offset(offset)
         return accuracy_of(self, X, y, sample_weight, offset)
 
     def __sklearn_tags__(self) -> Tags:

@@ -103,6 +103,7 @@ class Search(CommDirModel):
                 self._fit_task(task, self.C_, self.l1_ratio_, start, reporter)
             else:  # A mean of models minimises no objective.
                 self.__dict__.update(task.targets.attributes(mean), dual_gap_=np.nan)
+        self._offset_width = task.shards.offset_width
         self.history_ = reporter.finish()
         return self
 
@@ -146,6 +147,7 @@ class Search(CommDirModel):
         """Return the score that `scoring` names. If that is None, return the accuracy or D²."""
         if self.scoring is None:
             return super().score(X, y, sample_weight, offset)
+        self._require_offset(offset)
         if is_dask(X):
             raise ValueError("A scorer would pull the Dask collection into one process.")
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -120,6 +120,8 @@ class CommDirModel(LinearModel):
     penalty_factor: Any = None
     bounds: Any = None
     _takes_labels = True
+    __metadata_request__fit: ClassVar = {"offset": True}
+    __metadata_request__score: ClassVar = {"offset": True}
 
     @property
     def penalty(self) -> str:
@@ -252,6 +254,7 @@ class OnePenalty(CommDirModel):
             start = communicator_of(self.engine).first(self._start(task.targets))
             self.n_iter_ = self._fit_task(task, float(self.C), self.l1_ratio, start, reporter)
         self._stream = {"unmeasured": task.responses[0].weight}
+        self._offset_width = task.shards.offset_width
         self.history_ = reporter.finish()
         return self
 
@@ -323,6 +326,6 @@ class OnePenalty(CommDirModel):
         if course.unsolved:
             self._warn_unless_solved(course.unsolved, self.C, "iterations")
         self.__dict__.update(course.attributes(), _stream=stream_state(posteriors))
-        self.n_iter_ = course.n_iter
+        self.n_iter_, self._offset_width = course.n_iter, task.shards.offset_width
         self.history_ = reporter.finish()
         return self

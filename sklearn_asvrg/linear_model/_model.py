@@ -68,6 +68,7 @@ class LinearModel(Estimator):
     coef_: Any
     intercept_: Any
     n_iter_: np.ndarray
+    _offset_width = 0  # the columns of the last fit's offset
 
     _takes_labels: ClassVar[bool] = False  # whether a classifier's y may have a column for each
     # Why an unpenalised fit can have no finite optimum.
@@ -165,6 +166,15 @@ class LinearModel(Estimator):
 
     def _margins_with(self, X: Any, offset: Any) -> np.ndarray:
         return add_offset(self._margins(X), offset, softmax=False)
+
+    def _require_offset(self, offset: Any) -> None:
+        """A search gives `fit` its offset unasked, but not `score`, and would choose wrongly."""
+        if self._offset_width and offset is None:
+            raise ValueError(
+                f"{type(self).__name__} was fitted with an offset, so score needs one too. Pass "
+                "offset=0 if these rows have none. In a search or in cross-validation, call "
+                "sklearn.set_config(enable_metadata_routing=True), which passes it on."
+            )
 
     def _continues(self) -> bool:
         """Tell whether X must have the last fit's columns. Coefficients set by hand name none."""

@@ -92,6 +92,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
 
         For least squares that is R², as a mean over the targets.
         """
+        self._require_offset(offset)
         return explained_deviance(self, X, y, sample_weight, offset, self._power)
 
     def __sklearn_tags__(self) -> Tags:

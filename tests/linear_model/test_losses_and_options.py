@@ -15,11 +15,11 @@ from logistic_reference import clicks, table
 from loss_reference import LOSSES, Case, derivatives, draw_case, model_for, shortfall, targets
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
-from sklearn import linear_model, svm
+from sklearn import config_context, linear_model, svm
 from sklearn.base import is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import d2_tweedie_score, mean_poisson_deviance, r2_score
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_asvrg import (
@@ -161,6 +161,21 @@ def test_an_exposure_as_an_offset_is_a_weight_on_the_rate():
     assert_allclose(model.predict(case.X, offset=case.offset), means, rtol=1e-4)
     expected = d2_tweedie_score(case.y, means, power=1)
     assert model.score(case.X, case.y, offset=case.offset) == pytest.approx(expected, 1e-5)
+
+
+@pytest.mark.parametrize("loss", ["poisson", "logistic"])
+def test_cross_validation_scores_with_the_offset_or_not_at_all(loss):
+    case = case_of(loss, with_offset=True)
+    X, y, offset = case.X, case.y, case.offset
+    options = {"cv": KFold(2), "params": {"offset": offset}, "error_score": "raise"}
+    with pytest.raises(ValueError, match="fitted with an offset, so score needs one"):
+        cross_val_score(model_for(loss), X, y, **options)
+    with config_context(enable_metadata_routing=True):
+        scores = cross_val_score(model_for(loss), X, y, **options)
+    for score, (train, test) in zip(scores, KFold(2).split(X), strict=True):
+        model = model_for(loss).fit(X[train], y[train], offset=offset[train])
+        assert score == model.score(X[test], y[test], offset=offset[test])
+    assert model.fit(X, y).score(X, y) == model.score(X, y, offset=0)
 
 
 def test_a_softmax_takes_an_offset_for_each_class():
