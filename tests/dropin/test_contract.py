@@ -220,7 +220,12 @@ def test_a_network_has_the_layers_and_the_penalty_that_it_is_given(kind):
         return sum(np.sum(coef**2) for coef in model.coefs_)
 
     assert size(alpha=2) < size(alpha=1e-4) / 2
-    assert size(alpha=0.1, batch_size=12) == pytest.approx(size(alpha=1), rel=0.15)
+    # So few units end in another minimum for some seeds.
+    ratios = [
+        size(alpha=0.1, batch_size=12, random_state=seed) / size(alpha=1, random_state=seed)
+        for seed in range(5)
+    ]
+    assert np.median(ratios) == pytest.approx(1, rel=0.15)
 
 
 def test_a_default_network_learns_four_rows():
