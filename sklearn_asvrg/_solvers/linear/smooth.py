@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from ..._model.penalty import CoupledPenalty
 from ..._objectives.row_space import RowSpace
 from ..._runtime.columns import Columns
 from ..commdir.directions import PlainGradient
@@ -25,16 +24,6 @@ from .stopping import PrimalStopping
 
 # To form the rows' span, to lift the point out of it, and to move there.
 ROW_SPACE_PASSES = 3
-
-
-class _CoupledPreconditioner(Preconditioner):
-    """While it has none of the loss's curvature, it still has a coupled penalty's."""
-
-    def propose(self, iterate: Iterate, out: np.ndarray) -> None:
-        super().propose(iterate, out)
-        if not self.is_built and isinstance(penalty := self.hessian.penalty, CoupledPenalty):
-            weights = out[: -penalty.n_outputs]
-            weights[:] = penalty.solve(weights)
 
 
 def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> Iterator[Progress]:
@@ -96,8 +85,7 @@ def _prepare(
     """The proofs need the preconditioner's parts even where the directions are the paper's."""
     automatic = problem.directions == "auto"
     budget = Budget(gap, problem.penalty.usual_l2)
-    kind = _CoupledPreconditioner if problem.penalty.couples_outputs else Preconditioner
-    newton = kind(hessian, budget, problem.row_weight, warm)
+    newton = Preconditioner(hessian, budget, problem.row_weight, warm)
     space = Subspace(point, problem.penalty, *route.directions_to_keep(problem, hessian))
     stopping = PrimalStopping(gap, space, newton, automatic, chooses_memory=not problem.memory)
     return stopping, newton if automatic else PlainGradient()

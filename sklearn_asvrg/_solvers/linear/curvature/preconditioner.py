@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from ...._kernels.linear.preconditioning import precondition
+from ...._model.penalty import CoupledPenalty
 from ...commdir.solver import Iterate
 from .. import route
 from ..route import Factor
@@ -69,6 +70,9 @@ class Preconditioner:
         out = out.reshape(gradient.shape)
         if self.factor:
             self.factor.solve(gradient, out)
+        elif isinstance(penalty := self.hessian.penalty, CoupledPenalty):
+            out[:-1] = penalty.solve(gradient[:-1].ravel()).reshape(out[:-1].shape)
+            out[-1] = gradient[-1]
         else:
             out[:] = gradient
 
