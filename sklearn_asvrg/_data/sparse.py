@@ -163,13 +163,13 @@ class SparseMatrix(Matrix):
         n_sampled: float,
         parts: np.ndarray,
     ) -> None:
-        positions = np.full(self.width, len(columns), np.int32)
-        positions[self.place_of(columns)] = np.arange(len(columns))
+        from_end = aligned_zeros((self.width // 2 + 1,), self.n_threads).view(np.int32)
+        from_end[self.place_of(columns)] = np.arange(len(columns), 0, -1)
         length = self.n_stored / max(self.n_rows, 1)
         work = SPARSE_VALUE * n_sampled * (length + min(length, len(columns)) ** 2 / 2)
         rows = self.blocks[block], factors, least, self.starts[block]
         threads = count_chunks(work, self.n_threads), self.n_threads
-        sparse_gram.gram(*rows, positions, np.append(origin, 0), parts, *threads)
+        sparse_gram.gram(*rows, from_end, np.append(origin, 0), parts, *threads)
 
     def product(self, weights: np.ndarray, out: np.ndarray) -> None:
         packing, packed = self._packing(len(out)), weights[np.newaxis, :-1]

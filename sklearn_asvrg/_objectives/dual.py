@@ -50,6 +50,7 @@ class ColumnSizes(NamedTuple):
     saturates: bool  # whether that falls as the rows are fitted
     work_per_row: float  # in stored values
     n_rows: int
+    can_be_dealt: bool  # which takes one output, and columns of 32 bits
 
 
 class Totals(NamedTuple):
@@ -66,9 +67,13 @@ class Totals(NamedTuple):
 
 
 class Capped(NamedTuple):
-    """Columns that move by `scales` times what the others do. The intercept is the last."""
+    """Columns that make only scales * m - damped * (damped'm) of a move m.
+
+    They are listed task by task. The intercept is the last, and is not damped.
+    """
 
     scales: np.ndarray
+    damped: np.ndarray
     places: np.ndarray  # among the weights
     bounds: np.ndarray  # of each task's
     sums: np.ndarray  # what they would have moved with a scale of 1
@@ -85,7 +90,7 @@ def column_sizes(objective: LinearObjective, counts: np.ndarray, n_largest: int)
     total, common, n_rows = weights.sum(), matrix.blocks[0].common[:-1], matrix.n_rows
     # In a row whose values are all equal, no column stands out by its value. There counts will do.
     unit, squares = float(weights @ common**2) / total / n_rows, counts
-    if not common.all():
+    if not matrix.blocks[0].plain:
         squares = matrix.column_squares(np.where(common == 0, weights / total, 0))[:-1]
         add_scaled(squares, counts, unit, objective.n_threads)
         unit = 1.0
@@ -103,11 +108,23 @@ def column_sizes(objective: LinearObjective, counts: np.ndarray, n_largest: int)
         objective.rows.loss.saturates,
         matrix.n_stored / n_rows * -(-objective.n_outputs // WIDTH),
         n_rows,
+        objective.n_outputs == 1 and matrix.width < 2**32,
     )
 
 
+def sampled_products(objective: LinearObjective, columns: np.ndarray, n_sampled: int) -> np.ndarray:
+    """Return a lower triangle: a sample's products among some columns, and then the ones."""
+    weights = objective.rows.weights[np.newaxis]
+    least = weights.sum(axis=1) / n_sampled
+    [sums] = objective.matrix.gram(weights, least, columns, np.zeros(len(columns)))
+    return sums
+
+
 class Dual:
-    """The rows see `weights`. With one output, those are as wide as the matrix's blocks."""
+    """The rows see `weights`. With one output, those are as wide as the matrix's blocks.
+
+    Each task owns the columns between two `bounds`. If the tasks deal, there are none.
+    """
 
     def __init__(
         self,
@@ -116,19 +133,23 @@ class Dual:
         C: float,
         columns: np.ndarray,
         scales: np.ndarray,
+        damped: np.ndarray,
         n_tasks: int,
+        deals: bool,
     ) -> None:
         self.losses, self.matrix = objective.rows, cast(SparseMatrix, objective.matrix)
         self.n_outputs, self.n_threads = objective.n_outputs, n_tasks
         [self.X], [self.rows], self.C = self.matrix.sources, self.matrix.blocks, C
         self.offsets = objective.offsets
         self.n_epochs, self.totals, self.rng = 0, Totals(0, 0, 0, 0), np.random.default_rng(0)
-        self.bounds = split_columns(self.X, n_tasks, partial(_work_of, self.matrix, counts))
+        self.bounds = None
+        if not deals:
+            self.bounds = split_columns(self.X, n_tasks, partial(_work_of, self.matrix, counts))
         # A row's record stays with one task. Long stripes keep it out of the others' caches.
         self.stripe = RUN * int(np.clip(self.matrix.n_rows // (32 * RUN * self.n_threads), 1, 64))
         features = self.matrix.place_of(columns)
-        self._lay_out_weights(columns, features, scales)
-        self._describe(features, scales)
+        self._lay_out_weights(columns, features, scales, damped)
+        self._describe(features, scales, damped)
 
     def set_weights(self, weights: np.ndarray) -> None:
         places = slice(len(weights)) if self.places is None else self.places
@@ -156,7 +177,7 @@ class Dual:
         their w(u). They are left at 0 among the weights.
         """
         capped, outputs = self.capped, slice(self.n_outputs)
-        self.weights[capped.places, outputs], capped.sums[:] = start, 0
+        self.weights[capped.places, outputs], capped.sums[:] = start[self.by_task], 0
         self.n_epochs += 1
         # At first the rows' gaps and curvatures say nothing, so one epoch visits each row once.
         n_rows, least_curvature, visits_per_gap = self.matrix.n_rows, 0.0, 0.0
@@ -174,7 +195,8 @@ class Dual:
             batches.visit(self.losses, *X, *duals, step, capped, self.offsets)
         self._add_up()
         ends, self.weights[capped.places] = self.weights[capped.places, outputs], 0
-        return ends, capped.sums[:, outputs]
+        by_column = np.argsort(self.by_task)
+        return ends[by_column], capped.sums[by_column, outputs]
 
     def responses(self, step: float) -> np.ndarray:
         """Return d / (1 + d * step * ||x||^2), where d is a row's cost times its curvature."""
@@ -207,7 +229,7 @@ class Dual:
         self.records["curvature"][:-1] = 1 - np.square(q).sum(axis=0)
 
     def _lay_out_weights(
-        self, columns: np.ndarray, features: np.ndarray, scales: np.ndarray
+        self, columns: np.ndarray, features: np.ndarray, scales: np.ndarray, damped: np.ndarray
     ) -> None:
         matrix = self.matrix
         if self.n_outputs == 1:
@@ -218,14 +240,21 @@ class Dual:
             shape = matrix.n_columns + 1, -(-self.n_outputs // WIDTH) * WIDTH
         require_memory(8 * 2 * shape[0] * shape[1], "two more copies of the weights")
         self.weights = aligned_zeros(shape, self.n_threads)
-        bounds = np.searchsorted(features, self.bounds)
-        bounds[-1] += 1
-        sums = np.zeros((len(scales), shape[1]))
-        self.capped = Capped(scales, np.append(places, shape[0] - 1), bounds, sums)
+        if self.bounds is None:
+            owners = batches.owners(features, self.n_threads)
+        else:
+            owners = self.bounds.searchsorted(features, "right") - 1
+        owners = np.append(owners, self.n_threads - 1)
+        self.by_task = order = np.argsort(owners, kind="stable")
+        bounds = owners[order].searchsorted(np.arange(self.n_threads + 1))
+        places, sums = np.append(places, shape[0] - 1), np.zeros((len(scales), shape[1]))
+        self.capped = Capped(scales[order], damped[order], places[order], bounds, sums)
 
-    def _describe(self, features: np.ndarray, scales: np.ndarray) -> None:
+    def _describe(self, features: np.ndarray, scales: np.ndarray, damped: np.ndarray) -> None:
         n_rows, n_outputs = self.matrix.n_rows, self.n_outputs
-        starts = self.bounds[: self.n_threads if self.rows.ordered else 1]
+        starts = np.zeros(1, np.int64)
+        if self.bounds is not None and self.rows.ordered:
+            starts = self.bounds[:-1]
         require_memory(
             n_rows * (dual.RECORD.itemsize + 8 * len(starts) + 16 * n_outputs), "the rows' duals"
         )
@@ -236,15 +265,15 @@ class Dual:
         self.cuts[n_rows * len(starts) :] = self.matrix.n_stored
         self.state = np.zeros((n_rows + 1 if n_outputs > 1 else 1, 2, n_outputs))
         self.state[-1] = np.c_[[-np.log(n_outputs), 1 / n_outputs]]
-        # A byte for each column stays in the cache, where a scale for each would not.
-        levels = np.zeros(self.matrix.width, np.uint8)
-        table, levels[features] = _quantise(scales[:-1])
+        # A short number for each column stays in the cache, where its own pair would not.
+        numbers = np.zeros(self.matrix.width, np.uint16)
+        numbers[features] = 1 + np.arange(len(features))
+        pairs = np.c_[np.r_[1, scales[:-1]], np.r_[0, damped[:-1]]]
         n_chunks = count_chunks(SPARSE_VALUE * self.matrix.n_stored, self.n_threads)
         costs = self.losses.targets, self.losses.weights, self.C
         outputs = self.records, self.state, self.cuts
-        dual.describe(
-            self.rows, *costs, levels, table, scales[-1], starts, *outputs, n_chunks, self.n_threads
-        )
+        metric = numbers, pairs, scales[-1]
+        dual.describe(self.rows, *costs, *metric, starts, *outputs, n_chunks, self.n_threads)
 
     def _calls(self) -> Iterator[np.ndarray]:
         """Deal the runs of rows out to kernel calls of bounded work, a long segment at a time."""
@@ -277,12 +306,6 @@ def _ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
 def _read_ahead(array: np.ndarray, starts: np.ndarray, segments: np.ndarray) -> None:
     """Touch a mapped file's pages in their order, before the visits do in a random one."""
     array[_ranges(starts[segments] >> 13, starts[segments + 1] >> 13) << 13].sum()
-
-
-def _quantise(scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return a table of up to 256 scales, from 1 down, and for each scale the nearest above."""
-    table = np.r_[1, np.sort(scales)[:: -(1 + len(scales) // 255)]]
-    return table, np.searchsorted(-table, -scales, "right") - 1
 
 
 def _work_of(matrix: SparseMatrix, counts: np.ndarray, features: np.ndarray) -> np.ndarray:

@@ -10,6 +10,8 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
+from .._kernels.linalg.vectors import put_rows
+
 Value = TypeVar("Value")
 # An objective's protocol marks these, and an engine gives each worker its own part of them.
 ByColumn = Annotated[np.ndarray, "a vector, flat or not; in three dimensions, a stack of them"]
@@ -73,15 +75,16 @@ class Columns:
         """Return this process's flat vector, from one with a row for each of X's columns."""
         if self.kept is None:
             return point
-        return point.reshape(self.n_features + 1, -1)[np.append(self.kept, -1)].ravel()
+        return point.reshape(self.n_features + 1, -1).take(np.append(self.kept, -1), axis=0).ravel()
 
-    def whole(self, vector: np.ndarray) -> np.ndarray:
+    def whole(self, vector: np.ndarray, n_threads: int = 1) -> np.ndarray:
         """Undo `part`. Unused columns get zeros."""
         if self.kept is None:
             return vector
-        rows = vector.reshape(len(self.counts), -1)
+        rows = np.ascontiguousarray(vector, float).reshape(len(self.counts), -1)
         point = np.zeros((self.n_features + 1, rows.shape[1]))
-        point[self.kept], point[-1] = rows[:-1], rows[-1]
+        put_rows(rows, self.kept.astype(np.int64, copy=False), point, n_threads)
+        point[-1] = rows[-1]
         return point.ravel()
 
 

@@ -48,11 +48,11 @@ def as_stored(problem: Problem, posed: LinearProblem, solution: Solution) -> Sto
     terms.clip(point, problem.n_outputs)
     reached = gap.at(solution.objective)
     if problem.dtype == np.float32:
-        rounded = in_type(point, problem.dtype)
-        widened = rounded.astype(float)
-        after = gap.at(objective_at(posed, widened))
+        rounded = in_type(point, problem.dtype, posed.penalty.n_threads)
+        after = gap.at(objective_at(posed, rounded))
         is_as_good = after <= max(gap.tol, float(np.finfo(np.float32).eps)) or reached > gap.tol
-        if is_as_good and (not terms.is_bounded or terms.allow(widened, problem.n_outputs)):
+        is_allowed = not terms.is_bounded or terms.allow(rounded.astype(float), problem.n_outputs)
+        if is_as_good and is_allowed:
             return Stored(rounded, float(after))
     return Stored(point, float(reached))
 

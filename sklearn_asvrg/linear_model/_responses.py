@@ -14,6 +14,7 @@ import numpy as np
 
 from .._data.labels import numbers_among
 from .._estimator.shards import Shard
+from .._kernels.linalg.vectors import round_to_float32
 from .._kernels.loss.deviance import SquaredError, Tweedie
 from .._kernels.loss.hinge import SquaredHinge
 from .._kernels.loss.logistic import LogLoss
@@ -230,9 +231,10 @@ class Amounts(Targets):
         return {"coef_": model[:-1, 0], "intercept_": model[-1, 0]}
 
 
-def in_type(point: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        rounded = point.astype(dtype, copy=False)
-    if dtype != point.dtype and not np.isfinite(rounded).all():
+def in_type(point: np.ndarray, dtype: np.dtype, n_threads: int = 1) -> np.ndarray:
+    if dtype != np.float32 or point.dtype == dtype:
+        return point.astype(dtype, copy=False)
+    rounded = np.empty(point.shape, dtype)
+    if not round_to_float32(point.ravel(), rounded.reshape(-1), n_threads):
         raise ValueError("The weights overflow float32, as X is so small. Pass X as float64.")
     return rounded

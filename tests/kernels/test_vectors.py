@@ -27,6 +27,23 @@ def test_add_scaled(n, n_free, n_threads, rng):
 
 
 @lengths
+def test_put_rows(n, width, n_threads, rng):
+    source, rows = rng.normal(size=(n, width + 1)), rng.permutation(2 * n)[:n]
+    out, expected = np.ones((2, 2 * n, width + 1))
+    vectors.put_rows(source, rows, out, n_threads)
+    expected[rows] = source
+    np.testing.assert_array_equal(out, expected)
+
+
+@given(sizes(1200), st.sampled_from([0, 1e-50, 3e38, -4e38, np.nan]), thread_counts, generators)
+def test_round_to_float32(n, extreme, n_threads, rng):
+    vector, out = rng.permutation(np.append(rng.normal(size=n), extreme)), np.empty(n + 1, "f4")
+    assert vectors.round_to_float32(vector, out, n_threads) == (abs(extreme) <= 3e38)
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(out, vector.astype("f4"))
+
+
+@lengths
 def test_inner_products(n, n_free, n_threads, rng):
     basis, (gradient, weights) = rng.normal(size=(4, n + n_free)), rng.normal(size=(2, n + n_free))
     chosen = basis[slots := rng.permutation(4)[:3]]

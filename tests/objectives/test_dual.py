@@ -23,13 +23,14 @@ from sklearn_asvrg._objectives.dual import RUN, Dual
 from sklearn_asvrg._objectives.linear import LinearObjective
 from sklearn_asvrg.linear_model._responses import logistic_loss
 
+NO_CAPS = np.zeros(0, np.int64), np.zeros(1), np.zeros(1)
 
-def dual_of(X, labels, weights, n_classes, C, n_threads, capped=(), scales=(0.0,)):
+
+def dual_of(X, labels, weights, n_classes, C, n_threads, deals=False, capped=NO_CAPS):
     problem = LinearObjective(
         [X], logistic_loss(1 if n_classes == 2 else n_classes), labels, weights, 1
     )
-    capped = np.array(capped, np.int64), np.array(scales)
-    return Dual(problem, problem.column_counts()[:-1], C, *capped, n_threads)
+    return Dual(problem, problem.column_counts()[:-1], C, *capped, n_threads, deals)
 
 
 def probabilities(dual, own):
@@ -40,10 +41,10 @@ def probabilities(dual, own):
 
 @given(
     matrices(sparse_layouts, scales=(1, 1e-3, 30)), st.sampled_from([2, 3, 8, 9, 30]),
-    st.sampled_from([1e-3, 1, 100]), thread_counts, st.integers(1, 5), generators,
+    st.sampled_from([1e-3, 1, 100]), thread_counts, st.booleans(), st.integers(1, 5), generators,
 )  # fmt: skip
 def test_epochs_keep_the_weights_of_the_rows_probabilities(
-    case, n_classes, C, n_threads, batch, rng
+    case, n_classes, C, n_threads, deals, batch, rng
 ):
     (X, values), step = case, 0.3
     labels = rng.integers(n_classes, size=len(values), dtype=np.int32)
@@ -51,7 +52,9 @@ def test_epochs_keep_the_weights_of_the_rows_probabilities(
     capped = np.flatnonzero(rng.random(X.shape[1]) < 0.1)[:200]
     scales = np.ones(X.shape[1] + 1)
     scales[rows := np.append(capped, -1)] = rng.random(len(capped) + 1)
-    dual = dual_of(X, labels, weights, n_classes, C, n_threads, capped, scales[rows])
+    damped = np.append(np.sqrt(scales[capped] * rng.random(len(capped)) / len(rows)), 0)
+    caps, metric = (capped, scales[rows], damped), np.diag(scales[rows]) - np.outer(damped, damped)
+    dual = dual_of(X, labels, weights, n_classes, C, n_threads, deals and n_classes == 2, caps)
     whole, costs = np.c_[values, np.ones(len(values))], C * weights[:, np.newaxis]
     assert_allclose(dual.records["norm"][:-1], whole**2 @ scales, rtol=1e-6)
 
@@ -64,14 +67,17 @@ def test_epochs_keep_the_weights_of_the_rows_probabilities(
         assert_allclose(dual.totals.entropy, (costs * entr(q)).sum(), atol=1e-12 * costs.sum())
         expected = step * (whole.T @ (costs * (own - q)))[:, -dual.n_outputs :]
         assert_allclose(sums, expected[rows], atol=noise)
-        assert_allclose(ends, scales[rows, np.newaxis] * expected[rows], atol=noise)
+        assert_allclose(ends, metric @ expected[rows], atol=noise)
         expected[rows] = 0
         assert_allclose(dual.weights[: X.shape[1], : dual.n_outputs], expected[:-1], atol=noise)
 
 
-@given(sparse_layouts, float_types, thread_counts, st.sampled_from([400, 2_000_000]), generators)
+@given(
+    sparse_layouts, float_types, thread_counts, st.booleans(), st.sampled_from([400, 2_000_000]),
+    generators,
+)  # fmt: skip
 def test_rows_of_every_length_and_kind_are_solved_against_their_margins(
-    layout, dtype, n_threads, n_columns, rng
+    layout, dtype, n_threads, deals, n_columns, rng
 ):
     """The rows share no column and there is no intercept, so each has an equation of its own."""
     lengths = rng.choice([0, 1, 3, 4, 5, 15, 16, 17, 32, 127, 128, 129, 300], 60)
@@ -88,7 +94,7 @@ def test_rows_of_every_length_and_kind_are_solved_against_their_margins(
         a.astype("i8" if layout == "csr64" else "i4") for a in (X.indices, X.indptr)
     )
     labels = rng.integers(2, size=len(lengths), dtype=np.int32)
-    dual = dual_of(X, labels, np.ones(len(labels)), 2, 1, n_threads)
+    dual = dual_of(X, labels, np.ones(len(labels)), 2, 1, n_threads, deals)
     for _ in range(12):
         dual.epoch(1, 3, np.zeros((1, 1)))
     q, weights = probabilities(dual, np.eye(2)[labels])[:, 1], dual.weights[:n_columns, 0]

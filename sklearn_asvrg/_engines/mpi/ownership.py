@@ -108,7 +108,7 @@ class OwnedColumns(Columns):
         among = np.flatnonzero(found | (columns < 0))
         return among, np.where(columns < 0, -1, rows)[among]
 
-    def whole(self, vector: np.ndarray) -> np.ndarray:
+    def whole(self, vector: np.ndarray, n_threads: int = 1) -> np.ndarray:
         rows = vector.reshape(len(self.counts), -1)
         point = np.zeros((self.n_features + 1, rows.shape[1]))
         own = self.kept.astype(np.min_scalar_type(self.n_features)), rows

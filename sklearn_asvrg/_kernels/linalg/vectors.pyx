@@ -3,6 +3,7 @@
 import numpy as np
 
 from cython.parallel cimport prange
+from libc.float cimport FLT_MAX
 from libc.math cimport copysign, fabs
 from libc.stdint cimport int64_t
 from libc.string cimport memset
@@ -40,6 +41,38 @@ def clear(double[::1] vector, int n_threads):
     for task in prange(n_threads if n else 0, nogil=True, num_threads=n_threads):
         first = task_start(n, task, n_threads)
         memset(&vector[0] + first, 0, 8 * (task_start(n, task + 1, n_threads) - first))
+
+
+def put_rows(
+    const double[:, ::1] source, const int64_t[::1] rows, double[:, ::1] out, int n_threads
+):
+    """out[rows] = source"""
+    cdef int64_t i, k
+    for i in prange(rows.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
+        for k in range(source.shape[1]):
+            out[rows[i], k] = source[i, k]
+
+
+cdef vectorised round_range(
+    const double* vector, float* out, int64_t first, int64_t last, int64_t* n_finite
+) noexcept nogil:
+    cdef int64_t i, n = 0
+    for i in range(first, last):
+        out[i] = <float> vector[i]
+        n += (out[i] <= FLT_MAX) & (out[i] >= -FLT_MAX)
+    n_finite[0] = n
+
+
+def round_to_float32(const double[::1] vector, float[::1] out, int n_threads):
+    """Return whether all that is written to `out` is finite."""
+    cdef int64_t task, n = vector.shape[0]
+    cdef int64_t[::1] n_finite = np.zeros(n_threads, np.int64)
+    for task in prange(n_threads if n else 0, nogil=True, num_threads=n_threads):
+        round_range(
+            &vector[0], &out[0], task_start(n, task, n_threads),
+            task_start(n, task + 1, n_threads), &n_finite[task],
+        )
+    return sum(n_finite) == n
 
 
 cdef vectorised norm_range(const double* vector, int64_t n, double* norm) noexcept nogil:

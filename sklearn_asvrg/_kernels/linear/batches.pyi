@@ -6,13 +6,13 @@ from ..loss.row_losses import RowLosses
 from ..matrix.sparse_rows import SparseRows
 
 SPARE_COLUMNS: int
-LEAST_DEALING_TASKS: int
 
+def owners(columns: np.ndarray, n_tasks: int) -> np.ndarray: ...
 def visit(
     rows: RowLosses,
     X: SparseRows,
     cuts: np.ndarray,
-    bounds: np.ndarray,
+    bounds: np.ndarray | None,
     slots: np.ndarray,
     order: np.ndarray,
     records: np.ndarray,

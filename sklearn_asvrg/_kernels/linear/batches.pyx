@@ -1,17 +1,20 @@
 """SDCA on all threads: a batch of rows is solved at once, against the same weights.
 
-Each task owns a range of the columns, whose weights never leave its core's cache, and a slice of
-each batch. So two phases take turns. By columns, the tasks add the last batch's changes to their
-weights and form their parts of this batch's margins. By rows, they add up those parts and solve.
-While it waits for the others, a task deals out the rows of a later batch: see `parts`.
+Each task owns some of the columns, whose weights never leave its core's cache, and a slice of each
+batch. So two phases take turns. By columns, the tasks add the last batch's changes to their weights
+and form their parts of this batch's margins. By rows, they add up those parts and solve.
+
+While it waits for the others, a task prepares a later batch. Either it owns a range of the columns,
+and cuts its `parts` from every row, or it deals out the values of its own slice as `entries`.
 
 Every column moves by `step` times its part of the changes, but a capped one by less. The intercept
-is a capped column that comes after all the others.
+is a capped column that comes after all the others. Along one direction d the capped columns move
+less again: of a change m they make scales * m - d (d'm). The rows' records tell d'm.
 """
 
 import numpy as np
 
-from cython.parallel cimport parallel
+from cython.parallel cimport parallel, prange
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy, memset
@@ -25,28 +28,37 @@ from ..simd.machine cimport prefetch_bytes
 from ..simd.openmp cimport omp_get_thread_num
 from ..simd.phases cimport Task, end_task, is_simulated, next_task, publish, report_phase
 from .dual cimport BATCHES_AHEAD, Record
+from .entries cimport (
+    Entries,
+    Pile,
+    Sorter,
+    add_entries,
+    entries_for,
+    fetch_entries,
+    fetch_rows,
+    make_piles,
+    multiply_entries,
+    owner_of,
+    row_or_none,
+    sort_slice,
+)
 from .parts cimport (
     IN_FLIGHT,
     LONGEST_SHORT_ROW,
     N_SPARE,
     PLAIN,
     SHORT_PART,
-    SHORT_SENT_PART,
     VALUED,
-    Dealer,
-    LongPart,
-    Outbox,
+    Cutter,
     Parts,
     Share,
     add_changes,
-    deal_long,
-    deal_short,
-    fetch_parts,
+    copy_short,
     form_margins,
     list_rows,
+    locate_long,
     make_room,
     prefetch_array,
-    reclaim,
 )
 
 cdef enum:
@@ -54,10 +66,10 @@ cdef enum:
     # from this many times the root of a part's length, as a long one overlaps its own misses.
     CACHED_WEIGHTS = 150_000
     APART = 512  # Doubles between two tasks' memory, as a processor reads past an array.
+    CACHE_LINE = 64
     LEAD = 3  # A task starts to fetch a slice's rows so many batches before it solves them.
 
 SPARE_COLUMNS = APART  # that the weights of one output have beyond X's, for each task
-LEAST_DEALING_TASKS = 4  # Fewer do not deal to each other.
 
 
 cdef struct Ascent:
@@ -78,15 +90,15 @@ cdef struct Ascent:
     const int64_t* capped_bounds
     const int64_t* capped
     const double* scales
+    const double* damped
     double* capped_sums
-    # What tasks send each other. A letter has an entry for each row of a slice, and then one for
-    # the intercept.
+    # What tasks send each other. A letter has an entry for each row of a slice, then one for
+    # the intercept, and one for the damped direction.
     double* mail
     int64_t letter_size
-    Dealer* dealers  # for each slice, or else for each task and slice
-    bint deals_out
+    Sorter* sorters  # for each slice, if the tasks deal
     # What each keeps to itself.
-    Share* shares
+    Cutter* cutters  # for each task and slice, if they do not
     double* work
     int64_t work_size
 
@@ -103,30 +115,38 @@ cdef inline double* changes_from(const Ascent* a, int64_t writer) noexcept nogil
     return margins_from(a, writer, a.n_tasks)
 
 
-cdef inline const Dealer* dealer_of(const Ascent* a, int64_t owner, int64_t reader) noexcept nogil:
-    return a.dealers + (owner if a.deals_out else reader * a.n_tasks + owner)
+cdef inline Cutter* cutter_of(const Ascent* a, int64_t slice, int64_t task) noexcept nogil:
+    return a.cutters + task * a.n_tasks + slice
 
 
-cdef inline const Outbox* outbox_of(const Dealer* dealer, int64_t batch) noexcept nogil:
-    return dealer.outboxes + batch % IN_FLIGHT
-
-
-cdef inline Parts* parts_from(
-    const Ascent* a, int64_t batch, int64_t owner, int64_t reader
+cdef inline Parts* parts_of(
+    const Ascent* a, int64_t batch, int64_t slice, int64_t task
 ) noexcept nogil:
-    """Return the parts of the owner's slice that lie in the reader's columns."""
-    cdef const Dealer* dealer = dealer_of(a, owner, reader)
-    return outbox_of(dealer, batch).parts + reader - dealer.first_task
+    """Return the parts of a slice's rows that lie in the task's columns."""
+    return cutter_of(a, slice, task).parts + batch % IN_FLIGHT
 
 
-cdef inline void move_capped(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
-    """Take back the part of their moves that the capped columns do not make."""
+cdef inline const Pile* pile_of(const Ascent* a, int64_t batch, int64_t slice) noexcept nogil:
+    return a.sorters[slice].piles + batch % IN_FLIGHT
+
+
+cdef inline Entries entries_of(
+    const Ascent* a, int64_t batch, int64_t slice, int64_t task
+) noexcept nogil:
+    return entries_for(pile_of(a, batch, slice), task, a.n_tasks)
+
+
+cdef inline void move_capped(
+    const Ascent* a, int64_t batch, int64_t task, const double* along
+) noexcept nogil:
+    """Take back the part of their moves that the capped columns do not make. `along` is d'm."""
     cdef int64_t i, k, width = a.width, first = a.capped_bounds[task]
     cdef int64_t n = a.capped_bounds[task + 1] - first
     cdef double* sums = a.work + (task + 1) * a.work_size - APART - 2 * n * width
     cdef double* kept = sums + n * width
     cdef const int64_t* places = a.capped + first
     cdef const double* scales = a.scales + first
+    cdef const double* damped = a.damped + first
     cdef double* weights = a.weights
     cdef double moved
     if batch == 0:
@@ -137,79 +157,110 @@ cdef inline void move_capped(const Ascent* a, int64_t batch, int64_t task) noexc
         for i in range(n):
             moved = weights[places[i]] - kept[i]
             sums[i] += moved
-            weights[places[i]] = kept[i] = kept[i] + scales[i] * moved
+            kept[i] += scales[i] * moved - damped[i] * along[0]
+            weights[places[i]] = kept[i]
     else:
         for i in range(n):
             weights = a.weights + places[i] * width - i * width
             for k in range(i * width, (i + 1) * width):
                 moved = weights[k] - kept[k]
                 sums[k] += moved
-                weights[k] = kept[k] = kept[k] + scales[i] * moved
+                kept[k] += scales[i] * moved - damped[i] * along[k - i * width]
+                weights[k] = kept[k]
     if batch == a.n_batches:
         for k in range(n * width):
             a.capped_sums[first * width + k] += sums[k]
 
 
 cdef vectorised look_ahead(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
-    cdef const Dealer* dealer
     cdef const uint32_t* order
-    cdef int64_t owner
-    if a.deals_out and batch >= IN_FLIGHT:
-        reclaim(a.dealers + task, outbox_of(a.dealers + task, batch))
-    for owner in range(a.n_tasks):
-        if owner == task or not a.deals_out:
-            dealer, order = dealer_of(a, owner, task), slice_of(a, batch, owner)
-            list_rows(dealer, order, outbox_of(dealer, batch).factors)
-            prefetch_bytes(order + 2 * a.size, 4 * a.size)
+    cdef int64_t i
+    if a.sorters:
+        order = slice_of(a, batch, task)
+        fetch_rows(a.sorters + task, order)
+        prefetch_bytes(order + 2 * a.size, 4 * a.size)
+        return
+    for i in range(a.n_tasks):
+        order = slice_of(a, batch, i)
+        list_rows(cutter_of(a, i, task), order, parts_of(a, batch, i, task).factors)
+        prefetch_bytes(order + 2 * a.size, 4 * a.size)
 
 
-cdef vectorised deal(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
-    cdef const Dealer* dealer
-    cdef int64_t owner
-    for owner in range(a.n_tasks):
-        if owner == task or not a.deals_out:
-            dealer = dealer_of(a, owner, task)
-            deal_short(dealer, outbox_of(dealer, batch), PLAIN)
-            deal_short(dealer, outbox_of(dealer, batch), VALUED)
-            deal_long(dealer, outbox_of(dealer, batch), slice_of(a, batch, owner))
+cdef vectorised prepare(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
+    cdef const Cutter* cutter
+    cdef Parts* parts
+    cdef int64_t i
+    if a.sorters:
+        sort_slice(a.sorters + task, slice_of(a, batch, task), pile_of(a, batch, task))
+        return
+    for i in range(a.n_tasks):
+        cutter, parts = cutter_of(a, i, task), parts_of(a, batch, i, task)
+        copy_short(cutter, parts, PLAIN)
+        copy_short(cutter, parts, VALUED)
+        locate_long(cutter, parts, slice_of(a, batch, i))
+
+
+cdef inline void add_slice(
+    const Ascent* a, int64_t batch, int64_t slice, int64_t task
+) noexcept nogil:
+    """Add a slice's changes to the task's weights, and fetch for the next two batches."""
+    cdef const double* changes = changes_from(a, slice)
+    if a.sorters:
+        fetch_entries(entries_of(a, batch + 2, slice, task))
+        add_entries(
+            entries_of(a, batch, slice, task), changes, a.weights,
+            entries_of(a, batch + 1, slice, task),
+        )
+    else:
+        add_changes(
+            &cutter_of(a, slice, task).share, parts_of(a, batch, slice, task), changes,
+            parts_of(a, batch + 1, slice, task), parts_of(a, batch + 2, slice, task),
+        )
+
+
+cdef inline void multiply_batch(
+    const Ascent* a, int64_t batch, int64_t task, double* margins
+) noexcept nogil:
+    """Write a letter for each slice, with the task's parts of its margins."""
+    cdef int64_t i
+    if a.width == 1:
+        memset(margins, 0, 8 * a.n_tasks * a.letter_size)
+    if a.sorters:
+        for i in range(a.n_tasks):
+            multiply_entries(entries_of(a, batch, i, task), a.weights, margins + i * a.letter_size)
+        return
+    cdef const Share* share = &cutter_of(a, 0, task).share
+    cdef char* scratch = share.scratch
+    if a.width == 1:
+        memset(share.weights + share.spare, 0, 8 * N_SPARE)
+    for i in range(a.n_tasks):
+        form_margins(share, parts_of(a, batch, i, task), margins + i * a.letter_size, &scratch)
 
 
 cdef vectorised by_columns(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
     cdef int64_t i, writer, k, width = a.width, of_intercept = a.size * width
-    cdef Share* share = a.shares + task
     cdef double* margins = a.work + task * a.work_size
-    cdef char* scratch = share.scratch
-    cdef const double* changes
-    cdef const Parts* coming
+    cdef double* along = margins  # until those are formed
     cdef bint has_intercept = task == a.n_tasks - 1
     for writer in range(a.n_tasks):
         if writer != task:
             prefetch_bytes(changes_from(a, writer), 8 * a.letter_size)
-            prefetch_array(parts_from(a, batch + 1, writer, task), sizeof(Parts))
-    if batch:
-        for i in range(a.n_tasks):
-            writer = (task + i) % a.n_tasks  # Its own come first, while the others' travel.
-            changes, coming = changes_from(a, writer), parts_from(a, batch + 1, writer, task)
-            if writer != task and a.deals_out:
-                fetch_parts(coming)
-            add_changes(
-                share, parts_from(a, batch - 1, writer, task), changes,
-                parts_from(a, batch, writer, task), coming,
-            )
+            if a.sorters:
+                prefetch(pile_of(a, batch + 1, writer).starts + task)
+    memset(along, 0, 8 * width)
+    for i in range(a.n_tasks if batch else 0):
+        writer = (task + i) % a.n_tasks  # Its own come first, while the others' travel.
+        add_slice(a, batch - 1, writer, task)
+        for k in range(width):
+            along[k] += changes_from(a, writer)[of_intercept + width + k]
             if has_intercept:
-                for k in range(width):
-                    a.intercepts[k] += changes[of_intercept + k]
-    move_capped(a, batch, task)
-    if width == 1:
-        memset(share.weights + share.spare, 0, 8 * N_SPARE)
-        memset(margins, 0, 8 * a.n_tasks * a.letter_size)
-    for i in range(a.n_tasks):
-        form_margins(share, parts_from(a, batch, i, task), margins + i * a.letter_size, &scratch)
-        if has_intercept:
-            for k in range(width):
-                margins[i * a.letter_size + of_intercept + k] = a.intercepts[k]
+                a.intercepts[k] += changes_from(a, writer)[of_intercept + k]
+    move_capped(a, batch, task, along)
+    multiply_batch(a, batch, task, margins)
     # A store to a line that another core has read waits for that core. In one burst they overlap.
     for i in range(a.n_tasks):
+        for k in range(width if has_intercept else 0):
+            margins[i * a.letter_size + of_intercept + k] = a.intercepts[k]
         memcpy(margins_from(a, task, i), margins + i * a.letter_size, 8 * a.letter_size)
 
 
@@ -301,9 +352,12 @@ cdef inline void solve_lanes(
 cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
     cdef int64_t i, k, coming, width = a.width, n = a.size
     cdef const uint32_t* order = slice_of(a, batch, task)
-    cdef const double* factors = outbox_of(dealer_of(a, task, task), batch).factors
+    cdef const double* factors = (
+        pile_of(a, batch, task).factors if a.sorters else parts_of(a, batch, task, task).factors
+    )
     cdef double* changes = a.work + task * a.work_size
     cdef double* totals = changes + n * width
+    cdef double along = 0
     for i in range(a.n_tasks):
         if i != task:
             prefetch_bytes(margins_from(a, i, task), 8 * a.letter_size)
@@ -314,17 +368,20 @@ cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept n
             )
         totals[0] = sum_doubles(changes, n)
         for i in range(n):
+            along += changes[i] * a.records[order[i]].damped
             changes[i] *= factors[i]
+        totals[1] = along
     else:
         for i from 0 <= i < n by LANES:
             solve_lanes(
                 a, order + i, task, i, min(<int64_t> LANES, n - i), changes + i * width,
                 <Lanes*> (changes + a.n_tasks * a.letter_size),
             )
-        memset(totals, 0, 8 * width)
+        memset(totals, 0, 16 * width)
         for i in range(n):
             for k in range(width):
                 totals[k] += changes[i * width + k]
+                totals[width + k] += changes[i * width + k] * a.records[order[i]].damped
     memcpy(changes_from(a, task), changes, 8 * a.letter_size)
     for i in range(n):
         a.records[order[i]].gap = fabs(a.records[order[i]].gap)
@@ -338,14 +395,14 @@ cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept n
 
 
 cdef int64_t bytes_received(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
-    """Return the size of the parts that other tasks have dealt to this one."""
+    """Return the size of what other tasks have dealt to this one."""
     cdef int64_t writer, total = 0
-    cdef const Parts* parts
-    for writer in range(a.n_tasks):
-        if writer != task and a.deals_out:
-            parts = parts_from(a, batch, writer, task)
-            total += 20 * parts.quads[<int> PLAIN].n + 52 * parts.quads[<int> VALUED].n
-            total += sizeof(Parts) + parts.n_long * sizeof(LongPart)
+    cdef Entries some
+    for writer in range(a.n_tasks if a.sorters else 0):
+        if writer != task:
+            some = entries_of(a, batch, writer, task)
+            total += (16 if some.values else 8) * some.n
+            total += CACHE_LINE  # that says where they lie
     return total
 
 
@@ -367,7 +424,7 @@ cdef void take_part(const Ascent* a, Task* tasks, int64_t own) noexcept nogil:
                 if batch >= 0:
                     by_columns(a, batch, task)
                 publish(tasks + task, phase)
-                deal(a, batch + LEAD - 1, task)
+                prepare(a, batch + LEAD - 1, task)
             end_task(tasks + task, phase)
             if is_simulated() and phase % 2 and batch >= 0:
                 report_phase(letters + bytes_received(a, batch, task))
@@ -382,15 +439,16 @@ cdef void* allot(list held, int64_t n_bytes) except NULL:
     return &memory[0] + (-<size_t> &memory[0]) % 64
 
 
-cdef Share* share_columns(
-    list held, SparseRows X, const int64_t[::1] bounds, const int32_t[::1] slots,
-    double[:, ::1] weights, int64_t batch_size,
+cdef Cutter* make_cutters(
+    list held, SparseRows X, const int64_t[::1] cuts, const int64_t[::1] bounds,
+    const int32_t[::1] slots, double[:, ::1] weights, int64_t size,
 ) except NULL:
-    cdef int64_t task, n_tasks = bounds.shape[0] - 1
-    cdef Share* shares = <Share*> allot(held, n_tasks * sizeof(Share))
+    cdef int64_t task, i, n_tasks = bounds.shape[0] - 1
+    cdef Cutter* cutters = <Cutter*> allot(held, n_tasks * n_tasks * sizeof(Cutter))
+    cdef bint packs = weights.shape[1] == 1 and weights.shape[0] < 2**32
+    cdef Share share
     cached = CACHED_WEIGHTS * (X.n_stored / X.shape[0] / n_tasks) ** 0.5
     for task in range(n_tasks):
-        share = shares + task
         share.low, share.high = bounds[task], bounds[task + 1]
         share.cut = X.surveyed.ordered or n_tasks == 1
         share.part = task if share.cut else 0
@@ -399,27 +457,45 @@ cdef Share* share_columns(
         share.distant = share.width == 1 and share.high - share.low > cached
         share.scratch = NULL
         if not share.cut:
-            share.scratch = <char*> allot(held, batch_size * 16 * (X.surveyed.longest + 1))
-    return shares
+            share.scratch = <char*> allot(held, n_tasks * size * 16 * (X.surveyed.longest + 1))
+        for i in range(n_tasks):
+            cutter = cutters + task * n_tasks + i
+            cutter.X, cutter.share, cutter.size = X.surveyed, share, size
+            cutter.cuts, cutter.cuts_per_row = &cuts[0], n_tasks if share.cut else 1
+            cutter.longest_short = min(n_tasks * SHORT_PART, <int64_t> LONGEST_SHORT_ROW)
+            cutter.packable = X.n_stored - OVERREAD if packs else 0
+            make_room(cutter, <size_t> allot(held, make_room(cutter, 0)))
+    return cutters
 
 
-cdef Dealer* share_rows(
-    list held, SparseRows X, const int64_t[::1] cuts, const Share* shares, int64_t n_tasks,
-    int64_t size, bint packs, bint deals_out,
-) except NULL:
-    cdef int64_t i, n_dealers = n_tasks if deals_out else n_tasks * n_tasks
-    cdef Dealer* dealers = <Dealer*> allot(held, n_dealers * sizeof(Dealer))
-    cdef int64_t longest_short = n_tasks * (SHORT_SENT_PART if deals_out else SHORT_PART)
-    for i in range(n_dealers):
-        dealer = dealers + i
-        dealer.X, dealer.shares, dealer.size = X.surveyed, shares, size
-        dealer.first_task = 0 if deals_out else i // n_tasks
-        dealer.n_tasks = n_tasks if deals_out else 1
-        dealer.cuts, dealer.cuts_per_row = &cuts[0], n_tasks if shares.cut else 1
-        dealer.longest_short = min(longest_short, <int64_t> LONGEST_SHORT_ROW)
-        dealer.packable = X.n_stored - OVERREAD if packs else 0
-        make_room(dealer, <size_t> allot(held, make_room(dealer, 0)))
-    return dealers
+cdef int64_t largest_slice(SparseRows X, const uint32_t[:, :, ::1] order, int task) noexcept nogil:
+    """Return the most values that one of a task's slices has."""
+    cdef int64_t batch, i, n_values, largest = 0
+    for batch in range(order.shape[1]):
+        n_values = 0
+        for i in range(order.shape[2]):
+            n_values += row_or_none(&X.surveyed, order[task, batch, i]).length
+        largest = max(largest, n_values)
+    return largest
+
+
+cdef Sorter* make_sorters(list held, SparseRows X, const uint32_t[:, :, ::1] order) except NULL:
+    cdef int task, n_tasks = order.shape[0]
+    cdef Sorter* sorters = <Sorter*> allot(held, n_tasks * sizeof(Sorter))
+    cdef int64_t[::1] n_values = np.empty(n_tasks, np.int64)
+    for task in prange(n_tasks, nogil=True, num_threads=n_tasks):
+        n_values[task] = largest_slice(X, order, task)
+    for task in range(n_tasks):
+        sorter = sorters + task
+        sorter.X, sorter.n_tasks, sorter.size = X.surveyed, n_tasks, order.shape[2]
+        n_bytes = make_piles(sorter, n_values[task], not X.plain, 0)
+        make_piles(sorter, n_values[task], not X.plain, <size_t> allot(held, n_bytes))
+    return sorters
+
+
+def owners(const int64_t[::1] columns, int n_tasks):
+    """Return which task owns each of some columns, if the tasks deal."""
+    return np.array([owner_of(column, n_tasks) for column in columns], np.int64)
 
 
 def visit(
@@ -428,19 +504,24 @@ def visit(
     double[:, :, ::1] state, double[:, ::1] weights, double step, capped,
     const double[:, ::1] offsets,
 ):
-    """Maximise over the rows of a `visits.plan` in batches, and keep the weights up to date."""
+    """Maximise over the rows of a `visits.plan` in batches, and keep the weights up to date.
+
+    The tasks own the columns between `bounds`. If there are none, they deal.
+    """
     cdef const int64_t[::1] capped_bounds = capped.bounds, places = capped.places
-    cdef const double[::1] scales = capped.scales, targets = rows.targets
+    cdef const double[::1] scales = capped.scales, damped = capped.damped, targets = rows.targets
     cdef ScalarLoss loss = rows.loss if state.shape[2] == 1 else None
     cdef double[:, ::1] capped_sums = capped.sums
     cdef int64_t n_tasks = order.shape[0], size = order.shape[2], width = weights.shape[1]
     cdef list held = []
-    cdef Share* shares = share_columns(held, X, bounds, slots, weights, size * n_tasks)
-    cdef bint packs = width == 1 and weights.shape[0] < 2**32
-    cdef bint deals_out = n_tasks >= LEAST_DEALING_TASKS
-    cdef Dealer* dealers = share_rows(held, X, cuts, shares, n_tasks, size, packs, deals_out)
+    cdef Sorter* sorters = NULL
+    cdef Cutter* cutters = NULL
+    if bounds is None:
+        sorters = make_sorters(held, X, order)
+    else:
+        cutters = make_cutters(held, X, cuts, bounds, slots, weights, size)
     cdef char[::1] tasks = np.zeros(n_tasks * sizeof(Task), np.int8)
-    cdef int64_t letter_size = ((size + 1) * width + LANES - 1) // LANES * LANES
+    cdef int64_t letter_size = ((size + 2) * width + LANES - 1) // LANES * LANES
     cdef double* mail = <double*> allot(held, 8 * n_tasks * (n_tasks + 1) * (letter_size + APART))
     cdef int64_t work_size = n_tasks * letter_size + (6 * LANES + 2 * len(places)) * width + APART
     cdef double[:, ::1] work = np.empty((n_tasks, work_size))
@@ -448,8 +529,8 @@ def visit(
         <void*> loss, &targets[0], targets.shape[0],
         n_tasks, state.shape[2], width, size, order.shape[1] - BATCHES_AHEAD, &order[0, 0, 0], NULL,
         &records[0], &state[0, 0, 0], &weights[0, 0], &weights[weights.shape[0] - 1, 0], step,
-        &capped_bounds[0], &places[0], &scales[0], &capped_sums[0, 0], mail, letter_size,
-        dealers, deals_out, shares, &work[0, 0], work.shape[1],
+        &capped_bounds[0], &places[0], &scales[0], &damped[0], &capped_sums[0, 0], mail,
+        letter_size, sorters, cutters, &work[0, 0], work.shape[1],
     )
     if offsets is not None:
         a.offsets = &offsets[0, 0]

@@ -4,7 +4,7 @@ import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t
 
 from ..loss.scalar cimport ScalarLoss
 from ..matrix.rows cimport row_start
@@ -24,7 +24,7 @@ cdef enum:
     BLOCK = 256  # entries that stay in the first-level cache
 
 RECORD = np.dtype(
-    [(name, "f8") for name in ("cost", "margin", "slope")]
+    [(name, "f8") for name in ("cost", "margin", "slope", "damped")]
     + [(name, "f4") for name in ("norm", "gap", "curvature", "extra_visits")]
 )
 
@@ -33,8 +33,8 @@ cdef struct Description:
     const double* targets
     const double* weights
     double C
-    const uint8_t* levels
-    const double* scales
+    const uint16_t* numbers
+    const double* pairs
     double intercept_scale
     const int64_t* bounds
     int64_t n_parts, n_outputs
@@ -45,12 +45,12 @@ cdef vectorised describe_rows(
     int64_t* cuts, int64_t* scratch,
 ) noexcept nogil:
     cdef int64_t i, k, start, n = by.n_outputs
-    cdef double norm
+    cdef double norm, damped
     cdef Row row
     for i in range(first, last):
         row = distinct_row(X, i, scratch)
-        norm = row_scaled_norm(row, by.levels, by.scales) + by.intercept_scale
-        records[i] = Record(by.C * by.weights[i], 0, 0, norm, 0, 0, 0)
+        norm = row_scaled_norm(row, by.numbers, by.pairs, &damped) + by.intercept_scale
+        records[i] = Record(by.C * by.weights[i], 0, 0, damped, norm, 0, 0, 0)
         start = cuts[i * by.n_parts] = row_start(&X.matrix, i)
         for k in range(1, by.n_parts):
             row = row_from(&X.matrix, start, row_start(&X.matrix, i + 1) - start, 1)
@@ -64,20 +64,21 @@ cdef vectorised describe_rows(
 
 def describe(
     SparseRows X, const double[::1] targets, const double[::1] weights, double C,
-    const uint8_t[::1] levels, const double[::1] scales, double intercept_scale,
+    const uint16_t[::1] numbers, const double[:, ::1] pairs, double intercept_scale,
     const int64_t[::1] bounds, Record[::1] records, double[:, :, ::1] state, int64_t[::1] cuts,
     int64_t n_chunks, int n_threads,
 ):
     """Start each row with a slope of 0, and note in `cuts` where it reaches each bound.
 
-    In its norm, column j counts scales[levels[j]] times. The first of the scales is 1.
+    pairs[numbers[j]] holds column j's scale, and its entry of the damped direction. The first pair
+    is (1, 0).
     """
     cdef Description by = Description(
-        &targets[0], &weights[0], C, NULL, &scales[0], intercept_scale, &bounds[0],
+        &targets[0], &weights[0], C, NULL, &pairs[0, 0], intercept_scale, &bounds[0],
         bounds.shape[0], state.shape[2],
     )
-    if scales.shape[0] > 1:
-        by.levels = &levels[0]
+    if pairs.shape[0] > 1:
+        by.numbers = &numbers[0]
     cdef int64_t chunk, task, n = X.matrix.n_rows, n_parts = n_chunks * n_threads
     cdef int64_t[:, ::1] scratch = X.scratch(n_threads)
     for chunk in range(0, n_parts, n_threads):

@@ -1,11 +1,7 @@
-# The parts of a batch's rows that lie in each task's columns.
+# The parts of a batch's rows that lie in a task's range of the columns.
 #
-# A task fetches the rows of its own slice ahead of their turn, and deals their parts out to all the
-# tasks. For one output the parts of a short row are copied into quads. A long row is read where it
-# lies, so its parts only say where that is.
-#
-# A copy costs more to send to another core than to make. So where the tasks are few, each deals
-# every slice to itself alone.
+# A task fetches its parts ahead of their turn. For one output the parts of short rows are copied
+# into quads. A long row is read where it lies, so its part only says where that is.
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
@@ -23,21 +19,20 @@ from ..matrix.sparse_rows cimport (
     row_within,
 )
 from ..simd cimport prefetch
-from ..simd.machine cimport claim_bytes, prefetch_bytes
-from .quads cimport Quads, quads_add, quads_dot, quads_fetch, quads_prefetch
+from ..simd.machine cimport prefetch_bytes
+from .quads cimport Quads, quads_add, quads_dot, quads_prefetch
 
 cdef enum:
     # A row is short if its parts have up to so many values on average. Quads save a third of the
-    # time at 17, and nothing at 180. They save less if they are sent to another core.
+    # time at 17, and nothing at 180.
     SHORT_PART = 128
-    SHORT_SENT_PART = 48
     LONGEST_SHORT_ROW = 1024
     PREFETCHED_VALUES = 256  # The processor finds the rest of a longer part by itself.
     PACE = 16  # quads between two bursts of prefetches
     # Quads are padded with spare columns. Rows take turns among them, or else each addition to the
     # padding would wait for the last.
     N_SPARE = 16
-    IN_FLIGHT = 4  # batches: one each is being dealt, fetched, multiplied and added
+    IN_FLIGHT = 4  # batches: one each is being listed, fetched, multiplied and added
 
 
 cdef enum:  # The kinds of rows. The first two are short.
@@ -45,7 +40,7 @@ cdef enum:  # The kinds of rows. The first two are short.
 
 
 cdef struct Listed:
-    const int64_t* cuts  # where each part of the row starts
+    const int64_t* cuts  # where the row's part starts, and ends
     uint32_t place  # in the slice
 
 
@@ -58,11 +53,6 @@ cdef struct Parts:  # of one slice of a batch, in one task's columns
     Quads quads[2]  # of the plain rows, which have one common value, and of the valued ones
     LongPart* longs
     int64_t n_long
-
-
-cdef struct Outbox:  # one slice of a batch
-    Parts* parts  # for each task that is dealt to
-    Parts room  # in which those lie end to end
     double* factors  # that quads leave out, by place
 
 
@@ -78,18 +68,17 @@ cdef struct Share:  # one task's columns
     char* scratch
 
 
-cdef struct Dealer:  # of one slice of each batch
+cdef struct Cutter:  # of one slice of each batch, for one task
     Surveyed X
-    const Share* shares
-    int64_t first_task, n_tasks  # that it deals to
+    Share share
     int64_t size  # of a slice
     const int64_t* cuts
     int64_t cuts_per_row  # one for each task, or 1 if the rows are not ordered
     int64_t longest_short
     int64_t packable  # A row that ends before this may be copied, and read past its end.
     Listed* listed[N_KINDS]
-    int64_t* n_listed  # of each kind
-    Outbox outboxes[IN_FLIGHT]
+    int64_t n_listed[N_KINDS]
+    Parts parts[IN_FLIGHT]
 
 
 cdef inline void* carve(size_t* at, int64_t n_bytes) noexcept:
@@ -99,25 +88,22 @@ cdef inline void* carve(size_t* at, int64_t n_bytes) noexcept:
     return <void*> start
 
 
-cdef inline size_t make_room(Dealer* dealer, size_t at) noexcept:
-    """Place the task's arrays from an address on, and return where they end."""
-    cdef int64_t i, kind, n = dealer.size, n_tasks = dealer.n_tasks
-    cdef int64_t n_values = n * (min(dealer.X.longest, dealer.longest_short) + 3 * n_tasks)
-    cdef Outbox* box
-    n_values += 2 * OVERREAD
-    dealer.n_listed = <int64_t*> carve(&at, 8 * N_KINDS)
+cdef inline size_t make_room(Cutter* cutter, size_t at) noexcept:
+    """Place the arrays from an address on, and return where they end."""
+    cdef int64_t i, kind, n = cutter.size
+    cdef int64_t n_values = n * (min(cutter.X.longest, cutter.longest_short) + 3) + 2 * OVERREAD
+    cdef Parts* parts
     for kind in range(N_KINDS):
-        dealer.listed[kind] = <Listed*> carve(&at, n * sizeof(Listed))
+        cutter.listed[kind] = <Listed*> carve(&at, n * sizeof(Listed))
     for i in range(IN_FLIGHT):
-        box = dealer.outboxes + i
-        box.parts = <Parts*> carve(&at, n_tasks * sizeof(Parts))
-        box.factors = <double*> carve(&at, 8 * n)
-        box.room.longs = <LongPart*> carve(&at, n * n_tasks * sizeof(LongPart))
+        parts = cutter.parts + i
+        parts.factors = <double*> carve(&at, 8 * n)
+        parts.longs = <LongPart*> carve(&at, n * sizeof(LongPart))
         for kind in range(LONG):
-            box.room.quads[kind].columns = <uint32_t*> carve(&at, 4 * n_values)
-            box.room.quads[kind].rows = <uint32_t*> carve(&at, n_values)
-        box.room.quads[PLAIN].values = NULL
-        box.room.quads[VALUED].values = <double*> carve(&at, 8 * n_values)
+            parts.quads[kind].columns = <uint32_t*> carve(&at, 4 * n_values)
+            parts.quads[kind].rows = <uint32_t*> carve(&at, n_values)
+        parts.quads[PLAIN].values = NULL
+        parts.quads[VALUED].values = <double*> carve(&at, 8 * n_values)
     return at
 
 
@@ -136,120 +122,81 @@ cdef inline void prefetch_values(Row row, int64_t n_columns, int64_t n_values) n
         prefetch_array(row.values, n_values * (4 if row.single else 8))
 
 
-cdef inline void prefetch_short(Row row, bint is_one_part) noexcept nogil:
-    """A copy reads OVERREAD columns at a time, and half as many values, from each part's start."""
+cdef inline void prefetch_short(Row row) noexcept nogil:
+    """A copy reads OVERREAD columns at a time, and half as many values."""
     cdef int64_t last = row.length - 1
-    if is_one_part:
-        prefetch_values(row, (last | (OVERREAD - 1)) + 1, (last | (OVERREAD // 2 - 1)) + 1)
-    else:
-        prefetch_values(row, row.length + OVERREAD, row.length + OVERREAD // 2)
+    prefetch_values(row, (last | (OVERREAD - 1)) + 1, (last | (OVERREAD // 2 - 1)) + 1)
 
 
-cdef inline void list_rows(
-    const Dealer* dealer, const uint32_t* order, double* factors
-) noexcept nogil:
+cdef inline void list_rows(Cutter* cutter, const uint32_t* order, double* factors) noexcept nogil:
     """Sort a slice's rows by kind. Ask memory for them, and for where the next slice's lie."""
-    cdef int64_t i, n = dealer.size, stride = dealer.cuts_per_row, packable = dealer.packable
-    cdef int64_t longest_short = dealer.longest_short, n_plain = 0, n_valued = 0, n_long = 0
-    cdef Surveyed X = dealer.X
+    cdef int64_t i, n = cutter.size, stride = cutter.cuts_per_row, packable = cutter.packable
+    cdef int64_t longest_short = cutter.longest_short, n_plain = 0, n_valued = 0, n_long = 0
+    cdef Surveyed X = cutter.X
     cdef const int64_t* cuts
-    cdef int64_t first = dealer.shares[dealer.first_task].part
-    cdef int64_t last = dealer.shares[dealer.first_task + dealer.n_tasks - 1].part + 1
+    cdef int64_t part = cutter.share.part
     cdef double common
     cdef bint is_long
     cdef Row row
     for i in range(n):
-        cuts, common, factors[i] = dealer.cuts + order[i] * stride, X.common[order[i]], 1
+        cuts, common, factors[i] = cutter.cuts + order[i] * stride, X.common[order[i]], 1
         is_long = cuts[stride] - cuts[0] > longest_short or cuts[stride] >= packable
-        row = row_from(&X.matrix, cuts[first], cuts[last] - cuts[first], common)
+        row = row_from(&X.matrix, cuts[part], cuts[part + 1] - cuts[part], common)
         if is_long:
-            dealer.listed[<int> LONG][n_long] = Listed(cuts, i)
+            cutter.listed[<int> LONG][n_long] = Listed(cuts + part, i)
             n_long += 1
         elif common:
-            prefetch_short(row, last - first == 1)
-            dealer.listed[<int> PLAIN][n_plain], factors[i] = Listed(cuts, i), common
+            prefetch_short(row)
+            cutter.listed[<int> PLAIN][n_plain], factors[i] = Listed(cuts + part, i), common
             n_plain += 1
         else:
-            prefetch_short(row, last - first == 1)
-            dealer.listed[<int> VALUED][n_valued] = Listed(cuts, i)
+            prefetch_short(row)
+            cutter.listed[<int> VALUED][n_valued] = Listed(cuts + part, i)
             n_valued += 1
-        cuts = dealer.cuts + order[n + i] * stride
+        cuts = cutter.cuts + order[n + i] * stride
         prefetch_bytes(cuts, 8 * stride)
         prefetch(cuts + stride)
         prefetch(X.common + order[n + i])
-    dealer.n_listed[<int> PLAIN], dealer.n_listed[<int> VALUED] = n_plain, n_valued
-    dealer.n_listed[<int> LONG] = n_long
+    cutter.n_listed[<int> PLAIN], cutter.n_listed[<int> VALUED] = n_plain, n_valued
+    cutter.n_listed[<int> LONG] = n_long
 
 
-cdef inline void reclaim(const Dealer* dealer, const Outbox* box) noexcept nogil:
-    """Take back the cache lines of a box that other cores have read, or each store would wait."""
-    cdef const Parts* last = box.parts + dealer.n_tasks - 1
-    cdef int64_t kind, n_quads
-    cdef Quads room
-    for kind in range(LONG):
-        room = box.room.quads[kind]
-        n_quads = last.quads[kind].rows + last.quads[kind].n - room.rows
-        claim_bytes(room.columns, 16 * n_quads)
-        claim_bytes(room.rows, 4 * n_quads)
-        if room.values:
-            claim_bytes(room.values, 32 * n_quads)
-    claim_bytes(box.room.longs, dealer.n_tasks * last.n_long * sizeof(LongPart))
-    claim_bytes(box.parts, dealer.n_tasks * sizeof(Parts))
-
-
-cdef inline void deal_short(const Dealer* dealer, const Outbox* box, int kind) noexcept nogil:
+cdef inline void copy_short(const Cutter* cutter, Parts* parts, int kind) noexcept nogil:
     cdef int64_t[2 * LONGEST_SHORT_ROW + OVERREAD] room
-    cdef Surveyed X = dealer.X
-    cdef Quads quads = box.room.quads[kind]
-    cdef const Listed* listed = dealer.listed[kind]
+    cdef Surveyed X = cutter.X
+    cdef Quads quads = parts.quads[kind]
+    cdef Share share = cutter.share
+    cdef const Listed* listed = cutter.listed[kind]
     cdef const int64_t* cuts
-    cdef int64_t i, q, task, n = dealer.n_listed[kind]
+    cdef int64_t i, q = 0
     cdef char* scratch
-    cdef Share share
     cdef Row row
-    for task in range(dealer.n_tasks):
-        share, q = dealer.shares[dealer.first_task + task], 0
-        for i in range(n):
-            cuts = listed[i].cuts + share.part
-            row = row_from(&X.matrix, cuts[0], cuts[1] - cuts[0], kind == PLAIN)
-            if not share.cut:
-                scratch = <char*> room
-                row = row_within(row, share.low, share.high, &scratch)
-            row_copy_quads(
-                row, listed[i].place, share.spare + (4 * i & (N_SPARE - 1)), quads.columns + 4 * q,
-                quads.values + 4 * q if kind == VALUED else NULL, quads.rows + q,
-            )
-            q += (row.length + 3) >> 2
-        box.parts[task].quads[kind] = Quads(quads.columns, quads.values, quads.rows, q)
-        quads.columns += 4 * q
-        quads.rows += q
-        if kind == VALUED:
-            quads.values += 4 * q
+    for i in range(cutter.n_listed[kind]):
+        cuts = listed[i].cuts
+        row = row_from(&X.matrix, cuts[0], cuts[1] - cuts[0], kind == PLAIN)
+        if not share.cut:
+            scratch = <char*> room
+            row = row_within(row, share.low, share.high, &scratch)
+        row_copy_quads(
+            row, listed[i].place, share.spare + (4 * i & (N_SPARE - 1)), quads.columns + 4 * q,
+            quads.values + 4 * q if kind == VALUED else NULL, quads.rows + q,
+        )
+        q += (row.length + 3) >> 2
+    parts.quads[kind].n = q
 
 
-cdef inline void deal_long(
-    const Dealer* dealer, const Outbox* box, const uint32_t* order
+cdef inline void locate_long(
+    const Cutter* cutter, Parts* parts, const uint32_t* order
 ) noexcept nogil:
-    cdef const Listed* listed = dealer.listed[<int> LONG]
+    cdef const Listed* listed = cutter.listed[<int> LONG]
     cdef const int64_t* cuts
-    cdef LongPart* longs
-    cdef int64_t i, task, n = dealer.n_listed[<int> LONG]
+    cdef int64_t i
     cdef double common
-    for task in range(dealer.n_tasks):
-        longs = box.room.longs + task * n
-        box.parts[task].longs, box.parts[task].n_long = longs, n
-        for i in range(n):
-            cuts = listed[i].cuts + dealer.shares[dealer.first_task + task].part
-            common = dealer.X.common[order[listed[i].place]]
-            longs[i].row = row_from(&dealer.X.matrix, cuts[0], cuts[1] - cuts[0], common)
-            longs[i].place = listed[i].place
-
-
-cdef inline void fetch_parts(const Parts* parts) noexcept nogil:
-    """Ask the dealer's cache for what it has written."""
-    quads_fetch(parts.quads[PLAIN])
-    quads_fetch(parts.quads[VALUED])
-    prefetch_bytes(parts.longs, parts.n_long * sizeof(LongPart))
+    parts.n_long = cutter.n_listed[<int> LONG]
+    for i in range(parts.n_long):
+        cuts, common = listed[i].cuts, cutter.X.common[order[listed[i].place]]
+        parts.longs[i].row = row_from(&cutter.X.matrix, cuts[0], cuts[1] - cuts[0], common)
+        parts.longs[i].place = listed[i].place
 
 
 cdef inline void add_changes(

@@ -6,7 +6,6 @@
 from libc.stdint cimport int64_t, uint32_t
 
 from ..simd cimport prefetch_far
-from ..simd.machine cimport prefetch_bytes
 
 
 cdef struct Quads:
@@ -45,14 +44,6 @@ cdef inline void quads_add(
         scale = scales[quads.rows[q]]
         for k in range(4):
             v[quads.columns[4 * q + k]] += scale * (quads.values[4 * q + k] if quads.values else 1)
-
-
-cdef inline void quads_fetch(Quads quads) noexcept nogil:
-    """Ask for the quads themselves."""
-    prefetch_bytes(quads.columns, 16 * quads.n)
-    prefetch_bytes(quads.rows, 4 * quads.n)
-    if quads.values:
-        prefetch_bytes(quads.values, 32 * quads.n)
 
 
 cdef inline void quads_prefetch(

@@ -7,7 +7,7 @@ def gram(
     weights: np.ndarray,
     least: np.ndarray,
     offset: int,
-    positions: np.ndarray,
+    from_end: np.ndarray,
     origin: np.ndarray,
     out: np.ndarray,
     n_chunks: int,

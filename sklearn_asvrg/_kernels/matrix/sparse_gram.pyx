@@ -12,7 +12,7 @@ from ..simd.tasks cimport sampled_weight, task_start
 
 cdef vectorised add_pairs(
     const Surveyed* X, const double* weights, double least, int64_t offset,
-    const int32_t* positions, const double* origin, int64_t size, int64_t first, int64_t last,
+    const int32_t* from_end, const double* origin, int64_t size, int64_t first, int64_t last,
     int64_t stripe, int64_t n_stripes, double* out, int64_t* scratch,
 ) noexcept nogil:
     """Add to the lines of `out` that are in one stripe. The first has the line of the ones."""
@@ -29,7 +29,7 @@ cdef vectorised add_pairs(
         row, root, n = merged_row(X, i, scratch), sqrt(weight), 0
         values, columns = <double*> row.values, <int64_t*> row.columns
         for a in range(row.length):  # Keep the block's columns, without a branch to mispredict.
-            position = positions[columns[a]]
+            position = size - 1 - from_end[columns[a]]
             columns[n], values[n] = position, root * (values[a] - origin[position])
             n += position < size - 1
         if stripe == 0:
@@ -50,14 +50,14 @@ cdef vectorised add_pairs(
 
 def gram(
     SparseRows X, const double[:, ::1] weights, const double[::1] least, int64_t offset,
-    const int32_t[::1] positions, const double[::1] origin, double[:, :, :, ::1] out,
+    const int32_t[::1] from_end, const double[::1] origin, double[:, :, :, ::1] out,
     int64_t n_chunks, int n_threads,
 ):
     """Add to the lower triangles of out[group, output] the weighted products of pairs of columns.
 
-    `positions` gives each column's place in the block, in increasing order, or else the last place,
-    which is the column of ones'. Stored values are measured from origin[place]. Rows lighter than
-    least[output] are sampled, by their number plus `offset`.
+    The block has its columns in increasing order, and then the ones. `from_end` tells how far each
+    of X's columns lies before those, or is 0 for one that is left out. Stored values are measured
+    from origin[place]. Rows lighter than least[output] are sampled, by their number plus `offset`.
     """
     cdef int64_t chunk, task, group, output, n = X.matrix.n_rows, n_groups = out.shape[0]
     cdef int64_t n_parts = n_chunks * n_groups
@@ -70,7 +70,7 @@ def gram(
         for task in prange(scratch.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
             group, output = task % n_groups, task % n_matrices // n_groups
             add_pairs(
-                &X.surveyed, &weights[output, 0], least[output], offset, &positions[0],
+                &X.surveyed, &weights[output, 0], least[output], offset, &from_end[0],
                 &origin[0], out.shape[2], task_start(n, chunk + group, n_parts),
                 task_start(n, chunk + group + 1, n_parts), task // n_matrices, n_stripes,
                 &out[group, output, 0, 0], &scratch[task, 0],

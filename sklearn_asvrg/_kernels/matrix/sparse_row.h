@@ -102,22 +102,32 @@ static inline int64_t row_count(Row row, uint8_t *counts, int64_t *wrapped) {
     return n;
 }
 
-/* The sum of the row's squares, in which column j counts scales[levels[j]] times, or else once. */
-static inline double row_scaled_norm(Row row, const uint8_t *levels, const double *scales) {
-    double a = 0, b = 0, c = 0, d = 0;
+/* Column j has the pair of numbers from pairs[2 * numbers[j]] on: a scale, and an entry of a vector.
+   Return the sum of the row's squares times their scales, and write its product with the vector.
+   With no `numbers`, every scale is 1 and the vector is 0. */
+static inline double row_scaled_norm(
+    Row row, const uint16_t *numbers, const double *pairs, double *product
+) {
+    double a[2] = {0, 0}, b[2] = {0, 0};
     int64_t k = 0;
-    if (!levels && !row.values) return row.factor * row.factor * (double)row.length;
-#define TERM(VALUE, k) VALUE(k) * VALUE(k) * (levels ? scales[levels[j[k]]] : 1)
-#define LOOP(VALUE)                                       \
-    for (; k + 4 <= row.length; k += 4) {                 \
-        a += TERM(VALUE, k), b += TERM(VALUE, k + 1);     \
-        c += TERM(VALUE, k + 2), d += TERM(VALUE, k + 3); \
-    }                                                     \
-    for (; k < row.length; k++) a += TERM(VALUE, k);
+    *product = 0;
+    if (!numbers && !row.values) return row.factor * row.factor * (double)row.length;
+#define ADD(sums, VALUE, k)                                               \
+    {                                                                     \
+        const double *pair = pairs + (numbers ? 2 * numbers[j[k]] : 0);   \
+        sums[0] += VALUE(k) * VALUE(k) * pair[0];                         \
+        sums[1] += VALUE(k) * pair[1];                                    \
+    }
+#define LOOP(VALUE)                                                       \
+    for (; k + 2 <= row.length; k += 2) {                                 \
+        ADD(a, VALUE, k) ADD(b, VALUE, k + 1)                             \
+    }                                                                     \
+    if (k < row.length) ADD(a, VALUE, k)
     WITH_TYPES(row, LOOP)
 #undef LOOP
-#undef TERM
-    return row.factor * row.factor * ((a + b) + (c + d));
+#undef ADD
+    *product = row.factor * (a[1] + b[1]);
+    return row.factor * row.factor * (a[0] + b[0]);
 }
 
 /* row_dot and row_add for `n` columns of a matrix v, in which column j has the row slots[j]. Once

@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 from ..simd.machine cimport prefetch_bytes
 from .rows cimport CSR64, Matrix, Rows, row_start
@@ -20,7 +20,7 @@ cdef extern from "sparse_row.h" nogil:
     double row_dot(Row row, const double* v)
     void row_add(Row row, double scale, double* v)
     void row_add_squares(Row row, double scale, const double* origin, double* v)
-    double row_scaled_norm(Row row, const uint8_t* levels, const double* scales)
+    double row_scaled_norm(Row row, const uint16_t* numbers, const double* pairs, double* product)
     int64_t row_count(Row row, uint8_t* counts, int64_t* wrapped)
     int64_t row_count_below(Row row, int64_t bound)
     Row row_between(Row row, int64_t low, int64_t high)
@@ -48,6 +48,7 @@ cdef struct Surveyed:
 
 cdef class SparseRows(Rows):
     cdef Surveyed surveyed
+    cdef readonly bint plain  # whether every row has a common value
     cdef readonly object common
 
 

@@ -13,15 +13,17 @@ cdef vectorised survey(
     const Matrix* X, int64_t first, int64_t last, const double* known, double* common,
     int64_t* found,
 ) noexcept nogil:
-    cdef int64_t i, start, longest = 0, disordered = 0
+    cdef int64_t i, start, longest = 0, disordered = 0, valued = 0
     cdef Row row
     for i in range(first, last):
         start = row_start(X, i)
         row = row_from(X, start, row_start(X, i + 1) - start, known[i] if known else 0)
         common[i] = row_common_value(row)
         longest = max(longest, row.length)
+        valued |= common[i] == 0
         disordered |= not row_is_ordered(row)
     found[0], found[1] = max(found[0], longest), found[1] | disordered
+    found[2] |= valued
 
 
 cdef class SparseRows(Rows):
@@ -37,7 +39,7 @@ cdef class SparseRows(Rows):
         self.common = np.empty(n + 1)
         self.common[n] = 1  # of an empty row beyond the last
         cdef double[::1] common = self.common
-        cdef int64_t[:, ::1] found = np.zeros((n_threads, 2), np.int64)
+        cdef int64_t[:, ::1] found = np.zeros((n_threads, 3), np.int64)
         for chunk in range(0, n_parts, n_threads):
             PyErr_CheckSignals()
             for task in prange(n_threads, nogil=True, num_threads=n_threads):
@@ -45,7 +47,8 @@ cdef class SparseRows(Rows):
                     &self.matrix, task_start(n, chunk + task, n_parts),
                     task_start(n, chunk + task + 1, n_parts), known, &common[0], &found[task, 0],
                 )
-        longest, disordered = np.max(found, axis=0)
+        longest, disordered, valued = np.max(found, axis=0)
+        self.plain = not valued
         self.surveyed = Surveyed(self.matrix, &common[0], longest, not disordered)
 
     @property

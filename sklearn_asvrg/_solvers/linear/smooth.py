@@ -69,7 +69,7 @@ def _in_row_space(
 def _in_dual(stage: Catalyst, hessian: Hessian, gap: Gap) -> Generator[Progress, None, bool]:
     """Return whether the stage has proven the gap. If not, it has stalled."""
     stopping = DualStopping(gap, stage, hessian)
-    point = partial(hessian.columns.whole, stage.point.ravel())
+    point = partial(hessian.columns.whole, stage.point.ravel(), hessian.penalty.n_threads)
     for estimates in stage.epochs():
         value, estimate = stopping.after(*estimates)
         hessian.passes += 2
@@ -119,5 +119,5 @@ def _progress(stopping: PrimalStopping, iterate: Iterate) -> Progress:
     gap, newton = stopping.gap, stopping.newton
     estimate = min(gap.at(iterate.value), gap.scaled(iterate.reduction, iterate.value))
     passes = 2 * newton.budget.spent + 1 + newton.hessian.passes
-    point = partial(newton.columns.whole, stopping.space.point)
+    point = partial(newton.columns.whole, stopping.space.point, newton.hessian.penalty.n_threads)
     return Progress("commdir", iterate.value, iterate.gradient_norm, estimate, passes, point)

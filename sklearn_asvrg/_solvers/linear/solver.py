@@ -81,7 +81,8 @@ def objective_at(problem: LinearProblem, point: np.ndarray) -> float:
     """Return f at a point that has a row for each of X's columns."""
     if not problem.penalty.is_smooth:
         problem.objective.restrict(None)
-    return repeated(partial(problem.value_at, problem.columns.part(point)))
+    own = problem.columns.part(point).astype(float, copy=False)
+    return repeated(partial(problem.value_at, own))
 
 
 def _conclude(problem: LinearProblem, gap: Gap, point: np.ndarray) -> float:

@@ -43,8 +43,9 @@ class Catalyst:
     def __init__(self, hessian: Hessian, caps: Caps, point: np.ndarray, warm: bool) -> None:
         assert has_dual(hessian.objective)
         self.ridge = hessian.penalty.l2
-        capped = caps.rows[:-1], caps.scales
-        dual = Dual(hessian.objective, hessian.counts, 1 / self.ridge, *capped, caps.n_tasks)
+        capped = caps.rows[:-1], caps.scales, caps.damped
+        tasks = caps.n_tasks, caps.deals
+        dual = Dual(hessian.objective, hessian.counts, 1 / self.ridge, *capped, *tasks)
         self.dual, self.caps, self.point = dual, caps, point.reshape(-1, dual.n_outputs)
         self.newton = CappedNewton(dual, caps, hessian)
         self.step, self.growth, self.batch = caps.step, 1.0, caps.batch
@@ -64,8 +65,8 @@ class Catalyst:
         """Yield estimates of the duality gap and of the objective."""
         dual, gaps = self.dual, []
         while True:
-            steps = self.step * self.caps.scales[:, np.newaxis]
-            capped = self.capped_centre + steps * (self.own - self.l2 * self.capped_centre)
+            pull = self.own - self.l2 * self.capped_centre
+            capped = self.capped_centre + self.step * self.caps.scaled(pull)
             capped, moved = dual.epoch(self.step, self.batch, capped)
             self.own += moved / self.step
             move = self.newton.step(capped, self.own - self.l2 * capped, self.step)
