@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._kernels.matrix import sparse, sparse_counts, sparse_gram
+from .._kernels.matrix.column_major import ColumnMajor
 from .._kernels.matrix.selection import bytes_per_value, renumber, select
 from .._kernels.matrix.sparse_rows import SparseRows
 from .._runtime.memory import aligned_empty, aligned_zeros
@@ -153,6 +154,15 @@ class SparseMatrix(Matrix):
         ]
         return SparseMatrix(blocks, self.n_threads)
 
+    def column_major(self, columns: np.ndarray | None = None) -> ColumnMajor:
+        """Return a copy of some columns, or of all, that is stored column by column."""
+        columns = np.arange(self.n_columns) if columns is None else columns
+        numbers = np.full(self.width, -1, np.int32)
+        numbers[self.place_of(columns)] = np.arange(len(columns))
+        is_single = all(rows.ordered and _fits_float32(rows.common) for rows in self.blocks)
+        value_bytes = 0 if self._is_binary else max(self._value_bytes, 4) if is_single else 8
+        return ColumnMajor(self.blocks, numbers, len(columns), value_bytes, self.n_threads)
+
     def _add_gram(
         self,
         block: int,
@@ -238,6 +248,11 @@ def without_repeats(X: Any) -> Any:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def _fits_float32(values: np.ndarray) -> bool:
+    with np.errstate(over="ignore"):
+        return bool((values.astype(np.float32) == values).all())
 
 
 def _surveyed(X: Any, common: np.ndarray | None, n_threads: int) -> SparseRows:

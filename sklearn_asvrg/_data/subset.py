@@ -30,6 +30,9 @@ class ColumnSubset:
     ) -> np.ndarray:
         return self.whole.gram(factors, least, self.rows[columns], origin)
 
+    def column_major(self) -> Any:
+        return self.whole.column_major(self.rows[:-1])
+
     def _spread(self, vector: np.ndarray) -> np.ndarray:
         everywhere = np.zeros((self.whole.n_columns + 1, *vector.shape[1:]))
         everywhere[self.rows] = vector

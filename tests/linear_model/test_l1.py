@@ -95,6 +95,17 @@ def test_a_support_beyond_the_block(l1_ratio):
     assert_stationary(model, X, y)
 
 
+@pytest.mark.parametrize("settings", [{}, {"fit_intercept": False}, {"bounds": (-0.5, 1)}], ids=str)
+def test_coordinate_descent_takes_fewer_steps_to_the_same_optimum(settings, monkeypatch):
+    X, y = clicks(8000, 15_000)
+    X.data[::5000] = 1e7
+    model = Model(C=2, l1_ratio=1, **settings).fit(X, y)
+    monkeypatch.setattr("sklearn_asvrg._objectives.column_copy.memory_limit", lambda: 0)
+    plain = Model(C=2, l1_ratio=1, **settings).fit(X, y)
+    assert l1_objective(X, y, model) == pytest.approx(l1_objective(X, y, plain), rel=1e-6)
+    assert 2 * model.n_iter_ < plain.n_iter_
+
+
 @classes
 @pytest.mark.parametrize("make", [table, clicks])
 def test_a_strong_penalty_leaves_the_intercept(make, n_classes):

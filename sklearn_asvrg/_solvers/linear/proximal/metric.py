@@ -39,6 +39,7 @@ def plan_block(costs: Costs, variances: np.ndarray, active: np.ndarray, allowanc
     """Take all the `active` columns if `allowance` pays for that, at best with coupled classes.
 
     Short of that, a large block saves no more steps than a small one, so it costs two iterations.
+    It is no larger than the number of frequent columns, any two of which should share a row.
     """
     order = top(np.where(active, 1 + variances, 0), MAX_BLOCK_SIZE - 1)
     sizes, k, n_active = 1 + np.arange(len(order)), costs.n_outputs, np.count_nonzero(active)
@@ -59,7 +60,8 @@ def plan_block(costs: Costs, variances: np.ndarray, active: np.ndarray, allowanc
         plan = largest(coupled, allowance, int(n_active) or 1)
         if len(plan.columns) >= n_active and plan.whole == coupled:
             return plan
-    return largest(False, 2 * costs.iteration, len(order))
+    n_frequent = np.count_nonzero(costs.columns.counts[order] ** 2 >= costs.n_rows)
+    return largest(False, 2 * costs.iteration, int(n_frequent) or 1)
 
 
 class Metric:
@@ -119,6 +121,16 @@ class Metric:
             block.improve(*own)
         step[self.rows] = moves.T
         step[-1] -= (self.centres * step[:-1]).sum(axis=0)
+        return step
+
+    def block_step(self, gradient: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return `step` for one output, from flat vectors of the block's own rows."""
+        centres, start = self.centres[self.plan.columns, 0], np.append(weights, 0)
+        slopes = gradient - np.append(centres, 0) * gradient[-1]
+        least, most = self.lower[0] - start, self.upper[0] - start
+        step = np.clip(0, least, most)
+        self.blocks[0].improve(step, slopes, self.thresholds[0], start, least, most)
+        step[-1] -= centres @ step[:-1]
         return step
 
     def _in_block(self, term: PerColumn, of_intercept: float) -> np.ndarray:

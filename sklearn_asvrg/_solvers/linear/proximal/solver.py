@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from ...._objectives.column_copy import can_copy_columns
 from ...progress import Progress
 from ..curvature.budget import CERTAIN_ITERATIONS, STALL
 from ..curvature.costs import ENTRY
@@ -19,6 +20,11 @@ from .metric import Metric, lasso_cost
 from .steps import SLOTS
 from .stopping import ProximalStopping
 from .working_set import LEAST_SIZE, WorkingSet
+
+# A descent's cycles end at this fraction of their first move. It is rougher while columns wait.
+FORCING, ROUGH_FORCING = 0.1, 0.3
+# A round has so many descents, and each cycle costs this fraction of a proximal step.
+DESCENTS, CYCLE = 2, 0.5
 
 
 def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> Iterator[Progress]:
@@ -32,15 +38,25 @@ def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> It
         allowance = certain + 2 * lasso_cost(LEAST_SIZE) + spent / 2
         metric = Metric(working.hessian, working.active(), allowance)
         step_cost, round_cost = _costs(working, metric)
-        round_length = CERTAIN_ITERATIONS
-        if not is_growing:
-            round_length += n_steps // 3
-        if metric.plan.whole:  # A fresh Hessian pays once the steps have cost as much.
+        round_length = CERTAIN_ITERATIONS + (0 if is_growing else n_steps // 3)
+        is_partial = not (metric.plan.whole or stopping.stalls)
+        descends = is_partial and can_copy_columns(
+            problem.objective, working.hessian.costs.n_stored
+        )
+        if descends:
+            round_length = 1 if is_growing else DESCENTS
+        elif metric.plan.whole:  # A fresh Hessian pays once the steps have cost as much.
             round_length = min(round_length, math.ceil(round_cost / step_cost))
         for age in range(round_length):
             if age:
                 yield _progress(stopping)
-            reduction = working.steps.advance(metric, newton=metric.plan.whole and not age)
+            if descends:
+                forcing = ROUGH_FORCING if is_growing else FORCING
+                direction = working.descent.direction(metric, working.active(), forcing)
+                reduction = working.steps.follow(direction)
+                spent += CYCLE * step_cost * working.descent.n_cycles
+            else:
+                reduction = working.steps.advance(metric, newton=metric.plan.whole and not age)
             working.publish()
             spent, n_steps = spent + step_cost, n_steps + 1
             if stopping.ends_round(reduction, metric, fresh=not age):

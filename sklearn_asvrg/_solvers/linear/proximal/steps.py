@@ -67,16 +67,30 @@ class ProximalSteps:
     def advance(self, metric: Metric, newton: bool) -> float:
         """Take a step, and return the reduction of f. With `newton`, M is the Hessian here."""
         direction = metric.step(self.gradient, self.point)
-        slope = np.vdot(self.gradient, direction) + self.penalty.l1_change(self.point, direction)
-        if not -slope > LEAST_REDUCTION * self.value:
+        if not (slope := self._aim(direction)):
             return 0.0
-        self._add(DIRECTION, direction)
         length, momentum = self._lengths(direction, slope, not newton and bool(self.last.any()))
-        self.blocked = False
         best = self._search(direction, slope, 1 if length > 1 / 2 else length)
         if not newton or best.length < 1:
             combined = self._combine(metric, direction, length, momentum * self.last)
             best = max(best, self._try(COMBINED, combined, 1), key=lambda trial: trial.reduction)
+        return self._take(best)
+
+    def follow(self, direction: np.ndarray) -> float:
+        """Search along a direction that the true Hessian gave, and return the reduction of f."""
+        slope = self._aim(direction)
+        return self._take(self._search(direction, slope, 1)) if slope else 0.0
+
+    def _aim(self, direction: np.ndarray) -> float:
+        """Give the workers d. Return f's slope along it, or 0 if it does not descend."""
+        slope = np.vdot(self.gradient, direction) + self.penalty.l1_change(self.point, direction)
+        if not -slope > LEAST_REDUCTION * self.value:
+            return 0.0
+        self._add(DIRECTION, direction)
+        self.blocked = False
+        return slope
+
+    def _take(self, best: Trial) -> float:
         if not best.reduction > 0:
             return 0.0
         self.objective.advance(np.array([best.slot]), np.array([best.length], float), LAST)

@@ -1,13 +1,18 @@
 """The columns that may be nonzero for a while. If they are few, passes read a copy of them."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ...._runtime.columns import MAX_KEPT, top
 from ..curvature.hessian import Hessian
+from .descent import Descent
 from .steps import ProximalSteps
 
 # It has up to this many times the nonzero columns, or this many if that is more.
 GROWTH, LEAST_SIZE = 2.5, 512
+# A column is wanted once its gradient is within this fraction of the L1 term's.
+NEAR = 0.1
 
 
 class WorkingSet:
@@ -30,6 +35,10 @@ class WorkingSet:
     def passes(self) -> int:
         return self.earlier_passes + self.steps.passes + self.hessian.passes + self.whole.passes
 
+    @cached_property
+    def descent(self) -> Descent:
+        return Descent(self.steps)
+
     def renew(self, products: np.ndarray) -> bool:
         """Choose by all columns' gradient. Return whether some that should enter have to wait."""
         if len(self.columns):
@@ -39,7 +48,8 @@ class WorkingSet:
         if len(pulls) <= LEAST_SIZE:
             wanted = np.arange(len(pulls))
         else:
-            wanted = np.flatnonzero(pulls >= min(0, pulls.max()))
+            slack = NEAR * np.ravel(self.whole.penalty.l1)
+            wanted = np.flatnonzero(pulls >= min(0, pulls.max()) - slack)
         # More columns than rows depend on each other, and are slow to sort out.
         n_moving = int(np.count_nonzero(moving))
         most = min(GROWTH * n_moving, n_moving + max(n_moving, self.whole.n_rows) / 4)
@@ -65,6 +75,7 @@ class WorkingSet:
     def _open(self, columns: np.ndarray) -> None:
         self.earlier_passes = self.passes - self.whole.passes if len(self.columns) else 1
         self.columns, self.rows = columns, np.append(columns, -1)
+        vars(self).pop("descent", None)
         self.objective.restrict(columns)
         self.hessian = self.whole.restricted(columns, self.whole.penalty)
         vectors = self.point[self.rows], self.last[self.rows]
