@@ -33,7 +33,7 @@ LEAST_CURVATURE = 0.25
 # many segments of X, each of which is one long read.
 RUN = 32
 # For each cache, about how many stored values pass before it loses a weight, and what a miss costs.
-CACHES = (3e4, 2), (2e6, 1)
+CACHES = (3e4, 2), (2e6, 4)
 # How many columns a sample takes.
 SAMPLED_COLUMNS = 2**14
 
