@@ -225,10 +225,9 @@ class LinearObjective(LinearLoss):
 
     def gradients_at(self, points: np.ndarray) -> Gradients:
         self.keep_margins(points)
-        if self.offsets is not None:
-            self.kept += self.offsets.T
+        margins = (own if self.offsets is None else own + self.offsets.T for own in self.kept)
         residuals, gradients = self.room[1, : len(self.kept)], np.empty_like(points)
-        losses = np.array(list(map(self.rows.update_elsewhere, self.kept, residuals)))
+        losses = np.array(list(map(self.rows.update_elsewhere, margins, residuals)))
         self.matrix.transposed_product(_as_lines(residuals), gradients)
         return Gradients(losses, gradients)
 

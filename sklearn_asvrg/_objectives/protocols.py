@@ -158,7 +158,7 @@ class LinearLoss(SubspaceLoss, Protocol):
         """
 
     def gradients_at(self, points: ByColumn) -> Gradients:
-        """Take points that are side by side, in two passes for all. The next call must move."""
+        """Take points that are side by side, and keep their margins. The next call must move."""
 
     def keep_margins(self, points: ByColumn) -> None:
         """Keep those of several points, which are side by side."""

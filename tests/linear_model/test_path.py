@@ -25,6 +25,7 @@ from sklearn_asvrg import (
     dropin,
 )
 from sklearn_asvrg._solvers.linear import path as solver
+from sklearn_asvrg._solvers.linear.proximal import stretch
 
 N_CASES = int(os.environ.get("SKLEARN_ASVRG_CASES", 18))
 
@@ -68,6 +69,14 @@ def test_close_points_are_solved_together(loss, parameters, single_fits):
     assert len(single_fits) <= 15
     for index in (0, 1, 20, 43, 59):
         assert shortfall(case, path.estimator(index)) <= path.dual_gaps[index] + 1e-9
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.5])
+def test_only_a_constant_hessian_is_measured_once(l1_ratio, monkeypatch):
+    calls, metric = [], stretch.Metric
+    monkeypatch.setattr(stretch, "Metric", lambda *args: calls.append(1) or metric(*args))
+    LinearRegressorCommDir(l1_ratio=l1_ratio).path(*load_diabetes(return_X_y=True))
+    assert (len(calls) == 1) == (l1_ratio == 1)
 
 
 @pytest.mark.parametrize("seed", range(N_CASES))

@@ -16,7 +16,7 @@ from .certificate import rounding_in_products
 from .curvature.costs import MAX_BLOCK_SIZE
 from .gap import Gap
 from .problem import LinearProblem
-from .proximal.stretch import Stretch
+from .proximal.stretch import Lane, Stretch
 from .solver import Solution, solve
 
 # A sparse pass takes this many vectors for about the price of one.
@@ -48,6 +48,7 @@ class Path:
     max_iter: int
     anchors: list[_Anchor] = field(default_factory=list)  # the last, and one before it
     is_unbounded: bool = False  # whether the free columns have no finite optimum
+    lane: Lane | None = None  # from which the next stretch may go on
 
     def through(self, Cs: Sequence[float]) -> Iterator[list[Solution]]:
         """Yield the solution for each C, of which none is less than the one before.
@@ -79,7 +80,7 @@ class Path:
         solution = solve(problem, start, self.new_gap(), self.max_iter)
         point = problem.columns.part(solution.point).reshape(-1, problem.n_outputs)
         self.anchors = [*self.anchors[-1:], _Anchor(C, point.copy())]
-        self.is_unbounded = solution.gap.unbounded
+        self.is_unbounded, self.lane = solution.gap.unbounded, None
         return solution
 
     def _together(self, Cs: list[float]) -> list[Solution]:
@@ -95,11 +96,12 @@ class Path:
         penalties = [problem.penalty for problem in problems]
         slack = FORECAST_ERROR * (Cs[-1] / self.anchors[-1].C - 1)
         last_products = self._products_at(Cs[-1], first) / (1 - slack)
-        stretch = Stretch(first.hessian(), penalties, middle, last_products)
+        stretch = Stretch(first.hessian(), penalties, middle, last_products, self.lane)
         if not stretch.is_affordable:
             return []
         with np.errstate(all="ignore"):  # A lane that overflows ends unproven.
             lanes, products = stretch.solve([self.new_gap() for _ in Cs], self.max_iter)
+        self.lane = stretch.last
 
         kept, rows = first.columns.kept, np.append(stretch.columns, -1)
         columns = stretch.columns if kept is None else kept[stretch.columns]

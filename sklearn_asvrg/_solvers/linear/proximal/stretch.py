@@ -16,8 +16,10 @@ import numpy as np
 
 from ...._model.penalty import Penalty
 from ..certificate import BALANCE, imbalance_of, rounding_in_products
+from ..curvature.blocks import BlockNewton
 from ..curvature.hessian import Hessian
 from ..gap import Gap
+from ..route import EXACT_HESSIAN_ITERATIONS
 from .metric import Metric, plan_block
 from .steps import differences
 from .stopping import estimated_bound
@@ -96,7 +98,9 @@ class Stretch:
     """Arguments have all the columns, and `whole` is their Hessian. The `penalties` grow weaker.
 
     `middle` is a forecast of the point halfway. The working set has its nonzero columns, and those
-    that a gradient of `last_products` would move under the last penalty.
+    that a gradient of `last_products` would move under the last penalty. But a constant Hessian
+    that is cheap is measured once, for all columns. The stretch then goes on from the `last` lane
+    of the one before.
     """
 
     def __init__(
@@ -105,18 +109,24 @@ class Stretch:
         penalties: Sequence[Penalty],
         middle: np.ndarray,
         last_products: np.ndarray,
+        last: Lane | None,
     ) -> None:
         self.whole, self.objective, self.penalties = whole, whole.objective, penalties
         pulls = penalties[-1].pulls_from_zero(last_products)
-        self.columns = np.flatnonzero((pulls >= min(0, pulls.max())) | middle[:-1].any(axis=1))
+        is_needed = (pulls >= min(0, pulls.max())) | middle[:-1].any(axis=1)
+        self.lasts = _lasts(whole)
+        self.columns, self.last = np.flatnonzero(is_needed | self.lasts), last
         self.middle = middle[np.append(self.columns, -1)]
         self.hessian = whole.restricted(self.columns, penalties[len(penalties) // 2])
+        self.newton: BlockNewton | None = None  # of the free columns, in the last lane's proof
         self.active = np.ones(len(self.columns), bool)
         self.allowance = ITERATIONS_PER_POINT * len(penalties) * self.hessian.costs.iteration
 
     @property
     def is_affordable(self) -> bool:
         """Whether the metric can be the whole Hessian of the working set."""
+        if self.last:
+            return True
         variances = np.zeros(len(self.columns))
         return plan_block(self.hessian.costs, variances, self.active, self.allowance).whole
 
@@ -125,30 +135,37 @@ class Stretch:
         self.objective.restrict(self.columns)
         lanes = moving = self._start(gaps)
         while moving:
+            has_margins = len(moving) == len(lanes)
             losses, products = self.objective.gradients_at(_side_by_side(moving))
             arrivals = zip(moving, losses, self._stacked(products).copy(), strict=True)
             moving = [lane for lane, loss, own in arrivals if lane.arrive(loss, own)]
             moving = [lane for lane in moving if lane.n_steps < min(MAX_STEPS, max_iter)]
             for lane in moving:
                 lane.step()
-        return lanes, self._prove(lanes)
+        if not has_margins:
+            self.objective.keep_margins(_side_by_side(lanes))
+        products = self._prove(lanes)
+        self.last = lanes[-1] if self.lasts and lanes[-1].gap.is_met(lanes[-1].value) else None
+        return lanes, products
 
     def _start(self, gaps: Sequence[Gap]) -> list[Lane]:
-        """Step from the middle to each penalty. Each lasso starts from the one before."""
-        self.objective.move_to(self.middle.ravel())
-        products = self.objective.gradient().gradient.reshape(self.middle.shape).copy()
-        metric = Metric(self.hessian, self.active, self.allowance)
+        """Step from one point to each penalty. Each lasso starts from the one before."""
+        if self.last:
+            start, products, metric = self.last.point, self.last.products, self.last.metric
+        else:
+            self.objective.move_to((start := self.middle).ravel())
+            products = self.objective.gradient().gradient.reshape(start.shape).copy()
+            metric = Metric(self.hessian, self.active, self.allowance)
         lanes, guess = [], None
         for penalty, gap in zip(self.penalties, gaps, strict=True):
             metric = metric.under(penalty.restricted(self.columns, self.hessian.columns))
-            lanes.append(lane := Lane(metric.penalty, gap, metric, self.middle, products))
+            lanes.append(lane := Lane(metric.penalty, gap, metric, start, products))
             lane.step(guess)
-            guess, lane.last = lane.point - self.middle, None  # That step is too long to mix.
+            guess, lane.last = lane.point - start, None  # That step is too long to mix.
         return lanes
 
     def _prove(self, lanes: list[Lane]) -> np.ndarray:
         """Raise each gap's bound as `certify` does, by one Newton step on the free columns."""
-        self.objective.keep_margins(_side_by_side(lanes))
         tangents = [self._keep_tangent(index, lane) for index, lane in enumerate(lanes)]
         self.objective.restrict(None)
         products = self.objective.kept_products()
@@ -172,7 +189,10 @@ class Stretch:
         """Return the entropy of the lane's residuals, and its rows' total curvature."""
         self.objective.move_to_kept(index)
         free = lane.penalty.free_columns(lane.point)
-        block = self.hessian.newton(free, self.hessian.moments() if len(free) else None)
+        block = self.newton
+        if not (block and self.whole.is_constant and np.array_equal(block.rows[:-1], free)):
+            moments = self.hessian.moments() if len(free) else None
+            block = self.newton = self.hessian.newton(free, moments)
         slopes = (lane.products + lane.penalty.gradient(lane.point))[block.rows]
         tangent = self.objective.keep_tangent(index, free, block.solve(-slopes))
         return lane.loss - tangent.along_margins - tangent.divergence, block.totals.max()
@@ -180,6 +200,15 @@ class Stretch:
     def _stacked(self, vectors: np.ndarray) -> np.ndarray:
         """Undo `_side_by_side`, as a view."""
         return vectors.reshape(len(vectors), -1, self.whole.n_outputs).swapaxes(0, 1)
+
+
+def _lasts(whole: Hessian) -> bool:
+    """Whether the Hessian of all columns is cheap, and the same at every point and every C."""
+    if not whole.is_constant or whole.penalty.has_ridge or whole.penalty.intercept_curvature:
+        return False
+    costs = whole.costs
+    cost = costs.coupled(costs.n_columns, costs.per_row, costs.n_rows)
+    return cost <= EXACT_HESSIAN_ITERATIONS * costs.iteration
 
 
 def _side_by_side(lanes: list[Lane]) -> np.ndarray:
