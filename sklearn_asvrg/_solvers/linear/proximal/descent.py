@@ -21,7 +21,8 @@ from .steps import ProximalSteps
 
 # How many cycles' moves span the subspace.
 MEMORY = 5
-MAX_CYCLES = 40
+# The cycles end once a move is this fraction of the first, in the diagonal's norm.
+FORCING, MAX_CYCLES = 0.1, 40
 # Weights that are 0 are visited in one cycle out of this many.
 VISITS_OF_ZEROS = 4
 # The subspace's step is tried at these lengths.
@@ -34,8 +35,8 @@ class Descent:
     def __init__(self, steps: ProximalSteps) -> None:
         self.steps, self.X, self.n_cycles = steps, ColumnCopy(steps.objective), 0
 
-    def direction(self, metric: Metric, active: np.ndarray, forcing: float) -> np.ndarray:
-        """Move the `active` columns, until a cycle's move is `forcing` times the first."""
+    def direction(self, metric: Metric, active: np.ndarray) -> np.ndarray:
+        """Only the `active` columns move."""
         block = metric.plan.columns if len(metric.plan.columns) > 1 else metric.plan.columns[:0]
         is_other = active.copy()
         is_other[block] = False
@@ -49,7 +50,7 @@ class Descent:
             model.sweep(cycle == 0, cycle % VISITS_OF_ZEROS == 0)
             square = model.end_cycle()
             first = first or square
-            if not square > forcing**2 * first:
+            if not square > FORCING**2 * first:
                 break
             _step_in_subspace(model)
         self.n_cycles = cycle + 1

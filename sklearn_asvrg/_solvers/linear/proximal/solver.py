@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from ...._objectives.column_copy import can_copy_columns
+from ...._runtime.threads import thread_count
 from ...progress import Progress
 from ..curvature.budget import CERTAIN_ITERATIONS, STALL
 from ..curvature.costs import ENTRY
@@ -21,8 +22,9 @@ from .steps import SLOTS
 from .stopping import ProximalStopping
 from .working_set import LEAST_SIZE, WorkingSet
 
-# A descent's cycles end at this fraction of their first move. It is rougher while columns wait.
-FORCING, ROUGH_FORCING = 0.1, 0.3
+# Coordinate descent needs fewer passes than proximal steps do, but runs on one thread. It takes
+# over once a fit has had this many steps for each thread, by when an easy fit has ended.
+PATIENCE = 30
 # A round has so many descents, and each cycle costs this fraction of a proximal step.
 DESCENTS, CYCLE = 2, 0.5
 
@@ -40,19 +42,16 @@ def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> It
         step_cost, round_cost = _costs(working, metric)
         round_length = CERTAIN_ITERATIONS + (0 if is_growing else n_steps // 3)
         is_partial = not (metric.plan.whole or stopping.stalls)
-        descends = is_partial and can_copy_columns(
-            problem.objective, working.hessian.costs.n_stored
-        )
+        descends = is_partial and _descent_pays(problem, working, n_steps)
         if descends:
-            round_length = 1 if is_growing else DESCENTS
+            round_length = DESCENTS
         elif metric.plan.whole:  # A fresh Hessian pays once the steps have cost as much.
             round_length = min(round_length, math.ceil(round_cost / step_cost))
         for age in range(round_length):
             if age:
                 yield _progress(stopping)
             if descends:
-                forcing = ROUGH_FORCING if is_growing else FORCING
-                direction = working.descent.direction(metric, working.active(), forcing)
+                direction = working.descent.direction(metric, working.active())
                 reduction = working.steps.follow(direction)
                 spent += CYCLE * step_cost * working.descent.n_cycles
             else:
@@ -79,6 +78,12 @@ def _open(problem: LinearProblem, point: np.ndarray) -> tuple[WorkingSet, np.nda
     problem.objective.reserve_directions(len(SLOTS))
     products = problem.objective.gradient().gradient.reshape(-1, problem.n_outputs).copy()
     return WorkingSet(problem.hessian(), point.reshape(products.shape)), products
+
+
+def _descent_pays(problem: LinearProblem, working: WorkingSet, n_steps: int) -> bool:
+    n_stored = working.hessian.costs.n_stored
+    is_slow = n_steps >= PATIENCE * thread_count(problem.n_jobs, n_stored)
+    return is_slow and can_copy_columns(problem.objective, n_stored)
 
 
 def _costs(working: WorkingSet, metric: Metric) -> tuple[float, float]:
