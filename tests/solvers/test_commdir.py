@@ -6,6 +6,7 @@ from logistic_reference import objective, table
 from scipy.special import expit
 
 from sklearn_asvrg import LogisticRegressionCommDir
+from sklearn_asvrg._solvers.commdir.line_search import line_search
 
 
 def published(X, y, directions, memory, n_iter):
@@ -41,3 +42,9 @@ def test_iterates_are_the_papers(directions, memory):
     model = LogisticRegressionCommDir(max_iter=10, **settings).fit(X, y)
     expected = list(published(X, y, directions, memory, 10))
     np.testing.assert_allclose(model.history_["objective"], expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("first", [1.0, 1e-300, 0.0, np.nan])
+def test_a_line_search_gives_up_from_any_first_length(first):
+    rises = iter([-1.0] * 200)  # A search that never ends runs out of these.
+    assert line_search(lambda length: next(rises), 1.0, False, first)[1] == 0

@@ -22,7 +22,7 @@ def line_search(
     first, reduction = length, reduction_by(length)
     while not reduction > SUFFICIENT_DECREASE * length * descent:
         length /= 2
-        if length < SHORTEST_LENGTH * first:
+        if not length > SHORTEST_LENGTH * first:
             return length, 0.0
         reduction = reduction_by(length)
     # At the minimum of a parabola the ratio is 1.
