@@ -22,7 +22,7 @@ from sklearn.preprocessing import normalize
 from sklearn_asvrg import LogisticRegressionCommDir
 
 ROUTE, DUAL = "_solvers.linear.route.", "_objectives.dual."
-COSTS = "_solvers.linear.curvature.costs."
+COSTS, PROXIMAL = "_solvers.linear.curvature.costs.", "_solvers.linear.proximal."
 # A fit without a mechanism is cut off here, so its ratio may be a lower bound.
 MAX_ITER = 1500
 
@@ -42,7 +42,9 @@ MECHANISMS = {
     "pivots": ("spectra", {COSTS + "Costs.pivots": unaffordable}),
     "heavy rows": ("many small classes", {COSTS + "Costs.heavy_rows": unaffordable}),
     "float32 products": ("dense softmax", {ROUTE + "needs_digits": lambda budget: True}),
-    "working set": ("lassos", {"_solvers.linear.proximal.working_set.LEAST_SIZE": 10**9}),
+    "working set": ("lassos", {PROXIMAL + "working_set.LEAST_SIZE": 10**9}),
+    "coordinate descent": ("weak lassos on logs", {PROXIMAL + "solver.PATIENCE": np.inf}),
+    "continuation": ("weak lassos on few rows", {PROXIMAL + "continuation.MAX_BLOCK_SIZE": 0}),
 }
 
 
@@ -117,6 +119,13 @@ def inputs(kind):
         "lassos": lambda: [
             (*purchases(), {"l1_ratio": 1, "C": 0.05}),
             (*articles(n_topics=2), {"l1_ratio": 1, "C": 0.3}),
+        ],
+        "weak lassos on logs": lambda: [
+            (*generated.purchases(n_rows), {"l1_ratio": 1, "C": 3}) for n_rows in (20_000, 60_000)
+        ],
+        "weak lassos on few rows": lambda: [
+            (*correlated(rng, *shape), {"l1_ratio": 1, "C": 30})
+            for shape in [(250, 3000, 2), (800, 1500, 2)]
         ],
     }
     return makers[kind]()

@@ -14,7 +14,7 @@ from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
-from sklearn_asvrg import LogisticRegressionASVRG, LogisticRegressionCommDirCV
+from sklearn_asvrg import LinearSVCCommDir, LogisticRegressionASVRG, LogisticRegressionCommDirCV
 from sklearn_asvrg import LogisticRegressionCommDir as Model
 
 classes = pytest.mark.parametrize("n_classes", [2, 3])
@@ -104,6 +104,32 @@ def test_coordinate_descent_takes_fewer_steps_to_the_same_optimum(settings, monk
     plain = Model(C=2, l1_ratio=1, n_jobs=1, **settings).fit(X, y)
     assert l1_objective(X, y, model) == pytest.approx(l1_objective(X, y, plain), rel=1e-6)
     assert 2 * model.n_iter_ < plain.n_iter_
+
+
+@pytest.mark.parametrize("container", [sp.csr_array, sp.csr_array.toarray])
+def test_a_hinge_on_separable_wide_rows_is_stationary(container):
+    X, _ = clicks(300, 1200)
+    y = X @ np.random.default_rng(0).normal(size=X.shape[1])
+    signs = np.where(y > np.median(y), 1, -1)
+    model = LinearSVCCommDir(C=3, l1_ratio=1).fit(X := container(X), signs)
+    shortfalls = np.maximum(1 - signs * model.decision_function(X), 0)
+    w, slopes = model.coef_[0], -2 * model.C * (X.T @ (signs * shortfalls))
+    assert_allclose(slopes[w != 0], -np.sign(w[w != 0]), atol=0.02)
+    assert abs(slopes[w == 0]).max() <= 1.02
+
+
+def test_continuation_reaches_the_same_optimum_from_sparse_weights(monkeypatch):
+    X, y = table(100, 1500)
+    model = Model(C=30, l1_ratio=1).fit(X, y)
+    first = Model(C=30, l1_ratio=1, max_iter=1)
+    assert warns(first, X, y, None)
+    n_first = np.count_nonzero(first.coef_)
+    assert (np.diff(model.history_["passes"]) >= 0).all()
+    monkeypatch.setattr("sklearn_asvrg._solvers.linear.proximal.continuation.MAX_BLOCK_SIZE", 0)
+    direct = Model(C=30, l1_ratio=1).fit(X, y)
+    assert l1_objective(X, y, model) == pytest.approx(l1_objective(X, y, direct), rel=1e-6)
+    assert warns(first, X, y, None)
+    assert 0 < 2 * n_first < np.count_nonzero(first.coef_)
 
 
 @classes

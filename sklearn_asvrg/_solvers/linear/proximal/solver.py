@@ -6,7 +6,9 @@ Every process has the whole model, and a step's messages are as long as the work
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from ..curvature.budget import CERTAIN_ITERATIONS, STALL
 from ..curvature.costs import ENTRY
 from ..gap import Gap
 from ..problem import LinearProblem
+from .continuation import l1_factors
 from .metric import Metric, lasso_cost
 from .steps import SLOTS
 from .stopping import ProximalStopping
@@ -27,11 +30,29 @@ from .working_set import LEAST_SIZE, WorkingSet
 PATIENCE = 30
 # A round has so many descents, and each cycle costs this fraction of a proximal step.
 DESCENTS, CYCLE = 2, 0.5
+# A stage of the continuation ends at this relative gap, or after so many steps.
+STAGE_GAP, STAGE_STEPS = 0.3, 30
 
 
 def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> Iterator[Progress]:
-    point, _ = problem.start(start)
+    point, is_warm = problem.start(start)
     working, products = _open(problem, point)
+    for factor in () if is_warm else l1_factors(problem, products):
+        stage = replace(problem, penalty=replace(problem.penalty, l1=factor * problem.penalty.l1))
+        rough, rough_products = _open(stage, point)
+        *_, last = islice(_rounds(stage, Gap(STAGE_GAP), rough, rough_products), STAGE_STEPS)
+        problem.objective.restrict(None)
+        point, passes = rough.point.ravel(), working.earlier_passes + last.passes
+        value = problem.value_at(point)
+        yield replace(last, objective=value, gap=gap.at(value), passes=passes)
+        working, products = _open(problem, point)
+        working.earlier_passes = passes
+    yield from _rounds(problem, gap, working, products)
+
+
+def _rounds(
+    problem: LinearProblem, gap: Gap, working: WorkingSet, products: np.ndarray
+) -> Iterator[Progress]:
     stopping, spent, n_steps = ProximalStopping(gap, working), 0.0, 0
     while not stopping.ended:
         is_growing = working.renew(products)

@@ -25,7 +25,7 @@ class WorkingSet:
         self.whole, self.objective = whole, whole.objective
         self.point = point
         self.columns: np.ndarray = np.empty(0, np.int64)
-        self.last, self.earlier_passes = np.zeros_like(point), 0
+        self.last, self.earlier_passes = np.zeros_like(point), 1
 
     @property
     def has_all(self) -> bool:
@@ -73,7 +73,8 @@ class WorkingSet:
         self.point[self.rows] = self.steps.point
 
     def _open(self, columns: np.ndarray) -> None:
-        self.earlier_passes = self.passes - self.whole.passes if len(self.columns) else 1
+        if len(self.columns):
+            self.earlier_passes = self.passes - self.whole.passes
         self.columns, self.rows = columns, np.append(columns, -1)
         vars(self).pop("descent", None)
         self.objective.restrict(columns)
