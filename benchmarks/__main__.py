@@ -20,11 +20,6 @@ AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
 }
-# Their peers load the same OpenMP runtime as we do, and our short spin would slow them.
-SHARED_RUNTIME = {
-    *("races/logistic", "races/losses", "races/networks", "races/tables"),
-    "scaling/full_scale",
-}
 
 folder = Path(__file__).parent
 scripts = [path for path in folder.rglob("*.py") if "\ndef main(" in path.read_text("utf-8")]
@@ -39,8 +34,6 @@ if args.threads:  # before NumPy is loaded, which reads them
     os.environ |= dict.fromkeys(THREAD_VARIABLES, str(args.threads))
 if args.avx2:
     os.environ |= AVX2
-if args.name in SHARED_RUNTIME:
-    os.environ.setdefault("GOMP_SPINCOUNT", "300000")  # GNU's default
 sys.argv = [args.name, *args.arguments]
 warnings.simplefilter("ignore")
 import_module(args.name.replace("/", ".")).main()

@@ -242,20 +242,3 @@ def test_a_prediction_wakes_none_of_blas_threads(kind, monkeypatch):
     monkeypatch.setattr("sklearn_asvrg._model.activations.matmul", recording)
     model.predict(X)
     assert set(seen) == {1}
-
-
-@pytest.mark.parametrize(
-    ("settings", "spins"),
-    [({}, 2000), ({"GOMP_SPINCOUNT": "77"}, 77), ({"OMP_WAIT_POLICY": "passive"}, 0)],
-)
-def test_waits_spin_briefly_unless_the_user_has_chosen(settings, spins):
-    script = "import os, sklearn_asvrg; print(os.environ.get('GOMP_SPINCOUNT'))"
-    inherited = {name: value for name, value in os.environ.items() if "OMP_" not in name}
-    environment = inherited | settings | {"OMP_DISPLAY_ENV": "verbose"}
-    command = [sys.executable, "-P", "-c", script]
-    child = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-    assert child.stdout.strip() == str(settings.get("GOMP_SPINCOUNT"))
-    # scikit-learn's wheel has a runtime of its own, and each of GNU's prints its settings.
-    if child.stderr.count("GOMP_SPINCOUNT") < 2:
-        pytest.skip("the kernels have no GNU runtime to themselves")
-    assert f"GOMP_SPINCOUNT = '{spins}'" in child.stderr
