@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from logistic_reference import table
+from monitors import training_log, training_monitor
 from numpy.testing import assert_allclose
 from sklearn import linear_model
-from sklearn.callback import ScoringMonitor
+from sklearn.callback import FitCallback
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import f1_score, make_scorer, recall_score
 
@@ -61,9 +62,9 @@ def test_a_warning_names_the_users_class_tol_and_line(model):
 
 def test_a_monitors_log_has_the_parents_task_names():
     def names(kind):
-        monitor = ScoringMonitor(scoring="accuracy")
+        monitor = training_monitor("accuracy")
         kind().set_callbacks(monitor).fit(X, y)
-        return {(row["estimator_name"], row["task_name"]) for row in monitor.get_logs().data}
+        return {(row["estimator_name"], row["task_name"]) for row in training_log(monitor)}
 
     assert names(LogisticRegression) == names(linear_model.LogisticRegression)
 
@@ -71,7 +72,7 @@ def test_a_monitors_log_has_the_parents_task_names():
 def test_callbacks_get_the_users_estimator():
     events = []
 
-    class Watcher:
+    class Watcher(FitCallback):
         def setup(self, estimator, context):
             events.append(("setup", estimator, context.estimator_name))
 

@@ -1,7 +1,6 @@
-from inspect import signature
-
 import numpy as np
 import pytest
+from monitors import SCORES_VALIDATION_ROWS, training_monitor
 from sklearn import config_context
 from sklearn.base import is_regressor
 from sklearn.callback import ProgressBar, ScoringMonitor
@@ -27,17 +26,14 @@ def test_a_scoring_monitor_sees_every_iteration(estimator, task, routing):
         scorer = make_scorer(recorded)
         if routing:
             scorer.set_score_request(sample_weight=True)
-        name = next(iter(signature(ScoringMonitor).parameters))  # It changed in scikit-learn 1.10.
-        estimator.set_callbacks(ScoringMonitor(**{name: scorer})).fit(X, y, weights)
+        estimator.set_callbacks(training_monitor(scorer)).fit(X, y, weights)
     assert len(scores) == len(estimator.history_["seconds"]) + 1  # and once for the whole fit
     assert scores[-1] == pytest.approx(estimator.score(X, y, weights))
     # Early stopping may keep a step before the last.
     assert scores[-2] == pytest.approx(scores[-1], abs=0.02 * hasattr(estimator, "coefs_"))
 
 
-@pytest.mark.skipif(
-    "scoring_val" not in signature(ScoringMonitor).parameters, reason="needs scikit-learn 1.10"
-)
+@pytest.mark.skipif(not SCORES_VALIDATION_ROWS, reason="needs scikit-learn 1.10")
 @pytest.mark.parametrize("call", ["fit", "no early stopping", "partial_fit"])
 def test_a_scoring_monitor_gets_the_validation_rows(estimator, task, call):
     (X, y), options = task, {}

@@ -3,7 +3,6 @@
 import pickle
 from datetime import date
 from decimal import Decimal
-from inspect import signature
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,8 @@ import pytest
 import scipy.sparse as sp
 from every_estimator import answers, every_estimator, fit, make, peak_bytes
 from loans import AREAS, HOMES, by_hand, declared, loans
+from monitors import training_log, training_monitor
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.callback import ScoringMonitor
 from sklearn.inspection import permutation_importance
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -253,10 +252,9 @@ def test_validation_rows_may_have_unseen_levels():
 
 @pytest.mark.parametrize("kind", STREAMS)
 def test_a_callback_scores_the_frame(kind):
-    name = next(iter(signature(ScoringMonitor).parameters))  # It changed in scikit-learn 1.10.
-    monitor = ScoringMonitor(**{name: "accuracy"})
+    monitor = training_monitor("accuracy")
     model = fit(make(kind, max_iter=3).set_callbacks(monitor), FRAME, Y)
-    assert model.score(FRAME, Y) in [row["accuracy"] for row in monitor.get_logs().data]
+    assert model.score(FRAME, Y) in [row["accuracy"] for row in training_log(monitor)]
 
 
 @pytest.mark.parametrize("scoring", ["roc_auc", lambda model, X, y: model.score(X, y)])
