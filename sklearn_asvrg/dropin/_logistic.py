@@ -39,7 +39,7 @@ class _Solver(LinearStandIn):
 
 class _Fit(_Solver, LogisticRegressionCommDir, shown_as="LogisticRegression"):
     def _step_name(self) -> str:
-        return f"{self.model.solver}-iter"
+        return f"{self.model._parents_solver()}-iter"
 
 
 class _Search(_Solver, LogisticRegressionCommDirCV, shown_as="LogisticRegressionCV"):
