@@ -24,6 +24,15 @@ def threads():
     return table(["Data", "Copies", "l1_ratio", "One thread, s", "All, s", "Ratio"], body)
 
 
+def neighbours():
+    found = rows("neighbours")
+    gains = {(row["neighbour"], row["job"]): f"{row['one'] / row['all']:.2f}" for row in found}
+    jobs = list(dict.fromkeys(row["job"] for row in found))
+    beside = dict.fromkeys(row["neighbour"] for row in found)
+    body = [[neighbour, *(gains[neighbour, job] for job in jobs)] for neighbour in beside]
+    return table(["Beside the fit", *jobs], body)
+
+
 def click_network():
     head = ["Threads", "Update", "Epochs", "Fit, s", "An epoch, s", "Peak, GiB", "Held-out loss"]
     body = [

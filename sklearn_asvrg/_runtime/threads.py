@@ -11,7 +11,7 @@ import joblib
 import scipy.linalg.cython_blas  # noqa: F401  (loads the BLAS that the controller has to find)
 from threadpoolctl import LibController, ThreadpoolController
 
-from .._kernels.simd import openmp, team_limit
+from .._kernels.simd import openmp
 
 # Waking a thread costs about as much as this many multiplications.
 MIN_WORK_PER_THREAD = 50_000
@@ -143,7 +143,7 @@ class _RunningFits:
     def _update(self) -> None:
         self.demands = {fit: n for fit, n in self.demands.items() if fit in self.holders}
         demands = list(self.demands.values())
-        team_limit.value = fair_limit(demands, physical_cores()) if demands else 0
+        openmp.share_cores(fair_limit(demands, physical_cores()) if demands else 0)
 
 
 serial_blas = _RunningFits()

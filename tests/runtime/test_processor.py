@@ -27,7 +27,7 @@ def load(name, path):
     return module
 
 for package in "sklearn_asvrg", "sklearn_asvrg._kernels", "sklearn_asvrg._kernels.simd":
-    sys.modules[package] = types.SimpleNamespace(team_limit=ctypes.c_int())
+    sys.modules[package] = types.SimpleNamespace(team_rule=ctypes.c_void_p())
 """
 
 

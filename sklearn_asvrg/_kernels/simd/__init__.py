@@ -1,6 +1,6 @@
 """Vector instructions, and what threads need of the machine."""
 
-from ctypes import c_int
+from ctypes import c_void_p
 
-# The most threads that any parallel region gets, or 0 for all that it asks for. See prelude.h.
-team_limit = c_int()
+# Where every kernel finds the function that sizes its teams. See prelude.h.
+team_rule = c_void_p()

@@ -15,17 +15,17 @@ PyMODINIT_FUNC INIT_BASELINE(void);
 PyMODINIT_FUNC INIT_AVX2(void);
 PyMODINIT_FUNC INIT_AVX512(void);
 
-const volatile int *team_limit;
+int (**team_rule)(int);
 
-/* The buffer is never released, and so keeps the integer alive. */
-static int find_team_limit(void) {
+/* The buffer is never released, and so keeps the pointer alive. */
+static int find_team_rule(void) {
     Py_buffer buffer;
     PyObject *simd = PyImport_ImportModule("sklearn_asvrg._kernels.simd");
-    PyObject *limit = simd ? PyObject_GetAttrString(simd, "team_limit") : NULL;
-    if (limit && PyObject_GetBuffer(limit, &buffer, PyBUF_SIMPLE) == 0) team_limit = buffer.buf;
-    Py_XDECREF(limit);
+    PyObject *rule = simd ? PyObject_GetAttrString(simd, "team_rule") : NULL;
+    if (rule && PyObject_GetBuffer(rule, &buffer, PyBUF_SIMPLE) == 0) team_rule = buffer.buf;
+    Py_XDECREF(rule);
     Py_XDECREF(simd);
-    return team_limit != NULL;
+    return team_rule != NULL;
 }
 
 PyMODINIT_FUNC ENTRY(void) {
@@ -37,6 +37,6 @@ PyMODINIT_FUNC ENTRY(void) {
         return PyErr_Format(
             PyExc_ImportError, "SKLEARN_ASVRG_SIMD is '%s', but this processor has only: baseline%s%s.",
             forced, widest >= AVX2 ? ", avx2" : "", widest >= AVX512 ? ", avx512" : "");
-    if (!find_team_limit()) return NULL;
+    if (!find_team_rule()) return NULL;
     return set == AVX512 ? INIT_AVX512() : set == AVX2 ? INIT_AVX2() : INIT_BASELINE();
 }

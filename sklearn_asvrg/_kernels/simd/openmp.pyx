@@ -1,4 +1,4 @@
-"""What the OpenMP runtime and the processor offer."""
+"""What the OpenMP runtime and the processor offer, and how many threads a team gets of that."""
 
 from array import array
 
@@ -15,8 +15,29 @@ cdef extern from "processor.h":
 cdef extern from "pythread.h" nogil:
     unsigned long PyThread_get_thread_native_id()
 
+cdef extern from "crowding.h" nogil:
+    int uncrowded_size(int asked)
+
+cdef extern from "prelude.h":
+    ctypedef int (*TeamRule)(int asked) noexcept nogil
+    TeamRule* team_rule
+
 cdef int limit = MAX_THREADS
+cdef volatile int share = MAX_THREADS
 cdef bint released = False
+
+
+cdef int granted_size(int asked) noexcept nogil:
+    return uncrowded_size(min(asked, share))
+
+
+team_rule[0] = granted_size
+
+
+def share_cores(int n_threads):
+    """Give each team at most so many threads, as other fits run too. With 0, give it all."""
+    global share
+    share = n_threads or MAX_THREADS
 
 
 def version():

@@ -7,15 +7,13 @@
 #error "Fast math makes the kernels' exp wrong, and hides NaN from them. Build without it."
 #endif
 
-/* Fits that run at once share the cores: a parallel region gets at most `team_limit` threads. A
-   kernel splits its work by the threads that it asks for, so this changes no result. OpenMP has no
-   setting for it, but expands macros in its clauses. */
-extern const volatile int *team_limit;
+/* A parallel region gets only as many threads as have a core, by the rule in openmp.pyx. A kernel
+   splits its work by the threads that it asks for, so this changes no result. OpenMP has no setting
+   for it, but expands macros in its clauses. */
+typedef int (*TeamRule)(int asked);
+extern TeamRule *team_rule;
 
-static inline int within_team_limit(int asked) {
-    const int limit = *team_limit;
-    return limit && limit < asked ? limit : asked;
-}
-#define num_threads(asked) num_threads(within_team_limit(asked))
+static inline int team_size(int asked) { return asked > 1 && *team_rule ? (*team_rule)(asked) : asked; }
+#define num_threads(asked) num_threads(team_size(asked))
 
 #endif
