@@ -25,7 +25,7 @@ PATIENCE = 60  # seconds, after which a change that takes milliseconds is not go
 
 @contextmanager
 def on_one_core():
-    """The runtime has counted the cores already, so its threads go on spinning as if they had all."""
+    """The runtime has counted the cores already, so its threads spin as if they had them all."""
 
     def confine(processors):
         for thread in os.listdir("/proc/self/task"):
