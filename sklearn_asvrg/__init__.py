@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import NoReturn
 
+from ._runtime import affinity  # noqa: F401  (loads OpenMP, which has to come before any kernel)
+
+# isort: split
 from ._display import ConvergenceDisplay, PathDisplay
 from ._estimator.estimator import VERSION
 from ._export import to_sklearn

@@ -12,6 +12,7 @@ import scipy.linalg.cython_blas  # noqa: F401  (loads the BLAS that the controll
 from threadpoolctl import LibController, ThreadpoolController
 
 from .._kernels.simd import openmp
+from .affinity import every_core, unpinned
 
 # Waking a thread costs about as much as this many multiplications.
 MIN_WORK_PER_THREAD = 50_000
@@ -26,7 +27,8 @@ CPUS = Path("/sys/devices/system/cpu")
 def physical_cores() -> int:
     """Return the cores that this process may use now. It may have changed its affinity."""
     has_affinity = hasattr(os, "sched_getaffinity")
-    return _cores_among(frozenset(os.sched_getaffinity(0)) if has_affinity else None)
+    with unpinned():
+        return _cores_among(frozenset(os.sched_getaffinity(0)) if has_affinity else None)
 
 
 @lru_cache
@@ -110,6 +112,7 @@ class _RunningFits:
         """Keep BLAS on one thread, so that kernels may call it from theirs."""
         holder, local = threading.get_ident(), ExitStack()
         try:
+            local.enter_context(every_core())
             with self.lock:
                 self.holders.append(holder)
                 _lift_local_limits(local)

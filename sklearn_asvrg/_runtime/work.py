@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from .affinity import every_core
+
 # What a thread does in one kernel call: some tens of milliseconds, or a second on a slow processor.
 WORK_PER_CALL = 2**30
 # A value that streams from memory, and one that reaches a random weight.
@@ -47,6 +49,6 @@ def thread_map(n_threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
     cancelled = threading.Event()
     with ThreadPoolExecutor(n_threads, initializer=cancellation.set, initargs=(cancelled,)) as pool:
         try:
-            yield pool.map
+            yield lambda function, *arguments: pool.map(every_core()(function), *arguments)
         finally:
             cancelled.set()

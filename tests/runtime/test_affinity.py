@@ -1,0 +1,77 @@
+"""A fit keeps its cores where the environment binds OpenMP's threads, and leaves the binding."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from every_estimator import threaded
+
+from sklearn_asvrg._runtime.threads import physical_cores
+
+pytestmark = [
+    threaded,
+    pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs affinity"),
+    pytest.mark.skipif(physical_cores() < 2, reason="needs two cores"),
+]
+
+REPORT = """
+import json, os
+{before}
+from sklearn_asvrg._kernels.simd import openmp
+from sklearn_asvrg._runtime.threads import serial_blas, usable_cores
+from sklearn_asvrg._runtime.work import thread_map
+
+def own_processors(_=None):
+    openmp.team_members(1)
+    return sorted(os.sched_getaffinity(0))
+
+report = {{"before": own_processors(), "cores": usable_cores()}}
+with serial_blas(), thread_map(2) as run_all:
+    report["fit"], report["side_by_side"] = own_processors(), list(run_all(own_processors, [0, 1]))
+    while len(team := openmp.team_members(report["cores"])) < min(report["cores"], 2):
+        pass  # It is crowded for the moment.
+    others = team - {{os.getpid()}}
+    report["others"] = sorted(set().union(*map(os.sched_getaffinity, others)))
+print(json.dumps(report | {{"after": own_processors()}}))
+"""
+
+
+def report_under(variable, value, before=""):
+    script = REPORT.format(before=before)
+    environment = {name: text for name, text in os.environ.items() if "OMP_" not in name}
+    command = [sys.executable, "-P", "-c", script]
+    output = subprocess.check_output(command, env=environment | {variable: value}, timeout=120)
+    return json.loads(output)
+
+
+@pytest.mark.parametrize("variable", ["OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"])
+@pytest.mark.parametrize("before", ["import sklearn", ""])
+def test_bound_threads_leave_a_fit_every_core(variable, before):
+    allowed = sorted(os.sched_getaffinity(0))
+    values = {
+        "OMP_PROC_BIND": "true",
+        "OMP_PLACES": "threads",
+        "GOMP_CPU_AFFINITY": " ".join(map(str, allowed)),
+    }
+    report = report_under(variable, values[variable], before)
+    assert report["cores"] == physical_cores()
+    assert report["fit"] == allowed
+    assert report["others"] and allowed[0] not in report["others"]
+    assert report["side_by_side"] == [allowed, allowed]
+    assert report["after"] == report["before"] == allowed[:1]
+
+
+def test_a_process_that_was_given_one_core_keeps_to_it():
+    last = max(os.sched_getaffinity(0))
+    report = report_under("OMP_PROC_BIND", "true", f"os.sched_setaffinity(0, [{last}])")
+    assert report["cores"] == 1
+    assert report["fit"] == report["after"] == [last]
+
+
+def test_a_fit_keeps_to_the_places_that_are_listed():
+    last = max(os.sched_getaffinity(0))
+    report = report_under("OMP_PLACES", f"{{{last}}}")
+    assert report["cores"] == 1
+    assert report["fit"] == [last]
