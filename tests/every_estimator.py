@@ -13,12 +13,16 @@ from sklearn.exceptions import ConvergenceWarning
 
 import sklearn_asvrg
 from sklearn_asvrg._kernels.simd import openmp
+from sklearn_asvrg._runtime.affinity import BINDING_VARIABLES
 
 PUBLIC = [getattr(sklearn_asvrg, name) for name in sklearn_asvrg.__all__]
 ESTIMATORS = [kind for kind in PUBLIC if isinstance(kind, type) and issubclass(kind, BaseEstimator)]
 every_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
 every_classifier = pytest.mark.parametrize("kind", [k for k in ESTIMATORS if not is_regressor(k())])
 threaded = pytest.mark.skipif(openmp.thread_limit() < 3, reason="needs OpenMP's threads")
+unbound = pytest.mark.skipif(
+    any(map(os.environ.get, BINDING_VARIABLES)), reason="needs a process that is not pinned"
+)
 
 
 def make(kind, **parameters):

@@ -54,14 +54,24 @@ def unpinned() -> Iterator[None]:
         os.sched_setaffinity(0, pinned)
 
 
+def _meet_runtime() -> None:
+    """A runtime pins each thread at its first parallel region. Have that now, and undo it."""
+    if _may_be_bound():
+        processors = os.sched_getaffinity(0)
+        openmp.team_members(1)
+        os.sched_setaffinity(0, processors)
+
+
+# GNU's runtime finds its places as it loads, and LLVM's at its first use.
 with unpinned():
     from .._kernels.simd import openmp
+
+    _meet_runtime()
 
 
 @contextmanager
 def every_core() -> Iterator[None]:
-    """As `unpinned`, for a thread that runs kernels. Its first kernel would pin it again."""
-    if _may_be_bound():
-        openmp.team_members(1)
+    """As `unpinned`, for a thread that is going to run kernels."""
     with unpinned():
+        _meet_runtime()
         yield

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from every_estimator import threaded
+from every_estimator import threaded, unbound
 
 from sklearn_asvrg._runtime.threads import physical_cores
 
@@ -14,6 +14,7 @@ pytestmark = [
     threaded,
     pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs affinity"),
     pytest.mark.skipif(physical_cores() < 2, reason="needs two cores"),
+    unbound,
 ]
 
 REPORT = """
@@ -39,7 +40,10 @@ print(json.dumps(report | {{"after": own_processors()}}))
 
 
 def report_under(variable, value, before=""):
-    script = REPORT.format(before=before)
+    return output_under(variable, value, REPORT.format(before=before))
+
+
+def output_under(variable, value, script):
     environment = {name: text for name, text in os.environ.items() if "OMP_" not in name}
     command = [sys.executable, "-P", "-c", script]
     output = subprocess.check_output(command, env=environment | {variable: value}, timeout=120)
@@ -68,6 +72,29 @@ def test_a_process_that_was_given_one_core_keeps_to_it():
     report = report_under("OMP_PROC_BIND", "true", f"os.sched_setaffinity(0, [{last}])")
     assert report["cores"] == 1
     assert report["fit"] == report["after"] == [last]
+
+
+OWN_THREAD = """
+import json, os, threading
+from sklearn_asvrg._kernels.simd import openmp
+from sklearn_asvrg._runtime.threads import serial_blas
+
+def fit():
+    os.sched_setaffinity(0, {processors})
+    with serial_blas():
+        openmp.team_members(1)
+        during = sorted(os.sched_getaffinity(0))
+    print(json.dumps([during, sorted(os.sched_getaffinity(0))]))
+
+threading.Thread(target=fit).start()
+"""
+
+
+@pytest.mark.parametrize("part", [slice(-1, None), slice(None)], ids=["last", "all"])
+def test_a_users_thread_keeps_its_own_affinity(part):
+    processors = sorted(os.sched_getaffinity(0))[part]
+    script = OWN_THREAD.format(processors=processors)
+    assert output_under("OMP_PROC_BIND", "true", script) == [processors, processors]
 
 
 def test_a_fit_keeps_to_the_places_that_are_listed():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from every_estimator import answers, fit, in_child, make, threaded
+from every_estimator import answers, fit, in_child, make, threaded, unbound
 from logistic_reference import clicks, table
 from numpy.testing import assert_array_equal
 
@@ -17,6 +17,7 @@ from sklearn_asvrg._runtime.threads import physical_cores
 
 pytestmark = [
     threaded,
+    unbound,
     pytest.mark.skipif(not Path("/proc/thread-self/schedstat").exists(), reason="needs Linux"),
     pytest.mark.skipif(physical_cores() < 2, reason="needs two cores"),
 ]

@@ -12,7 +12,7 @@ from functools import cache
 import joblib
 import numpy as np
 import pytest
-from every_estimator import ESTIMATORS, answers, every_estimator, in_child, make, threaded
+from every_estimator import ESTIMATORS, answers, every_estimator, in_child, make, threaded, unbound
 from logistic_reference import clicks, table
 from numpy.testing import assert_array_equal
 from threadpoolctl import ThreadpoolController
@@ -168,6 +168,7 @@ def test_hyperthreads_count_once(allowed, quota, cores, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs affinity")
+@unbound
 def test_a_process_that_pins_itself_after_a_fit_gets_one_thread():
     before = thread_count(None, np.inf)
 

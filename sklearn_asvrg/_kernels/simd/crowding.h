@@ -7,12 +7,12 @@
 #define SKLEARN_ASVRG_CROWDING_H
 
 #if defined(__linux__) && defined(_OPENMP)
-#include <limits.h>
 #include <math.h>
 #include <omp.h>
 #include <stdio.h>
 #include <time.h>
 
+#include "backoff.h"
 #include "phases.h"
 
 /* All times are in seconds. A look takes some microseconds. */
@@ -21,11 +21,6 @@
    more. Beside one busy thread it waits as long as it runs. */
 #define TOLERATED_FRACTION 0.25
 #define TOLERATED_WAIT 2e-3
-/* A team that has shrunk is held at that size. To try a larger one in vain costs a few time slices,
-   so each hold is twice as long as the last, unless CALM_LOOKS have passed since its end. */
-#define SHORTEST_HOLD 0.02
-#define LONGEST_HOLD 1.0
-#define CALM_LOOKS 16
 
 static double monotonic_seconds(void) {
     struct timespec now;
@@ -64,28 +59,14 @@ static int is_crowded(int size, int is_same_team) {
 
 /* Return how many of the threads that a region asks for are likely to have a core. */
 static int uncrowded_size(int asked) {
-    static __thread int limit = INT_MAX, last_limit = INT_MAX, calm_looks = CALM_LOOKS;
-    static __thread double next_look, hold, hold_ends;
-    const double now = monotonic_seconds();
-    if (now >= next_look && !is_simulated()) {
+    static __thread Team team = NEW_TEAM;
+    static __thread double next_look;
+    if (monotonic_seconds() >= next_look && !is_simulated()) {
         next_look = INFINITY; /* The look's own region comes here too. */
-        const int is_held = now < hold_ends;
-        if (limit < asked && !is_held) limit *= 2;
-        const int size = asked < limit ? asked : limit;
-        const int crowded = size > 1 && is_crowded(size, limit == last_limit);
-        last_limit = limit;
-        if (crowded) {
-            /* The tasks stay as many, so any size from half up takes as long: two tasks' time. */
-            limit = (size + 1) / 2;
-            hold = calm_looks < CALM_LOOKS ? fmin(2 * hold, LONGEST_HOLD) : SHORTEST_HOLD;
-            hold_ends = monotonic_seconds() + hold;
-            calm_looks = 0;
-        } else if (!is_held && calm_looks < CALM_LOOKS) {
-            calm_looks++;
-        }
+        adapt(&team, asked, is_crowded, monotonic_seconds);
         next_look = monotonic_seconds() + LOOK_PERIOD;
     }
-    return asked < limit ? asked : limit;
+    return asked < team.limit ? asked : team.limit;
 }
 
 #else
