@@ -94,7 +94,7 @@ class Matrix(ABC):
         n_sampled = [_count_sampled(own, least) for own in by_block]
         # Each group of rows has its own sums. Beyond one group, they must not outgrow X, nor take
         # longer to clear and to add up than the products do.
-        length = min(self.n_stored / max(self.n_rows, 1), len(columns))
+        length = self._stored_per_row(columns)
         affordable = min(self.n_stored, sum(n_sampled) * length**2 / PAIRS_PER_SUM)
         n_groups = int(min(-(-self.n_threads // len(factors)), affordable // math.prod(shape)))
         parts = aligned_zeros((max(1, n_groups), *shape), self.n_threads)
@@ -106,6 +106,10 @@ class Matrix(ABC):
         for part in parts:
             add_scaled(total.reshape(-1), part.reshape(-1), 1, self.n_threads)
         return total
+
+    def _stored_per_row(self, columns: np.ndarray) -> float:
+        """Return about how many of these columns a row stores."""
+        return min(self.n_stored / max(self.n_rows, 1), len(columns))
 
     @abstractmethod
     def _add_gram(

@@ -14,7 +14,7 @@ from .._kernels.matrix.sparse_rows import SparseRows
 from .._runtime.memory import aligned_empty, aligned_zeros
 from .._runtime.work import SPARSE_VALUE, count_chunks, heed_cancellation
 from .matrix import Matrix
-from .tiling import split_columns, split_rows, tiles_for_sums
+from .tiling import most_stripes, sampled_columns, split_columns, split_rows, tiles_for_sums
 
 
 class _Selected(NamedTuple):
@@ -49,6 +49,7 @@ class SparseMatrix(Matrix):
         (self.sources, self.blocks), self.places, self.width = self.given, columns, self.n_features
         self._packings: dict[int, _Packing] = {}
         vars(self).pop("slots", None)
+        vars(self).pop("_sample", None)
         # A fit has four vectors of float64 for every column, in which each used one has its own
         # cache line. A copy of the indices, where it is smaller, saves a quarter of the time.
         n_bytes = sum(X.nnz * X.indices.itemsize for X in self.sources)
@@ -163,6 +164,17 @@ class SparseMatrix(Matrix):
         value_bytes = 0 if self._is_binary else max(self._value_bytes, 4) if is_single else 8
         return ColumnMajor(self.blocks, numbers, len(columns), value_bytes, self.n_threads)
 
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        return sampled_columns(max(self.sources, key=lambda X: X.nnz))
+
+    def _stored_per_row(self, columns: np.ndarray) -> float:
+        if self.n_threads == 1:  # It has no work to divide, so a sample would not pay.
+            return super()._stored_per_row(columns)
+        features, sample = self.place_of(columns), self._sample
+        n_found = np.sum(sample.searchsorted(features, "right") - sample.searchsorted(features))
+        return n_found / max(len(sample), 1) * self.n_stored / max(self.n_rows, 1)
+
     def _add_gram(
         self,
         block: int,
@@ -178,8 +190,13 @@ class SparseMatrix(Matrix):
         length = self.n_stored / max(self.n_rows, 1)
         work = SPARSE_VALUE * n_sampled * (length + min(length, len(columns)) ** 2 / 2)
         rows = self.blocks[block], factors, least, self.starts[block]
-        threads = count_chunks(work, self.n_threads), self.n_threads
-        sparse_gram.gram(*rows, from_end, np.append(origin, 0), parts, *threads)
+        n_matrices, n_stripes = len(parts) * len(factors), 1
+        if self.blocks[block].ordered:
+            sizes = factors.size, n_sampled, length, self._stored_per_row(columns)
+            n_stripes = min(max(1, self.n_threads // n_matrices), most_stripes(*sizes))
+        n_chunks = count_chunks(work, min(self.n_threads, n_matrices * n_stripes))
+        tasks = n_stripes, n_chunks, self.n_threads
+        sparse_gram.gram(*rows, from_end, np.append(origin, 0), parts, *tasks)
 
     def product(self, weights: np.ndarray, out: np.ndarray) -> None:
         packing, packed = self._packing(len(out)), weights[np.newaxis, :-1]

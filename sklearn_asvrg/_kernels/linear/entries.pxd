@@ -12,6 +12,7 @@ from ..matrix.rows cimport CSR64, row_start
 from ..matrix.sparse_rows cimport Row, Surveyed, row_from
 from ..simd cimport prefetch, prefetch_far
 from ..simd.machine cimport claim_bytes, prefetch_bytes
+from ..simd.tasks cimport task_of
 from .parts cimport IN_FLIGHT, carve, prefetch_values
 
 cdef enum:
@@ -47,8 +48,8 @@ cdef struct Sorter:  # of one slice of each batch
 
 
 cdef inline uint32_t owner_of(uint32_t column, uint32_t n_tasks) noexcept nogil:
-    """Fibonacci hashing of the cache line that holds the column's weight."""
-    return ((column >> 3) * <uint32_t> 0x9E3779B1U >> 8) * n_tasks >> 24
+    """One task owns the whole cache line that holds the column's weight."""
+    return task_of(column >> 3, n_tasks)
 
 
 cdef inline Entries carve_entries(size_t* at, int64_t n, bint valued) noexcept:

@@ -10,6 +10,7 @@ def gram(
     from_end: np.ndarray,
     origin: np.ndarray,
     out: np.ndarray,
+    n_stripes: int,
     n_chunks: int,
     n_threads: int,
 ) -> None: ...

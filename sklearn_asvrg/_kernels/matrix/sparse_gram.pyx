@@ -3,11 +3,11 @@
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.math cimport sqrt
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t
 
 from ..simd cimport vectorised
 from .sparse_rows cimport Row, SparseRows, Surveyed, merged_row
-from ..simd.tasks cimport sampled_weight, task_start
+from ..simd.tasks cimport sampled_weight, task_of, task_start
 
 
 cdef vectorised add_pairs(
@@ -37,7 +37,7 @@ cdef vectorised add_pairs(
             for a in range(n):
                 out[(size - 1) * size + columns[a]] += values[a] * root
         for a in range(n):
-            if n_stripes > 1 and <uint32_t> columns[a] % <uint32_t> n_stripes != stripe:
+            if task_of(columns[a], n_stripes) != stripe:
                 continue
             value, line = values[a], out + columns[a] * size
             for b in range(a + 1):
@@ -51,19 +51,18 @@ cdef vectorised add_pairs(
 def gram(
     SparseRows X, const double[:, ::1] weights, const double[::1] least, int64_t offset,
     const int32_t[::1] from_end, const double[::1] origin, double[:, :, :, ::1] out,
-    int64_t n_chunks, int n_threads,
+    int64_t n_stripes, int64_t n_chunks, int n_threads,
 ):
     """Add to the lower triangles of out[group, output] the weighted products of pairs of columns.
 
     The block has its columns in increasing order, and then the ones. `from_end` tells how far each
     of X's columns lies before those, or is 0 for one that is left out. Stored values are measured
     from origin[place]. Rows lighter than least[output] are sampled, by their number plus `offset`.
+    If the rows are ordered, `n_stripes` tasks may share a matrix. Each has some of its lines.
     """
     cdef int64_t chunk, task, group, output, n = X.matrix.n_rows, n_groups = out.shape[0]
     cdef int64_t n_parts = n_chunks * n_groups
-    # Threads that have no matrix of their own share one. Its lines are dealt out to them in turn.
     cdef int64_t n_matrices = n_groups * out.shape[1]
-    cdef int64_t n_stripes = max(1, n_threads // n_matrices) if X.surveyed.ordered else 1
     cdef int64_t[:, ::1] scratch = X.scratch(n_matrices * n_stripes)
     for chunk in range(0, n_parts, n_groups):
         PyErr_CheckSignals()
