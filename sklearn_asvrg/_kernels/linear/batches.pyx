@@ -22,7 +22,7 @@ from libc.string cimport memcpy, memset
 from ..loss.scalar cimport ScalarLoss
 from ..loss.scalar_step cimport GROUP, Group, solve_scalar
 from ..loss.softmax_step cimport Lanes, Softmaxes, solve_softmax
-from ..matrix.sparse_rows cimport LANES, OVERREAD, SparseRows
+from ..matrix.sparse_rows cimport LANES, OVERREAD, SparseRows, prefetch_array
 from ..simd cimport prefetch, sum_doubles, vectorised
 from ..simd.machine cimport prefetch_bytes
 from ..simd.openmp cimport omp_get_thread_num
@@ -58,7 +58,6 @@ from .parts cimport (
     list_rows,
     locate_long,
     make_room,
-    prefetch_array,
 )
 
 cdef enum:

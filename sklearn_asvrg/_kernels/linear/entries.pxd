@@ -9,11 +9,11 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ..matrix.rows cimport CSR64, row_start
-from ..matrix.sparse_rows cimport Row, Surveyed, row_from
+from ..matrix.sparse_rows cimport Row, Surveyed, prefetch_values, row_from
 from ..simd cimport prefetch, prefetch_far
 from ..simd.machine cimport claim_bytes, prefetch_bytes
 from ..simd.tasks cimport task_of
-from .parts cimport IN_FLIGHT, carve, prefetch_values
+from .parts cimport IN_FLIGHT, carve
 
 cdef enum:
     # An entry has a value's column in its low bits, then its row's place, and then its owner.

@@ -9,6 +9,7 @@ from ..matrix.sparse_rows cimport (
     OVERREAD,
     Row,
     Surveyed,
+    prefetch_values,
     row_add,
     row_add_lanes,
     row_copy_quads,
@@ -105,21 +106,6 @@ cdef inline size_t make_room(Cutter* cutter, size_t at) noexcept:
         parts.quads[PLAIN].values = NULL
         parts.quads[VALUED].values = <double*> carve(&at, 8 * n_values)
     return at
-
-
-cdef inline void prefetch_array(const void* start, int64_t size) noexcept nogil:
-    """Up to 128 bytes cost no branch."""
-    cdef const char* first = <const char*> start
-    prefetch(first)
-    prefetch(first + min(size - 1, <int64_t> 64))
-    prefetch_bytes(first + 128, size - 128)
-    prefetch(first + size - 1)
-
-
-cdef inline void prefetch_values(Row row, int64_t n_columns, int64_t n_values) noexcept nogil:
-    prefetch_array(row.columns, n_columns * (8 if row.wide else 4))
-    if row.values:
-        prefetch_array(row.values, n_values * (4 if row.single else 8))
 
 
 cdef inline void prefetch_short(Row row) noexcept nogil:

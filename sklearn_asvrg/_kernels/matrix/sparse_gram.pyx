@@ -6,8 +6,38 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 
 from ..simd cimport vectorised
-from .sparse_rows cimport Row, SparseRows, Surveyed, merged_row
+from .sparse_rows cimport Row, SparseRows, Surveyed, merged_row, prefetch_values, row_at
 from ..simd.tasks cimport sampled_weight, task_of, task_start
+
+cdef enum:
+    LISTED_ROWS = 16  # A sample's rows lie far apart, so memory is asked for so many at once.
+    FETCHED_VALUES = 64  # The processor finds the rest of a longer row by itself.
+
+
+cdef inline void add_row(
+    Row row, double weight, const int32_t* from_end, const double* origin, int64_t size,
+    int64_t stripe, int64_t n_stripes, double* out,
+) noexcept nogil:
+    """`row` is a `merged_row`, and is overwritten."""
+    cdef int64_t a, b, position, n = 0
+    cdef double value, root = sqrt(weight)
+    cdef double* values = <double*> row.values
+    cdef int64_t* columns = <int64_t*> row.columns
+    cdef double* line
+    for a in range(row.length):  # Keep the block's columns, without a branch to mispredict.
+        position = size - 1 - from_end[columns[a]]
+        columns[n], values[n] = position, root * (values[a] - origin[position])
+        n += position < size - 1
+    if stripe == 0:
+        out[size * size - 1] += weight
+        for a in range(n):
+            out[(size - 1) * size + columns[a]] += values[a] * root
+    for a in range(n):
+        if task_of(columns[a], n_stripes) != stripe:
+            continue
+        value, line = values[a], out + columns[a] * size
+        for b in range(a + 1):
+            line[columns[b]] += value * values[b]
 
 
 cdef vectorised add_pairs(
@@ -16,32 +46,24 @@ cdef vectorised add_pairs(
     int64_t stripe, int64_t n_stripes, double* out, int64_t* scratch,
 ) noexcept nogil:
     """Add to the lines of `out` that are in one stripe. The first has the line of the ones."""
-    cdef int64_t i, a, b, n, position
-    cdef double weight, root, value
-    cdef double* values
-    cdef int64_t* columns
-    cdef double* line
+    cdef int64_t a, b, k, n_listed, n_fetched
+    cdef int64_t[LISTED_ROWS] rows
+    cdef double[LISTED_ROWS] row_weights
     cdef Row row
-    for i in range(first, last):
-        weight = sampled_weight(weights[i], least, offset + i)
-        if not weight:
-            continue
-        row, root, n = merged_row(X, i, scratch), sqrt(weight), 0
-        values, columns = <double*> row.values, <int64_t*> row.columns
-        for a in range(row.length):  # Keep the block's columns, without a branch to mispredict.
-            position = size - 1 - from_end[columns[a]]
-            columns[n], values[n] = position, root * (values[a] - origin[position])
-            n += position < size - 1
-        if stripe == 0:
-            out[size * size - 1] += weight
-            for a in range(n):
-                out[(size - 1) * size + columns[a]] += values[a] * root
-        for a in range(n):
-            if task_of(columns[a], n_stripes) != stripe:
-                continue
-            value, line = values[a], out + columns[a] * size
-            for b in range(a + 1):
-                line[columns[b]] += value * values[b]
+    while first < last:
+        n_listed = 0
+        while first < last and n_listed < LISTED_ROWS:
+            rows[n_listed] = first
+            row_weights[n_listed] = sampled_weight(weights[first], least, offset + first)
+            n_listed += row_weights[n_listed] != 0
+            first += 1
+        for k in range(n_listed):
+            row = row_at(X, rows[k])
+            n_fetched = min(row.length, <int64_t> FETCHED_VALUES)
+            prefetch_values(row, n_fetched, n_fetched)
+        for k in range(n_listed):
+            row = merged_row(X, rows[k], scratch)
+            add_row(row, row_weights[k], from_end, origin, size, stripe, n_stripes, out)
     for a in range(size):  # Unordered rows put some pairs above the diagonal.
         for b in range(a if not X.ordered else 0):
             out[a * size + b] += out[b * size + a]

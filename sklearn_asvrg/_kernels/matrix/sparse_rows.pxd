@@ -1,5 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
+from ..simd cimport prefetch
 from ..simd.machine cimport prefetch_bytes
 from .rows cimport CSR64, Matrix, Rows, row_start
 
@@ -68,6 +69,21 @@ cdef inline Row row_from(
 cdef inline Row row_at(const Surveyed* X, int64_t i) noexcept nogil:
     cdef int64_t start = row_start(&X.matrix, i)
     return row_from(&X.matrix, start, row_start(&X.matrix, i + 1) - start, X.common[i])
+
+
+cdef inline void prefetch_array(const void* start, int64_t size) noexcept nogil:
+    """Up to 128 bytes cost no branch."""
+    cdef const char* first = <const char*> start
+    prefetch(first)
+    prefetch(first + min(size - 1, <int64_t> 64))
+    prefetch_bytes(first + 128, size - 128)
+    prefetch(first + size - 1)
+
+
+cdef inline void prefetch_values(Row row, int64_t n_columns, int64_t n_values) noexcept nogil:
+    prefetch_array(row.columns, n_columns * (8 if row.wide else 4))
+    if row.values:
+        prefetch_array(row.values, n_values * (4 if row.single else 8))
 
 
 cdef inline Row row_in_turn(const Surveyed* X, int64_t i) noexcept nogil:
