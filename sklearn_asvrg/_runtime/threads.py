@@ -113,6 +113,7 @@ class _RunningFits:
         holder, local = threading.get_ident(), ExitStack()
         try:
             local.enter_context(every_core())
+            openmp.begin_fit()
             with self.lock:
                 self.holders.append(holder)
                 _lift_local_limits(local)

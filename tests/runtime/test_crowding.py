@@ -2,6 +2,7 @@
 
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from numpy.testing import assert_array_equal
 
 from sklearn_asvrg import LogisticRegressionCommDir, MLPClassifierASVRG
 from sklearn_asvrg._kernels.simd import openmp
-from sklearn_asvrg._runtime.threads import physical_cores
+from sklearn_asvrg._runtime.threads import physical_cores, serial_blas
 
 pytestmark = [
     threaded,
@@ -57,6 +58,24 @@ def test_a_team_on_one_core_shrinks_to_one_thread_and_grows_back():
     with on_one_core():
         assert comes_to(1, asked=2, times=10)
     assert comes_to(2, asked=2, times=10)
+
+
+def test_waits_before_a_fit_do_not_shrink_its_team():
+    def compete():
+        deadline = time.monotonic() + 0.05
+        while time.monotonic() < deadline:
+            np.sort(np.arange(100_000.0))  # It lets go of the interpreter.
+
+    def first_size_after_waits():
+        assert comes_to(2, asked=2, times=10)
+        with on_one_core(), ThreadPoolExecutor(1) as rival:
+            rival.submit(compete)
+            compete()
+        time.sleep(0.02)
+        with serial_blas():
+            return len(openmp.team_members(2))
+
+    assert any(first_size_after_waits() == 2 for _ in range(5))
 
 
 def test_a_forked_child_gets_its_threads_back():

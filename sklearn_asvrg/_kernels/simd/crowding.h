@@ -48,13 +48,19 @@ static int has_waited(void) {
     return 1;
 }
 
+/* A fit starts afresh. Before it, this thread may have waited for another library's threads. */
+static __thread int is_same_fit;
+static inline void forget_waits(void) { is_same_fit = 0; }
+
 /* Return whether any member has lacked a core. Earlier waits do not count if the team was another. */
 static int is_crowded(int size, int is_same_team) {
+    const int counts_earlier = is_same_team && is_same_fit;
     int any_waited = 0;
-    if (has_waited() && is_same_team) return 1; /* That spares a region, which may stall. */
+    is_same_fit = 1;
+    if (has_waited() && counts_earlier) return 1; /* That spares a region, which may stall. */
 #pragma omp parallel num_threads(size) reduction(| : any_waited)
     any_waited = omp_get_thread_num() > 0 && has_waited();
-    return has_waited() || (any_waited && is_same_team);
+    return has_waited() || (any_waited && counts_earlier);
 }
 
 /* Return how many of the threads that a region asks for are likely to have a core. */
@@ -70,6 +76,7 @@ static int uncrowded_size(int asked) {
 }
 
 #else
+#define forget_waits() ((void)0)
 #define uncrowded_size(asked) (asked)
 #endif
 

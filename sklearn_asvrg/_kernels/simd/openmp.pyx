@@ -16,6 +16,7 @@ cdef extern from "pythread.h" nogil:
     unsigned long PyThread_get_thread_native_id()
 
 cdef extern from "crowding.h" nogil:
+    void forget_waits()
     int uncrowded_size(int asked)
 
 cdef extern from "prelude.h":
@@ -32,6 +33,11 @@ cdef int granted_size(int asked) noexcept nogil:
 
 
 team_rule[0] = granted_size
+
+
+def begin_fit():
+    """Judge whether the calling thread's team is crowded only by what happens from now on."""
+    forget_waits()
 
 
 def share_cores(int n_threads):
