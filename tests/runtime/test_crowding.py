@@ -73,6 +73,8 @@ def test_waits_before_a_fit_do_not_shrink_its_team():
             compete()
         time.sleep(0.02)
         with serial_blas():
+            openmp.team_members(2)
+            time.sleep(0.02)  # until a look is due
             return len(openmp.team_members(2))
 
     assert any(first_size_after_waits() == 2 for _ in range(5))

@@ -15,8 +15,10 @@
 #include "backoff.h"
 #include "phases.h"
 
-/* All times are in seconds. A look takes some microseconds. */
+/* All times are in seconds. A look takes tens of microseconds, and far more on cold caches. So a calm
+   team looks only about as often as one stalled region lasts, and not as a fit begins. */
 #define LOOK_PERIOD 2e-3
+#define CALM_PERIOD 8e-3
 /* A thread is crowded once it has waited for this fraction of the time that it ran, and this much
    more. Beside one busy thread it waits as long as it runs. */
 #define TOLERATED_FRACTION 0.25
@@ -49,8 +51,8 @@ static int has_waited(void) {
 }
 
 /* A fit starts afresh. Before it, this thread may have waited for another library's threads. */
-static __thread int is_same_fit;
-static inline void forget_waits(void) { is_same_fit = 0; }
+static __thread int is_same_fit, has_had_region;
+static inline void forget_waits(void) { is_same_fit = has_had_region = 0; }
 
 /* Return whether any member has lacked a core. Earlier waits do not count if the team was another. */
 static int is_crowded(int size, int is_same_team) {
@@ -67,10 +69,13 @@ static int is_crowded(int size, int is_same_team) {
 static int uncrowded_size(int asked) {
     static __thread Team team = NEW_TEAM;
     static __thread double next_look;
-    if (monotonic_seconds() >= next_look && !is_simulated()) {
+    const double now = monotonic_seconds();
+    if (!has_had_region && team.calm_looks == CALM_LOOKS) next_look = now + CALM_PERIOD;
+    has_had_region = 1;
+    if (now >= next_look && !is_simulated()) {
         next_look = INFINITY; /* The look's own region comes here too. */
         adapt(&team, asked, is_crowded, monotonic_seconds);
-        next_look = monotonic_seconds() + LOOK_PERIOD;
+        next_look = monotonic_seconds() + (team.calm_looks < CALM_LOOKS ? LOOK_PERIOD : CALM_PERIOD);
     }
     return asked < team.limit ? asked : team.limit;
 }
