@@ -43,7 +43,10 @@ MECHANISMS = {
     "heavy rows": ("many small classes", {COSTS + "Costs.heavy_rows": unaffordable}),
     "float32 products": ("dense softmax", {ROUTE + "needs_digits": lambda budget: True}),
     "working set": ("lassos", {PROXIMAL + "working_set.LEAST_SIZE": 10**9}),
-    "coordinate descent": ("weak lassos on logs", {PROXIMAL + "solver.PATIENCE": np.inf}),
+    "coordinate descent": (
+        "weak lassos on logs",
+        {PROXIMAL + "solver.can_copy_columns": lambda objective, n_stored: False},
+    ),
     "continuation": ("weak lassos on few rows", {PROXIMAL + "continuation.MAX_BLOCK_SIZE": 0}),
 }
 

@@ -205,7 +205,9 @@ class Penalty:
 
     @cached_property
     def shrinkage(self) -> Shrinkage:
-        return Shrinkage(self.l1, self.l2, self.centre, self.lower, self.upper, NO_CURVATURE)
+        terms = self.l1, self.l2, self.centre, self.lower, self.upper
+        is_bare = self.rests_at_zero and not self.is_bounded
+        return Shrinkage(*terms, NO_CURVATURE, is_bare, self.n_threads)
 
     def minimiser(self, pulls: np.ndarray | float) -> np.ndarray:
         """Return the weights that minimise R(w) - pulls'w."""
@@ -253,15 +255,6 @@ class Penalty:
             np.maximum(slopes[:-1], pulls, out=slopes[:-1], where=weights >= self.upper)
         return slopes
 
-    def pulls_from_zero(self, products: np.ndarray) -> np.ndarray:
-        """Return by how much the loss's gradient overcomes the penalty, for each column at 0."""
-        pulls = products[:-1] if self.rests_at_zero else products[:-1] - self.l2 * self.centre
-        sizes = abs(pulls)
-        if self.is_bounded:
-            sizes[np.where(pulls > 0, self.lower, self.upper) == 0] = 0
-        sizes -= self.l1
-        return sizes.max(axis=1)
-
     def free_columns(self, point: np.ndarray) -> np.ndarray:
         """Return the columns whose weights are neither penalised nor all at a bound."""
         if not np.any(is_free := self.is_free):
@@ -292,26 +285,25 @@ class Penalty:
         """Bound the least objective from below, by the entropy H of some residuals u, and v = X'u.
 
         The bound is H + min(R(w) + v'w). Each column's v may move by its `noise`. If the intercept
-        is free, its v must be 0 but for rounding. A smooth penalty overwrites `products`.
+        is free, its v must be 0 but for rounding. `products` makes that move in place, and
+        under a smooth penalty it becomes the residual.
         """
         if self.is_smooth:
             return self._smooth_bound(entropy, products, point, noise)
-        pulls = -products[:-1]
         if noise is not None:
-            noisy = np.flatnonzero(noise)
-            pulls[noisy] -= np.clip(pulls[noisy], -noise[noisy, None], noise[noisy, None])
+            ridge_residuals(products[:-1], point[:-1], 0, noise, self.n_threads)
 
         def bound_at(scale: float) -> float:
             """Entropy is concave and not negative at 0, so scale * u has at least scale * H."""
             intercept = self._intercept_bound(scale * products[-1], point[-1])
-            tilted = self.shrinkage.least_tilted(pulls, scale, self.rests_at_zero)
+            tilted = self.shrinkage.least_tilted(products, scale)
             return scale * entropy + tilted + intercept
 
         # Without an l2, a pull beyond l1 that no bound stops would make the minimum infinite.
-        bound = bound_at(self.shrinkage.largest_scale(pulls) * (1 - BOUND_ROUNDING))
+        bound = bound_at(self.shrinkage.largest_scale(products) * (1 - BOUND_ROUNDING))
         if self.has_ridge:
             bound = max(bound_at(1), bound)
-        return DualBound(bound, pulls, 0.0)
+        return DualBound(bound, products[:-1], 0.0)
 
     def _smooth_bound(
         self, entropy: float, products: np.ndarray, point: np.ndarray, noise: np.ndarray | None

@@ -88,8 +88,13 @@ class Columns:
         return point.ravel()
 
 
+def largest(values: np.ndarray, count: int) -> np.ndarray:
+    """Return the positions of the `count` largest values, or of all, in increasing order."""
+    rest = len(values) - count
+    return np.sort(np.argpartition(values, rest)[rest:]) if rest > 0 else np.arange(len(values))
+
+
 def top(values: np.ndarray, count: int) -> np.ndarray:
-    """Return the positions of at most `count` values, from the very largest on."""
-    rest = max(len(values) - count, 0)
-    positions = np.argpartition(values, rest)[rest:] if rest else np.arange(len(values))
+    """Return the same positions, from that of the very largest value on."""
+    positions = largest(values, count)
     return positions[np.argsort(-values[positions], kind="stable")].astype(np.int64)

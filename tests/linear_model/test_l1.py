@@ -101,6 +101,7 @@ def test_coordinate_descent_takes_fewer_steps_to_the_same_optimum(settings, monk
     X.data[::5000] = 1e7
     model = Model(C=2, l1_ratio=1, n_jobs=1, **settings).fit(X, y)
     monkeypatch.setattr("sklearn_asvrg._objectives.column_copy.memory_limit", lambda: 0)
+    monkeypatch.setattr("sklearn_asvrg._objectives.column_copy.NEGLIGIBLE_BYTES", 0)
     plain = Model(C=2, l1_ratio=1, n_jobs=1, **settings).fit(X, y)
     assert l1_objective(X, y, model) == pytest.approx(l1_objective(X, y, plain), rel=1e-6)
     assert 2 * model.n_iter_ < plain.n_iter_
@@ -238,3 +239,15 @@ def test_bad_ratios(l1_ratios):
 def test_asvrg_names_the_estimator_to_use():
     with pytest.raises(ValueError, match="LogisticRegressionCommDir has the L1"):
         LogisticRegressionASVRG(l1_ratio=1).fit(*table())
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_weight_that_saturates_its_rows_on_the_wrong_side_comes_back(n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 5))
+    y = (5 * X[:, :n_classes] + rng.gumbel(size=(3000, n_classes))).argmax(axis=1)
+    X[:, -1] = np.arange(len(X)) == np.argmax(y == 0)
+    model = Model(C=10, l1_ratio=1, warm_start=True).fit(X, y)
+    least = l1_objective(X, y, model)
+    model.coef_[-1, -1] = 200  # The column's one row keeps a curvature of exp(-200).
+    assert l1_objective(X, y, model.fit(X, y)) == pytest.approx(least, rel=1e-6)

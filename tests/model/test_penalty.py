@@ -56,6 +56,27 @@ def test_the_dual_bound_is_the_least_of_the_tilted_penalty(terms):
     assert bound == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_a_long_lasso_scales_its_dual_point_by_the_largest_pull(n_threads):
+    products = np.random.default_rng(0).normal(size=(20_001, 2))
+    products[-1], noise = 0, np.full(20_000, 0.25)
+    penalty = penalty_of(20_000, 2, l1=2.0, n_threads=n_threads)
+    bound = penalty.dual_bound(1000, products.copy(), np.zeros_like(products), noise).bound
+    assert bound == pytest.approx(1000 * 2 / (abs(products).max() - 0.25))
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+@pytest.mark.parametrize("terms", [{}, {"lower": 0.0}, {"l2": 2.0, "centre": 0.3}], ids=str)
+def test_pulls_on_weights_at_zero(terms, n_threads):
+    rng = np.random.default_rng(0)
+    products, l1 = rng.normal(size=(20_001, 2)), 2 * rng.random((20_000, 1))
+    penalty = penalty_of(20_000, 2, l1=l1, n_threads=n_threads, **terms)
+    pulls = penalty.l2 * penalty.centre - products[:-1]
+    sizes = (np.maximum(pulls, 0) if penalty.is_bounded else abs(pulls)).max(axis=1)
+    assert_allclose(penalty.shrinkage.pulls_from_zero(products), sizes - l1[:, 0], atol=1e-14)
+    assert (penalty.shrinkage.is_pulled(products, 0.9) == (sizes > 0.9 * l1[:, 0])).all()
+
+
 @pytest.mark.parametrize("ridge", [0, 0.3, 30])
 @pytest.mark.parametrize("n_classes", [3, 4])
 def test_no_other_shift_of_the_classes_has_a_lower_elastic_net(n_classes, ridge):

@@ -63,15 +63,19 @@ cdef vectorised measure(const Model* m, Unknown* u, double damping) noexcept nog
     """Set a column's mean and diagonal."""
     cdef const int32_t* rows = <const int32_t*> u.column.columns
     cdef const Unknown* intercept = &m.unknowns[m.size]
-    cdef double offset, seen = 0, total = 0, variance = 0
+    cdef double offset, seen, variance = 0
     cdef int64_t k
-    for k in range(u.column.length):
-        seen += m.curvatures[rows[k]] + LEAST_CURVATURE
-        total += m.curvatures[rows[k]] * value_in(u.column, k)
-    u.mean = total * m.ease
-    for k in range(u.column.length):
-        offset = value_in(u.column, k) - u.mean
-        variance += (m.curvatures[rows[k]] + LEAST_CURVATURE) * offset * offset
+    cdef Row ones = u.column
+    ones.values, ones.factor = NULL, 1
+    seen = row_dot(ones, m.curvatures) + LEAST_CURVATURE * ones.length
+    if u.column.values:
+        u.mean = row_dot(u.column, m.curvatures) * m.ease
+        for k in range(u.column.length):
+            offset = value_in(u.column, k) - u.mean
+            variance += (m.curvatures[rows[k]] + LEAST_CURVATURE) * offset * offset
+    else:
+        u.mean = seen * m.ease
+        variance = seen * (1 - u.mean) * (1 - u.mean)
     # A penalty on the intercept acts as one more row that does not store the column.
     cdef double unseen = max(m.total - seen, 0) if u.column.length < m.n_rows else intercept.ridge
     variance += unseen * u.mean * u.mean
@@ -181,7 +185,7 @@ cdef class Coordinates:
         const double[::1] curvatures, const double[:, :] terms, bint fit_intercept, double damping,
         int64_t memory,
     ):
-        cdef int64_t a, size = columns.shape[0], n = X.n_rows
+        cdef int64_t a, size = columns.shape[0], n = X.n_rows, n_values = 0
         cdef double[::1] step = np.zeros(size + 1), margins = np.zeros(n)
         cdef char[::1] room = np.zeros((size + 1) * sizeof(Unknown), np.int8)
         cdef Unknown* u
@@ -199,9 +203,10 @@ cdef class Coordinates:
             u.least, u.most = terms[a, 4] - u.point, terms[a, 5] - u.point
             if a < size:
                 u.column = X.column(columns[a])
+                n_values += u.column.length
             if a < n_block:
                 self.block_work += u.column.length
-        cdef int _n_tasks = self.tasks_for(self.block_work + 8 * size)
+        cdef int _n_tasks = self.tasks_for(n_values + 8 * size)
         for a in prange(size, nogil=True, num_threads=_n_tasks, schedule="dynamic", chunksize=32):
             measure(m, &m.unknowns[a], damping)
 

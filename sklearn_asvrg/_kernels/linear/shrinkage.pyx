@@ -5,8 +5,15 @@ Vectors are (n_columns + 1, n_outputs), and the intercepts' row is left alone.
 
 import numpy as np
 
+cimport cython
+from cython.parallel cimport prange
 from libc.math cimport INFINITY, copysign, fabs
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
+
+from ..simd.tasks cimport task_start
+
+cdef enum:
+    WEIGHTS_PER_TASK = 8192  # Fewer take no longer than it takes to start a thread.
 
 
 cdef struct Term:  # Its value for (column, output) is at column * by_column + output * by_output.
@@ -23,6 +30,7 @@ cdef inline double clip(double value, double least, double most) noexcept nogil:
     return min(max(value, least), most)
 
 
+@cython.final
 cdef class Shrinkage:
     """Each term is a number, or an array with a row for each column, as `Penalty` has them.
 
@@ -31,11 +39,13 @@ cdef class Shrinkage:
 
     cdef Term l1, l2, centre, lower, upper
     cdef double least_l2
+    cdef int n_threads
+    cdef bint is_bare  # whether there is neither a centre nor a bound
     cdef double numbers[5]
     cdef list arrays
 
-    def __init__(self, l1, l2, centre, lower, upper, double least_l2):
-        self.arrays, self.least_l2 = [], least_l2
+    def __init__(self, l1, l2, centre, lower, upper, double least_l2, bint is_bare, int n_threads):
+        self.arrays, self.least_l2, self.is_bare, self.n_threads = [], least_l2, is_bare, n_threads
         self.l1, self.l2, self.centre = self.term(l1, 0), self.term(l2, 1), self.term(centre, 2)
         self.lower, self.upper = self.term(lower, 3), self.term(upper, 4)
 
@@ -76,39 +86,91 @@ cdef class Shrinkage:
                 step = free if fabs(pull) > threshold else -w
                 out[j, k] = clip(step, at(self.lower, j, k) - w, at(self.upper, j, k) - w)
 
-    def pulled_columns(self, const double[:, ::1] products):
-        """Return the columns in which any of the products, of however many points, is beyond l1."""
-        cdef int64_t j, k, count = 0
-        cdef int64_t[::1] found = np.empty(products.shape[0], np.int64)
-        cdef double largest
-        for j in range(products.shape[0] - 1):
-            largest = 0
-            for k in range(products.shape[1]):
-                largest = max(largest, fabs(products[j, k]))
-            found[count] = j
-            count += largest > at(self.l1, j, 0)
-        return found.base[:count]
+    # Each of these takes the loss's gradient, `products`, which pulls a weight the other way.
 
-    def largest_scale(self, const double[:, :] pulls):
+    def pulls_from_zero(self, const double[:, ::1] products):
+        """Return by how much the gradient overcomes the penalty, for each column at 0."""
+        cdef int64_t j, n = products.shape[0] - 1
+        cdef int _n_tasks = self.tasks_for(products)
+        cdef double[::1] pulls = np.empty(n)
+        for j in prange(n, nogil=True, num_threads=_n_tasks, schedule="static"):
+            pulls[j] = self.largest_pull(j, &products[j, 0], products.shape[1]) - at(self.l1, j, 0)
+        return pulls.base
+
+    def is_pulled(self, const double[:, ::1] products, double fraction):
+        """Mark the columns whose pull at 0 is beyond this fraction of their l1.
+
+        If there is no centre, the products may be those of several points, side by side.
+        """
+        cdef int64_t j, n = products.shape[0] - 1
+        cdef int _n_tasks = self.tasks_for(products)
+        cdef uint8_t[::1] marks = np.empty(n, np.uint8)
+        cdef double pull
+        for j in prange(n, nogil=True, num_threads=_n_tasks, schedule="static"):
+            pull = self.largest_pull(j, &products[j, 0], products.shape[1])
+            marks[j] = pull > fraction * at(self.l1, j, 0)
+        return marks.base.view(bool)
+
+    def largest_scale(self, const double[:, ::1] products):
         """Return the factor, up to 1, that leaves no pull beyond l1 unless a bound stops it."""
+        cdef int64_t task, n = products.shape[0] - 1, n_tasks = self.tasks_for(products)
+        cdef double[::1] scales = np.empty(n_tasks)
+        for task in prange(n_tasks, nogil=True, num_threads=n_tasks):
+            scales[task] = self.scale_of_range(
+                products, task_start(n, task, n_tasks), task_start(n, task + 1, n_tasks)
+            )
+        return min(scales)
+
+    def least_tilted(self, const double[:, ::1] products, double scale):
+        """Return the minimum over w of the penalty plus scale * products'w. NaN is passed on."""
+        cdef int64_t task, n = products.shape[0] - 1, n_tasks = self.tasks_for(products)
+        cdef double[::1] parts = np.empty(n_tasks)
+        for task in prange(n_tasks, nogil=True, num_threads=n_tasks):
+            parts[task] = self.tilted_range(
+                products, scale, task_start(n, task, n_tasks), task_start(n, task + 1, n_tasks)
+            )
+        return sum(parts)
+
+    cdef int tasks_for(self, const double[:, ::1] vector) noexcept:
+        return max(1, min(self.n_threads, vector.shape[0] * vector.shape[1] // WEIGHTS_PER_TASK))
+
+    cdef inline double largest_pull(
+        self, int64_t j, const double* products, int64_t n_outputs
+    ) noexcept nogil:
+        """Of a column's weights at 0, but for those that a bound holds there."""
+        cdef int64_t k
+        cdef double pull, largest = 0
+        for k in range(n_outputs):
+            pull = -products[k]
+            if not self.is_bare:
+                pull += at(self.l2, j, k) * at(self.centre, j, k)
+                if at(self.upper if pull > 0 else self.lower, j, k) == 0:
+                    continue
+            largest = max(largest, fabs(pull))
+        return largest
+
+    cdef double scale_of_range(
+        self, const double[:, ::1] products, int64_t first, int64_t last
+    ) noexcept nogil:
         cdef int64_t j, k
         cdef double l1, pull, scale = 1
-        for k in range(pulls.shape[1]):
-            for j in range(pulls.shape[0]):
-                l1, pull = at(self.l1, j, k), pulls[j, k]
+        for k in range(products.shape[1]):
+            for j in range(first, last):
+                l1, pull = at(self.l1, j, k), -products[j, k]
                 if scale * fabs(pull) > l1 > 0:
                     if fabs(at(self.upper if pull > 0 else self.lower, j, k)) == INFINITY:
                         scale = l1 / fabs(pull)
         return scale
 
-    def least_tilted(self, const double[:, :] pulls, double scale, bint rests_at_zero):
-        """Return the minimum over w of the penalty less scale * pulls'w. NaN is passed on."""
+    cdef double tilted_range(
+        self, const double[:, ::1] products, double scale, int64_t first, int64_t last
+    ) noexcept nogil:
         cdef int64_t j, k
         cdef double l1, l2, centre, pull, shrunk, w, total = 0
-        for k in range(pulls.shape[1]):
-            for j in range(pulls.shape[0]):
-                l1, pull = at(self.l1, j, k), scale * pulls[j, k]
-                if rests_at_zero and fabs(pull) <= l1:
+        for k in range(products.shape[1]):
+            for j in range(first, last):
+                l1, pull = at(self.l1, j, k), -scale * products[j, k]
+                if self.is_bare and fabs(pull) <= l1:
                     continue
                 l2, centre = at(self.l2, j, k), at(self.centre, j, k)
                 shrunk = pull + l2 * centre

@@ -61,7 +61,8 @@ cdef class ColumnMajor:
         counts = np.zeros((len(blocks), n_threads, n_columns), np.int64)
         place_blocks(blocks, numbers, counts, Stored(NULL, NULL, NULL, False))
         self.lengths = lengths = counts.sum(axis=(0, 1))
-        self.order = order = np.argsort(-lengths, kind="stable")
+        shortness = ~np.minimum(lengths, 2**16 - 1).astype(np.uint16)  # for a radix sort
+        self.order = order = np.argsort(shortness, kind="stable")
         starts = np.empty_like(lengths)
         starts[order] = lengths[order].cumsum() - lengths[order]
         ends = starts + counts.reshape(-1, n_columns).cumsum(axis=0).reshape(counts.shape) - counts

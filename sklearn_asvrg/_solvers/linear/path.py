@@ -166,7 +166,7 @@ def first_pull(problem: LinearProblem, max_iter: int) -> float:
         products = _products_of(anchor, problem)
         noise = rounding_in_products(problem.hessian().moments())
         products[:-1][abs(products[:-1]) <= noise[:, np.newaxis]] = 0
-        return penalty.pulls_from_zero(products)
+        return penalty.shrinkage.pulls_from_zero(products)
 
     pulls = repeated(pulls_beyond_rounding)
     l1 = np.broadcast_to(np.ravel(penalty.l1), pulls.shape)

@@ -27,7 +27,7 @@ def l1_factors(problem: LinearProblem, products: np.ndarray) -> np.ndarray:
     fits_in_block = problem.n_outputs == 1 and n_rows <= MAX_BLOCK_SIZE
     if problem.is_quadratic or not fits_in_block or n_entering >= len(products) - 1:
         return np.empty(0)
-    entry_factors = 1 + penalty.pulls_from_zero(products) / np.ravel(penalty.l1)
+    entry_factors = 1 + penalty.shrinkage.pulls_from_zero(products) / np.ravel(penalty.l1)
     first = np.sort(entry_factors)[-1 - n_entering]
     if not 1 < first < np.inf:
         return np.empty(0)

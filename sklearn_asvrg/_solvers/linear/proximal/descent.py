@@ -19,12 +19,12 @@ from ...._runtime.work import heed_cancellation
 from .metric import Metric
 from .steps import ProximalSteps
 
-# How many cycles' moves span the subspace.
-MEMORY = 5
+# How many cycles' moves span the subspace. A step within fewer gains less than a cycle does.
+LEAST_MEMORY, MEMORY = 3, 5
 # The cycles end once a move is this fraction of the first, in the diagonal's norm.
-FORCING, MAX_CYCLES = 0.1, 40
+FORCING, MAX_CYCLES = 0.25, 40
 # Weights that are 0 are visited in one cycle out of this many.
-VISITS_OF_ZEROS = 4
+VISITS_OF_ZEROS = 2
 # The subspace's step is tried at these lengths.
 LENGTHS = 1, 1 / 3, 1 / 9, 1 / 27
 
@@ -37,8 +37,7 @@ class Descent:
 
     def direction(self, metric: Metric, active: np.ndarray) -> np.ndarray:
         """Only the `active` columns move."""
-        block = metric.plan.columns if len(metric.plan.columns) > 1 else metric.plan.columns[:0]
-        is_other = active.copy()
+        block, is_other = metric.plan.columns, active.copy()
         is_other[block] = False
         columns = np.append(block, self.X.order[is_other[self.X.order]])
         model, first = self._model(columns, len(block)), 0.0
@@ -52,7 +51,8 @@ class Descent:
             first = first or square
             if not square > FORCING**2 * first:
                 break
-            _step_in_subspace(model)
+            if cycle + 1 >= LEAST_MEMORY:
+                _step_in_subspace(model)
         self.n_cycles = cycle + 1
         direction = np.zeros_like(self.steps.point)
         direction[np.append(columns, -1), 0] = model.step

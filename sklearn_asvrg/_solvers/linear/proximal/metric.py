@@ -30,18 +30,26 @@ class Plan(NamedTuple):
     cost: float
 
 
-def lasso_cost(size: Any) -> Any:
-    """Of a block's first lassos, in which a part of the unknowns leave one by one."""
-    return ENTRY * size**2 * (5 + size / 128)
+def lasso_cost(size: Any, n_unsettled: float = np.inf) -> Any:
+    """Of a block's first lassos, in which a part of the unsettled unknowns leave one by one."""
+    return ENTRY * size**2 * (5 + np.minimum(size, n_unsettled) / 128)
 
 
-def plan_block(costs: Costs, variances: np.ndarray, active: np.ndarray, allowance: float) -> Plan:
+def plan_block(
+    costs: Costs,
+    variances: np.ndarray,
+    active: np.ndarray,
+    allowance: float,
+    n_unsettled: float = np.inf,
+) -> Plan:
     """Take all the `active` columns if `allowance` pays for that, at best with coupled classes.
 
     Short of that, a large block saves no more steps than a small one, so it costs two iterations.
     It is no larger than the number of frequent columns, any two of which should share a row.
     """
-    order = top(np.where(active, 1 + variances, 0), MAX_BLOCK_SIZE - 1)
+    rough_allowance = 2 * costs.iteration
+    largest_size = int((max(allowance, rough_allowance) / lasso_cost(1, 0)) ** 0.5)
+    order = top(np.where(active, 1 + variances, 0), min(1 + largest_size, MAX_BLOCK_SIZE - 1))
     sizes, k, n_active = 1 + np.arange(len(order)), costs.n_outputs, np.count_nonzero(active)
     stored = costs.columns.counts[order].cumsum() / costs.n_rows
 
@@ -51,7 +59,9 @@ def plan_block(costs: Costs, variances: np.ndarray, active: np.ndarray, allowanc
         n_sampled = amount / 2 / n_matrices / costs.row(sizes, stored)
         n_sampled = np.minimum(np.maximum(n_sampled, ROWS_PER_COLUMN * sizes), costs.n_rows)
         each = (costs.coupled if coupled else costs.per_class)(sizes, stored, n_sampled)
-        each += lasso_cost(k * sizes) if coupled else k * lasso_cost(sizes)
+        each += (
+            lasso_cost(k * sizes, n_unsettled) if coupled else k * lasso_cost(sizes, n_unsettled)
+        )
         last = max(int(np.count_nonzero(each[:most] <= amount)) - 1, 0)
         whole = coupled and each[last] <= amount
         return Plan(np.sort(order[: last + 1]), n_sampled[last], bool(whole), each[last])
@@ -61,17 +71,21 @@ def plan_block(costs: Costs, variances: np.ndarray, active: np.ndarray, allowanc
         if len(plan.columns) >= n_active and plan.whole == coupled:
             return plan
     n_frequent = np.count_nonzero(costs.columns.counts[order] ** 2 >= costs.n_rows)
-    return largest(False, 2 * costs.iteration, int(n_frequent) or 1)
+    if n_frequent < 2:
+        return Plan(order[:0], costs.n_rows, False, 0)
+    return largest(False, rough_allowance, int(n_frequent))
 
 
 class Metric:
     """Vectors have a column for each output, and end with the intercepts' row."""
 
-    def __init__(self, hessian: Hessian, active: np.ndarray, allowance: float) -> None:
+    def __init__(
+        self, hessian: Hessian, active: np.ndarray, allowance: float, n_unsettled: float = np.inf
+    ) -> None:
         self.penalty = penalty = hessian.penalty
         self.moments = moments = hessian.moments()
         variances = moments.variances[:-1].sum(axis=1)
-        self.plan = plan = plan_block(hessian.costs, variances, active, allowance)
+        self.plan = plan = plan_block(hessian.costs, variances, active, allowance, n_unsettled)
         self.rows = np.append(plan.columns, -1)
         self.centres = moments.means[:-1].copy()
         self.centres[plan.columns] = moments.origin[plan.columns, np.newaxis]

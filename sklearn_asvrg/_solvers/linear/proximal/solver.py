@@ -13,21 +13,18 @@ from itertools import islice
 import numpy as np
 
 from ...._objectives.column_copy import can_copy_columns
-from ...._runtime.threads import thread_count
 from ...progress import Progress
-from ..curvature.budget import CERTAIN_ITERATIONS, STALL
+from ..curvature.budget import CERTAIN_ITERATIONS
 from ..curvature.costs import ENTRY
 from ..gap import Gap
 from ..problem import LinearProblem
+from .budget import RoundBudget
 from .continuation import l1_factors
-from .metric import Metric, lasso_cost
+from .metric import Metric
 from .steps import SLOTS
 from .stopping import ProximalStopping
-from .working_set import LEAST_SIZE, WorkingSet
+from .working_set import WorkingSet
 
-# Coordinate descent needs fewer passes than proximal steps do, but runs on one thread. It takes
-# over once a fit has had this many steps for each thread, by when an easy fit has ended.
-PATIENCE = 30
 # A round has so many descents, and each cycle costs this fraction of a proximal step.
 DESCENTS, CYCLE = 2, 0.5
 # A stage of the continuation ends at this relative gap, or after so many steps.
@@ -53,17 +50,16 @@ def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> It
 def _rounds(
     problem: LinearProblem, gap: Gap, working: WorkingSet, products: np.ndarray
 ) -> Iterator[Progress]:
-    stopping, spent, n_steps = ProximalStopping(gap, working), 0.0, 0
+    stopping, budget, n_steps = ProximalStopping(gap, working), RoundBudget(gap), 0
     while not stopping.ended:
         is_growing = working.renew(products)
-        # As for L-CommDir, the metric may cost more the longer the fit has taken.
-        certain = (CERTAIN_ITERATIONS + STALL * stopping.stalls) * working.hessian.costs.iteration
-        allowance = certain + 2 * lasso_cost(LEAST_SIZE) + spent / 2
-        metric = Metric(working.hessian, working.active(), allowance)
+        costs = working.hessian.costs
+        allowance = budget.allowance(costs, stopping.stalls)
+        metric = Metric(working.hessian, working.active(), allowance, working.n_unsettled())
         step_cost, round_cost = _costs(working, metric)
         round_length = CERTAIN_ITERATIONS + (0 if is_growing else n_steps // 3)
         is_partial = not (metric.plan.whole or stopping.stalls)
-        descends = is_partial and _descent_pays(problem, working, n_steps)
+        descends = is_partial and can_copy_columns(problem.objective, costs.n_stored)
         if descends:
             round_length = DESCENTS
         elif metric.plan.whole:  # A fresh Hessian pays once the steps have cost as much.
@@ -74,14 +70,14 @@ def _rounds(
             if descends:
                 direction = working.descent.direction(metric, working.active())
                 reduction = working.steps.follow(direction)
-                spent += CYCLE * step_cost * working.descent.n_cycles
+                round_cost += CYCLE * step_cost * working.descent.n_cycles
             else:
                 reduction = working.steps.advance(metric, newton=metric.plan.whole and not age)
             working.publish()
-            spent, n_steps = spent + step_cost, n_steps + 1
+            round_cost, n_steps = round_cost + step_cost, n_steps + 1
             if stopping.ends_round(reduction, metric, fresh=not age):
                 break
-        spent += round_cost
+        budget.record(round_cost, stopping.estimate, metric.plan.whole)
         if stopping.is_due:
             products = stopping.attempt(metric)
         yield _progress(stopping)
@@ -99,12 +95,6 @@ def _open(problem: LinearProblem, point: np.ndarray) -> tuple[WorkingSet, np.nda
     problem.objective.reserve_directions(len(SLOTS))
     products = problem.objective.gradient().gradient.reshape(-1, problem.n_outputs).copy()
     return WorkingSet(problem.hessian(), point.reshape(products.shape)), products
-
-
-def _descent_pays(problem: LinearProblem, working: WorkingSet, n_steps: int) -> bool:
-    n_stored = working.hessian.costs.n_stored
-    is_slow = n_steps >= PATIENCE * thread_count(problem.n_jobs, n_stored)
-    return is_slow and can_copy_columns(problem.objective, n_stored)
 
 
 def _costs(working: WorkingSet, metric: Metric) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from scipy.optimize import minimize_scalar
 from ...._kernels.linalg.cholesky import solve_independent
 from ...._model.penalty import Penalty
 from ...._objectives.protocols import SubspaceLoss
-from ...commdir.line_search import line_search
+from ...commdir.line_search import SUFFICIENT_DECREASE, line_search
 from ...commdir.solver import require_finite
 from ..certificate import ROUNDING
 from .metric import Metric
@@ -117,7 +117,9 @@ class ProximalSteps:
         def reduction_by(length: float) -> float:
             return self._try(DIRECTION, direction, length).reduction
 
-        length, reduction = line_search(reduction_by, -slope, True, first)
+        # Along a saturated column d can be 1e100 times too long. But f cannot fall below 0.
+        longest = self.value / (SUFFICIENT_DECREASE * -slope)
+        length, reduction = line_search(reduction_by, -slope, True, min(first, longest))
         if not reduction or length >= min(first, WALL):
             return Trial(reduction, DIRECTION, length, direction)
         self.blocked = True

@@ -112,8 +112,8 @@ class Stretch:
         last: Lane | None,
     ) -> None:
         self.whole, self.objective, self.penalties = whole, whole.objective, penalties
-        pulls = penalties[-1].pulls_from_zero(last_products)
-        is_needed = (pulls >= min(0, pulls.max())) | middle[:-1].any(axis=1)
+        is_needed = penalties[-1].shrinkage.is_pulled(last_products, 1) | middle[:-1].any(axis=1)
+        is_needed[0] |= not is_needed.any()  # A working set is never empty.
         self.lasts = _lasts(whole)
         self.columns, self.last = np.flatnonzero(is_needed | self.lasts), last
         self.middle = middle[np.append(self.columns, -1)]
@@ -171,8 +171,9 @@ class Stretch:
         products = self.objective.kept_products()
 
         # A column that no lane pulls away from 0 adds nothing to a bound.
-        pulled = self.penalties[-1].shrinkage.pulled_columns(products)
-        columns = np.union1d(self.columns, pulled)
+        is_needed = self.penalties[-1].shrinkage.is_pulled(products, 1)
+        is_needed[self.columns] = True
+        columns = np.flatnonzero(is_needed)
         rows, inside = np.append(columns, -1), columns.searchsorted(self.columns)
         noise, point = np.zeros(len(columns)), np.zeros((len(rows), self.whole.n_outputs))
         noise[inside] = rounding_in_products(lanes[0].metric.moments)

@@ -4,13 +4,18 @@ from functools import cached_property
 
 import numpy as np
 
-from ...._runtime.columns import MAX_KEPT, top
+from ...._runtime.columns import MAX_KEPT, largest
 from ..curvature.hessian import Hessian
 from .descent import Descent
 from .steps import ProximalSteps
 
 # It has up to this many times the nonzero columns, or this many if that is more.
-GROWTH, LEAST_SIZE = 2.5, 512
+GROWTH, LEAST_SIZE = 4, 512
+# A renewal passes over all of X. So the first set may hold this fraction of X's values, as fewer
+# would save little of a round.
+CHEAP = 0.2
+# Weights change sides about this many times as often as one step shows.
+CHURN = 4
 # A column is wanted once its gradient is within this fraction of the L1 term's.
 NEAR = 0.1
 
@@ -41,36 +46,66 @@ class WorkingSet:
 
     def renew(self, products: np.ndarray) -> bool:
         """Choose by all columns' gradient. Return whether some that should enter have to wait."""
-        if len(self.columns):
-            self.last[self.rows] = self.steps.last
-        moving = self.point[:-1].any(axis=1) | self.last[:-1].any(axis=1)
-        pulls = np.where(moving, np.inf, self.whole.penalty.pulls_from_zero(products))
-        if len(pulls) <= LEAST_SIZE:
-            wanted = np.arange(len(pulls))
-        else:
-            slack = NEAR * np.ravel(self.whole.penalty.l1)
-            wanted = np.flatnonzero(pulls >= min(0, pulls.max()) - slack)
-        # More columns than rows depend on each other, and are slow to sort out.
-        n_moving = int(np.count_nonzero(moving))
-        most = min(GROWTH * n_moving, n_moving + max(n_moving, self.whole.n_rows) / 4)
-        size, is_pulled = max(LEAST_SIZE, int(most)), pulls > 0
-        n_pulled = int(np.count_nonzero(is_pulled))
-        lacks_some = n_pulled > np.count_nonzero(is_pulled[self.columns])
-        if lacks_some or not 0 < MAX_KEPT * len(self.columns) <= len(wanted):
-            self._open(np.sort(wanted[top(pulls[wanted], size)]))
+        moving = self._moving()
+        wanted = self._wanted(products, moving)
+        penalty = self.whole.penalty.restricted(wanted, self.whole.columns)
+        pulls = penalty.shrinkage.pulls_from_zero(products[np.append(wanted, -1)])
+        pulls[wanted.searchsorted(moving)] = np.inf
+        pulled, size = wanted[pulls > 0], self._size(len(moving), wanted, pulls)
+        if self._lacks_any(pulled) or not 0 < MAX_KEPT * len(self.columns) <= len(wanted):
+            self._open(wanted[largest(pulls, size)])
         else:
             self.objective.restrict(self.columns)
-        return n_pulled > size
+        return len(pulled) > size
 
     def active(self) -> np.ndarray:
         """Mark the columns that are nonzero, or about to be. In a narrow X, that is all."""
         if len(self.point) - 1 <= LEAST_SIZE:
             return np.ones(len(self.columns), bool)
-        is_pulled = self.steps.penalty.pulls_from_zero(self.steps.products) > 0
+        is_pulled = self.steps.penalty.shrinkage.is_pulled(self.steps.products, 1)
         return is_pulled | self.steps.point[:-1].any(axis=1)
+
+    def n_unsettled(self) -> int:
+        """Return about how many weights are still to enter or to leave."""
+        steps = self.steps
+        weights, last = steps.point[:-1], steps.last[:-1]
+        enters = steps.penalty.shrinkage.is_pulled(steps.products, 1) & ~weights.any(axis=1)
+        n_entering = np.count_nonzero(enters) * weights.shape[1]
+        n_swinging = np.count_nonzero(abs(last) > abs(weights) / 2)
+        return CHURN * int(n_entering + n_swinging)
 
     def publish(self) -> None:
         self.point[self.rows] = self.steps.point
+
+    def _moving(self) -> np.ndarray:
+        """Return the columns that are nonzero, or that the last step has moved."""
+        if not len(self.columns):
+            return np.flatnonzero((self.point[:-1] != 0).any(axis=1))
+        steps = self.steps
+        self.last[self.rows] = steps.last
+        return self.columns[steps.point[:-1].any(axis=1) | steps.last[:-1].any(axis=1)]
+
+    def _wanted(self, products: np.ndarray, moving: np.ndarray) -> np.ndarray:
+        if len(products) - 1 <= LEAST_SIZE:
+            return np.arange(len(products) - 1)
+        is_wanted = self.whole.penalty.shrinkage.is_pulled(products, 1 - NEAR)
+        is_wanted[moving] = True
+        is_wanted[0] |= not is_wanted.any()  # A working set is never empty.
+        return np.flatnonzero(is_wanted)
+
+    def _size(self, n_moving: int, wanted: np.ndarray, pulls: np.ndarray) -> int:
+        """Return how many columns the working set may have."""
+        size = GROWTH * n_moving
+        if not n_moving and len(wanted) > LEAST_SIZE:
+            usual_count = self.whole.counts[wanted[largest(pulls, LEAST_SIZE)]].mean()
+            size = CHEAP * self.whole.costs.n_stored / usual_count
+        # More columns than rows depend on each other, and are slow to sort out.
+        size = min(size, n_moving + max(n_moving, self.whole.n_rows) / 4)
+        return max(LEAST_SIZE, int(size))
+
+    def _lacks_any(self, columns: np.ndarray) -> bool:
+        places = columns.searchsorted(self.columns)
+        return np.count_nonzero(np.append(columns, -1)[places] == self.columns) < len(columns)
 
     def _open(self, columns: np.ndarray) -> None:
         if len(self.columns):
