@@ -124,6 +124,7 @@ def vanishing_ridge(
         point = start
     n_steps = n_receding = passes = 0
     loss, share = np.inf, 1.0  # The share is the ridge's, of the objective.
+    may_vanish = False
     while True:
         penalty = replace(problem.penalty, l2=problem.penalty.l2 + (added := sizes.l2(ridge)))
         before = point.reshape(-1, problem.n_outputs).copy()
@@ -132,6 +133,12 @@ def vanishing_ridge(
         own_gap = Gap(max(ROUGHNESS * expected_share, min(gap.tol, ROUGHNESS) / FALL**2))
         for last in method(replace(problem, penalty=penalty), own_gap, point):
             yield replace(last, passes=passes + last.passes)
+            # A step whose ridge matters to `tol` is not the last, and so needs no proof.
+            is_rough = own_gap.tol > gap.tol and last.gap <= own_gap.tol
+            # Nor does a loss that has just vanished, as 0 is its bound.
+            if is_rough or (may_vanish and last.objective <= gap.allowed(blind_loss)):
+                break
+        is_solved = own_gap.is_met(last.objective)
         passes += last.passes + 3
         point = columns.part(last.point()).reshape(before.shape).copy()
         if not penalty.is_smooth:
@@ -147,6 +154,7 @@ def vanishing_ridge(
         recedes = n_steps > 1 and receding * (SIZE_RANGE * sizes.usual) ** 2 > ridge
         n_receding = n_receding + 1 if recedes else 0
         has_vanished = loss <= gap.allowed(blind_loss)
+        may_vanish = not has_vanished
         gap.unbounded = n_receding >= RECEDING_STEPS or (recedes and has_vanished)
         if n_steps == 1:
             sizes.allow_for_large(point)
@@ -158,7 +166,7 @@ def vanishing_ridge(
             break
         # Weights of 0 have settled once they move by a small part of a standard error.
         length = max(sizes.length(point), hessian.n_rows**-0.5)
-        has_settled = n_steps > 1 and sizes.length(point - before) <= SETTLED * gap.tol * length
+        has_settled = is_solved and n_steps > 1 and sizes.length(point - before) <= SETTLED * gap.tol * length
         if has_settled and loss <= gap.tol * gap.allowed(blind_loss):
             gap.unit = gap.unit or blind_loss  # No gap relative to a loss of 0 can be proven.
         if gap.is_met(loss) and (has_settled or ridge <= least_ridge):
