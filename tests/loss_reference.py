@@ -21,7 +21,7 @@ def model_for(loss, **parameters):
     return LinearRegressorCommDir(loss=loss, **parameters)
 
 
-@np.errstate(over="ignore", invalid="ignore")
+@np.errstate(over="ignore", divide="ignore", invalid="ignore")
 def derivatives(loss, y, z):
     """Return the loss and its two derivatives, from the textbook formulas."""
     sign = 2 * y - 1

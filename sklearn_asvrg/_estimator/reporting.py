@@ -1,6 +1,7 @@
 """A fit's progress, as `history_`, as printed lines and as scikit-learn's callbacks."""
 
 from collections.abc import Callable, Mapping
+from itertools import chain
 from time import perf_counter
 from typing import Any
 
@@ -106,7 +107,7 @@ class Reporter:
         if self.verbose and self.entries and self.entries[-1]["seconds"] > self.printed_at:
             self._print_last()
         self.context.call_on_fit_task_end(**self.end, reconstruction_attributes={})
-        names = dict.fromkeys(name for entry in self.entries for name in entry)
+        names = dict.fromkeys(chain.from_iterable(self.entries))
         return {name: np.array([row.get(name, np.nan) for row in self.entries]) for name in names}
 
     def _is_due(self, seconds: float, last: float) -> bool:

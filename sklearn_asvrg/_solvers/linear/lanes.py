@@ -121,6 +121,7 @@ class Block:
         gradients, new, last = np.empty_like(points), np.empty_like(points), np.zeros_like(points)
         moving = np.ones(len(self.gaps), bool)
         histories: list[list[Progress]] = [[] for _ in self.gaps]
+        paces = [_Pace(gap.tol) for gap in self.gaps]
         objective.move_to(points)
         objective.products(gradients)
         self._add_penalty(gradients)
@@ -143,7 +144,7 @@ class Block:
                     )
                 )
                 goes_on = estimate > AIM * gap.tol and len(history) < max_iter
-                moving[lane] = goes_on and not _is_slow(history, gap.tol)
+                moving[lane] = goes_on and not paces[lane].is_slow_after(value, estimate)
         return histories
 
     def _add_penalty(self, gradients: np.ndarray) -> tuple[list[float], list[float]]:
@@ -183,15 +184,21 @@ class Block:
         return solutions
 
 
-def _is_slow(history: list[Progress], tol: float) -> bool:
-    """Judge by the steps' reductions, and once those are within `tol`, by the estimates of the gap.
+class _Pace:
+    """Judges a lane by its steps' reductions, and once those are within `tol`, by its estimates.
 
-    Those go with the gradient, which may grow for a while.
+    Those go with the gradient, which may grow for a while. Each series is the least so far.
     """
-    if len(history) < PATIENCE:
-        return False
-    values = np.array([progress.objective for progress in history])
-    series = np.minimum.accumulate(values[:-1] / values[1:] - 1) / tol
-    if series[-1] <= 1:
-        series = np.minimum.accumulate([progress.gap for progress in history]) / tol
-    return not iterations_left(list(series), len(history) // 2) <= MAX_ITERATIONS_LEFT
+
+    def __init__(self, tol: float) -> None:
+        self.tol, self.value = tol, np.inf
+        self.reductions, self.estimates = [np.inf], [np.inf]
+
+    def is_slow_after(self, value: float, estimate: float) -> bool:
+        reduction, self.value = self.value / np.float64(value) - 1, value
+        self.reductions.append(min(reduction, self.reductions[-1]))
+        self.estimates.append(min(estimate, self.estimates[-1]))
+        if (n_iter := len(self.estimates) - 1) < PATIENCE:
+            return False
+        series = self.estimates if self.reductions[-1] <= self.tol else self.reductions
+        return not iterations_left(series, self.tol, n_iter // 2) <= MAX_ITERATIONS_LEFT

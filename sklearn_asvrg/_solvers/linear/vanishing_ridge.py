@@ -166,7 +166,9 @@ def vanishing_ridge(
             break
         # Weights of 0 have settled once they move by a small part of a standard error.
         length = max(sizes.length(point), hessian.n_rows**-0.5)
-        has_settled = is_solved and n_steps > 1 and sizes.length(point - before) <= SETTLED * gap.tol * length
+        has_settled = (
+            is_solved and n_steps > 1 and sizes.length(point - before) <= SETTLED * gap.tol * length
+        )
         if has_settled and loss <= gap.tol * gap.allowed(blind_loss):
             gap.unit = gap.unit or blind_loss  # No gap relative to a loss of 0 can be proven.
         if gap.is_met(loss) and (has_settled or ridge <= least_ridge):

@@ -5,6 +5,8 @@ advance how many a problem needs. So a fit spends on it at most what its iterati
 far, and what those that seem to be left will cost.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -62,13 +64,12 @@ class Budget:
     def left(self) -> float:
         """Return how many iterations the fit would still take at its present rate."""
         if self.settles:  # A step of `tol` reduces the objective by about tol^2.
-            goal = min(self.gap.tol**2, self.provable)
-            series = [reduction / goal for reduction in self.reductions]
+            series, goal = self.reductions, min(self.gap.tol**2, self.provable)
         elif self.arriving:
-            series = self.norms
+            series, goal = self.norms, 1
         else:
-            series = [reduction / self.provable for reduction in self.reductions]
-        return iterations_left(series, 1 + len(series) // 4)
+            series, goal = self.reductions, self.provable
+        return iterations_left(series, goal, 1 + len(series) // 4)
 
     @property
     def slow(self) -> bool:
@@ -81,8 +82,13 @@ class Budget:
         return min(self.spent, self.left()) + CERTAIN_ITERATIONS
 
 
-def iterations_left(series: list[float], window: int) -> float:
-    """Until a series is down to 1, at the geometric rate of its last `window` iterations."""
-    if len(series) <= window or not series[-1] < series[-1 - window] < np.inf:
+def iterations_left(series: Sequence[float], goal: float, window: int) -> float:
+    """Until a series is down to `goal`, at the geometric rate of its last `window` iterations."""
+    if len(series) <= window:
         return np.inf
-    return window * np.log(max(series[-1], 1)) / np.log(series[-1 - window] / series[-1])
+    before, last = series[-1 - window], series[-1]
+    if not (goal > 0 and last < before < np.inf):
+        return np.inf
+    if last <= goal:
+        return 0
+    return window * math.log(last / goal) / math.log1p((before - last) / last)

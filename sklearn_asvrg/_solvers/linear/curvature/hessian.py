@@ -70,7 +70,7 @@ class Hessian:
         """Return that of some columns, for use while the objective is restricted to them."""
         counts = self.columns.counts[np.append(columns, -1)]
         own = Columns(counts, self.columns.n_workers, compact=False)
-        return Hessian(self.objective, penalty.restricted(columns, own), 1)
+        return Hessian(self.objective, penalty.restricted(columns, own), 1, self.is_constant)
 
     def moments(self) -> ColumnMoments:
         columns, listed = self.columns, self._full_columns

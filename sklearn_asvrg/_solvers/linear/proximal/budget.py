@@ -25,7 +25,7 @@ class RoundBudget:
     gap: Gap
     spent: float = 0
     left: float = np.inf
-    estimates: list[float] = field(default_factory=list)  # of each round's gap, over `tol`
+    estimates: list[float] = field(default_factory=list)  # of each round's gap
 
     def allowance(self, costs: Costs, n_stalls: int) -> float:
         certain = (CERTAIN_ITERATIONS + STALL * n_stalls) * costs.iteration
@@ -34,5 +34,6 @@ class RoundBudget:
     def record(self, cost: float, estimate: float, is_whole: bool) -> None:
         """Take in a round. One whose metric `is_whole` does not show how slow a rough one is."""
         self.spent += cost
-        self.estimates.append(estimate / np.float64(self.gap.tol))
-        self.left = np.inf if is_whole else cost * iterations_left(self.estimates, WINDOW)
+        self.estimates.append(estimate)
+        n_left = iterations_left(self.estimates, self.gap.tol, WINDOW)
+        self.left = np.inf if is_whole else cost * n_left
