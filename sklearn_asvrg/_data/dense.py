@@ -8,7 +8,7 @@ import numpy as np
 from .._kernels.matrix import dense
 from .._kernels.matrix.selection import select_dense
 from .._runtime.work import DENSE_VALUE, count_chunks, heed_cancellation
-from .matrix import Matrix
+from .matrix import Matrix, Sample
 
 # BLAS counts rows and columns, the column of ones included, in 32 bits.
 MAX_DENSE_SIDE = np.iinfo(np.int32).max - 1
@@ -75,10 +75,10 @@ class DenseMatrix(Matrix):
         least: np.ndarray,
         columns: np.ndarray,
         origin: np.ndarray,
-        n_sampled: float,
+        sample: Sample,
         parts: np.ndarray,
     ) -> None:
-        n_chunks = count_chunks(n_sampled * len(columns) ** 2 / 2, self.n_threads)
+        n_chunks = count_chunks(sample.n_rows * sample.per_row**2 / 2, self.n_threads)
         rows = self.blocks[block], factors, least, self.starts[block]
         work = dense.gram_room(len(columns) + 1, self.precision, self.n_threads)
         dense.gram(*rows, columns, origin, parts, work, n_chunks, self.n_threads)

@@ -7,7 +7,7 @@ the intercept. Whatever belongs to rows is (n_outputs, n_rows). Both are float64
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,13 @@ from .subset import ColumnSubset
 
 # Clearing an entry of a matrix and adding it up takes as long as so many products of two values.
 PAIRS_PER_SUM = 8
+
+
+class Sample(NamedTuple):
+    """About how many rows enter the products, over all outputs, and with how many values each."""
+
+    n_rows: float
+    per_row: float
 
 
 class Matrix(ABC):
@@ -99,7 +106,8 @@ class Matrix(ABC):
         n_groups = int(min(-(-self.n_threads // len(factors)), affordable // math.prod(shape)))
         parts = aligned_zeros((max(1, n_groups), *shape), self.n_threads)
         for block, own in enumerate(by_block):
-            self._add_gram(block, own, least, columns, origin, n_sampled[block], parts)
+            sample = Sample(n_sampled[block], length)
+            self._add_gram(block, own, least, columns, origin, sample, parts)
         if len(parts) == 1:
             return parts[0]
         total = aligned_zeros(shape, self.n_threads)  # A view would keep all the parts alive.
@@ -119,7 +127,7 @@ class Matrix(ABC):
         least: np.ndarray,
         columns: np.ndarray,
         origin: np.ndarray,
-        n_sampled: float,
+        sample: Sample,
         parts: np.ndarray,
     ) -> None: ...
 
@@ -139,5 +147,8 @@ class Matrix(ABC):
 
 def _count_sampled(factors: np.ndarray, least: np.ndarray) -> float:
     """Return about how many rows enter the outputs' samples, in all."""
-    pairs = zip(factors, least, strict=True)
-    return sum(min(len(own), own.sum() / low) if low else len(own) for own, low in pairs)
+    n_rows = factors.shape[1]
+    if not least.any():
+        return n_rows * len(least)
+    pairs = zip(factors.sum(axis=1).tolist(), least.tolist(), strict=True)
+    return sum(min(n_rows, total / low) if low else n_rows for total, low in pairs)

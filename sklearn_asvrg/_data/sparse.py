@@ -1,6 +1,6 @@
 """A CSR matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from .._kernels.matrix.selection import bytes_per_value, renumber, select
 from .._kernels.matrix.sparse_rows import SparseRows
 from .._runtime.memory import aligned_empty, aligned_zeros
 from .._runtime.work import SPARSE_VALUE, count_chunks, heed_cancellation
-from .matrix import Matrix
+from .matrix import Matrix, Sample
 from .tiling import most_stripes, sampled_columns, split_columns, split_rows, tiles_for_sums
 
 
@@ -168,6 +168,14 @@ class SparseMatrix(Matrix):
     def _sample(self) -> np.ndarray:
         return sampled_columns(max(self.sources, key=lambda X: X.nnz))
 
+    def column_ranges(
+        self, n_ranges: int, work_of: Callable[[np.ndarray], np.ndarray] = np.ones_like
+    ) -> np.ndarray:
+        """Return the bounds of so many. `work_of` tells what a value takes in some columns."""
+        if n_ranges == 1 or not self.n_stored:
+            return np.append(np.zeros(n_ranges, np.int64), self.width)
+        return split_columns(self._sample, work_of(self._sample), n_ranges, self.width)
+
     def _stored_per_row(self, columns: np.ndarray) -> float:
         if self.n_threads == 1:  # It has no work to divide, so a sample would not pay.
             return super()._stored_per_row(columns)
@@ -182,17 +190,17 @@ class SparseMatrix(Matrix):
         least: np.ndarray,
         columns: np.ndarray,
         origin: np.ndarray,
-        n_sampled: float,
+        sample: Sample,
         parts: np.ndarray,
     ) -> None:
         from_end = aligned_zeros((self.width // 2 + 1,), self.n_threads).view(np.int32)
         from_end[self.place_of(columns)] = np.arange(len(columns), 0, -1)
         length = self.n_stored / max(self.n_rows, 1)
-        work = SPARSE_VALUE * n_sampled * (length + min(length, len(columns)) ** 2 / 2)
+        work = SPARSE_VALUE * sample.n_rows * (length + sample.per_row**2 / 2)
         rows = self.blocks[block], factors, least, self.starts[block]
         n_matrices, n_stripes = len(parts) * len(factors), 1
         if self.blocks[block].ordered:
-            sizes = factors.size, n_sampled, length, self._stored_per_row(columns)
+            sizes = factors.size, sample.n_rows, length, sample.per_row
             n_stripes = min(max(1, self.n_threads // n_matrices), most_stripes(*sizes))
         n_chunks = count_chunks(work, min(self.n_threads, n_matrices * n_stripes))
         tasks = n_stripes, n_chunks, self.n_threads
@@ -238,7 +246,7 @@ class _Packing:
         is_ordered = all(rows.ordered for rows in matrix.blocks)
         sizes = matrix.n_rows, matrix.n_stored
         n_groups, n_ranges = tiles_for_sums(*sizes, shape, is_ordered, n_threads)
-        self.ranges = split_columns(matrix.sources[0], n_ranges)
+        self.ranges = matrix.column_ranges(n_ranges)
         # With one output and all the columns, weights are packed as they are, and so are the sums.
         self.in_place = n_outputs == 1 and matrix.places is None
         self.shape, self.n_threads, self.n_groups = shape, n_threads, n_groups

@@ -1,7 +1,6 @@
 """How the tasks of a pass divide a CSR matrix: into groups of rows, and ranges of columns."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -78,16 +77,11 @@ def split_rows(starts: np.ndarray, n_groups: int) -> np.ndarray:
     return bounds
 
 
-def split_columns(
-    X: Any, n_ranges: int, work_of: Callable[[np.ndarray], np.ndarray] = np.ones_like
-) -> np.ndarray:
-    """Return the bounds of ranges of columns that take about as long, by a sample of the values.
+def split_columns(sample: np.ndarray, work: np.ndarray, n_ranges: int, width: int) -> np.ndarray:
+    """Return the bounds of ranges of columns that take about as long.
 
-    `work_of` tells what a value takes in each of some columns.
+    `sample` is from `sampled_columns`, and `work` is what each of its values takes.
     """
-    if n_ranges == 1 or not X.nnz:
-        return np.r_[np.zeros(n_ranges, np.int64), X.shape[1]]
-    sample = sampled_columns(X)
-    work = work_of(sample).cumsum()
-    cuts = np.searchsorted(work, np.arange(1, n_ranges) * work[-1] / n_ranges)
-    return np.r_[0, sample[cuts], X.shape[1]].astype(np.int64)
+    totals = work.cumsum()
+    cuts = np.searchsorted(totals, np.arange(1, n_ranges) * totals[-1] / n_ranges)
+    return np.r_[0, sample[cuts], width].astype(np.int64)

@@ -12,7 +12,6 @@ from typing import NamedTuple, TypeGuard, cast
 import numpy as np
 
 from .._data.sparse import SparseMatrix
-from .._data.tiling import split_columns
 from .._kernels.linalg.vectors import add_scaled
 from .._kernels.linear import batches, dual, visits
 from .._kernels.matrix.sparse import WIDTH
@@ -144,7 +143,7 @@ class Dual:
         self.n_epochs, self.totals, self.rng = 0, Totals(0, 0, 0, 0), np.random.default_rng(0)
         self.bounds = None
         if not deals:
-            self.bounds = split_columns(self.X, n_tasks, partial(_work_of, self.matrix, counts))
+            self.bounds = self.matrix.column_ranges(n_tasks, partial(_work_of, self.matrix, counts))
         # A row's record stays with one task. Long stripes keep it out of the others' caches.
         self.stripe = RUN * int(np.clip(self.matrix.n_rows // (32 * RUN * self.n_threads), 1, 64))
         features = self.matrix.place_of(columns)

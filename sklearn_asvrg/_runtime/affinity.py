@@ -8,7 +8,7 @@ find that place alone, and so would a count of the cores, and any thread that Py
 import ctypes
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import sklearn  # noqa: F401  (its runtime goes first, or it would find one place)
@@ -41,11 +41,7 @@ def _before_binding(processors: frozenset[int]) -> frozenset[int]:
 
 
 @contextmanager
-def unpinned() -> Iterator[None]:
-    """Let the calling thread run on every place. Any affinity but a first place stays."""
-    if not _may_be_bound():
-        yield
-        return
+def _on_every_place() -> Iterator[None]:
     pinned = frozenset(os.sched_getaffinity(0))
     os.sched_setaffinity(0, _before_binding(pinned))
     try:
@@ -54,24 +50,28 @@ def unpinned() -> Iterator[None]:
         os.sched_setaffinity(0, pinned)
 
 
-def _meet_runtime() -> None:
-    """A runtime pins each thread at its first parallel region. Have that now, and undo it."""
-    if _may_be_bound():
-        processors = os.sched_getaffinity(0)
-        openmp.team_members(1)
-        os.sched_setaffinity(0, processors)
+def unpinned() -> AbstractContextManager[None]:
+    """Let the calling thread run on every place. Any affinity but a first place stays."""
+    return _on_every_place() if _may_be_bound() else nullcontext()
 
 
 # GNU's runtime finds its places as it loads, and LLVM's at its first use.
 with unpinned():
     from .._kernels.simd import openmp
 
-    _meet_runtime()
+    if _may_be_bound():
+        openmp.team_members(1)
 
 
 @contextmanager
 def every_core() -> Iterator[None]:
     """As `unpinned`, for a thread that is going to run kernels."""
-    with unpinned():
-        _meet_runtime()
+    if not _may_be_bound():
+        yield
+        return
+    with _on_every_place():
+        # A runtime pins each thread at its first parallel region. Have that now, and undo it.
+        processors = os.sched_getaffinity(0)
+        openmp.team_members(1)
+        os.sched_setaffinity(0, processors)
         yield

@@ -51,20 +51,37 @@ def output_under(variable, value, script):
 
 
 @pytest.mark.parametrize("variable", ["OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"])
-@pytest.mark.parametrize("before", ["import sklearn", ""])
-def test_bound_threads_leave_a_fit_every_core(variable, before):
+def test_bound_threads_leave_a_fit_every_core(variable):
     allowed = sorted(os.sched_getaffinity(0))
     values = {
         "OMP_PROC_BIND": "true",
         "OMP_PLACES": "threads",
         "GOMP_CPU_AFFINITY": " ".join(map(str, allowed)),
     }
-    report = report_under(variable, values[variable], before)
+    report = report_under(variable, values[variable])
     assert report["cores"] == physical_cores()
     assert report["fit"] == allowed
     assert report["others"] and allowed[0] not in report["others"]
     assert report["side_by_side"] == [allowed, allowed]
     assert report["after"] == report["before"] == allowed[:1]
+
+
+LATE_BINDING = """
+import ctypes, shutil, tempfile
+import sklearn_asvrg._runtime.threads, threadpoolctl
+os.environ["OMP_PROC_BIND"] = "true"
+runtime = next(own for own in threadpoolctl.threadpool_info() if own["user_api"] == "openmp")
+folder = tempfile.TemporaryDirectory()
+ctypes.CDLL(shutil.copy(runtime["filepath"], folder.name)).omp_get_num_places()
+"""
+
+
+def test_a_runtime_that_binds_after_ours_has_loaded_leaves_a_fit_every_core():
+    allowed = sorted(os.sched_getaffinity(0))
+    report = report_under("OMP_DYNAMIC", "false", LATE_BINDING)
+    assert report["before"] == report["after"] == allowed[:1]
+    assert report["cores"] == physical_cores()
+    assert report["fit"] == allowed
 
 
 def test_a_process_that_was_given_one_core_keeps_to_it():

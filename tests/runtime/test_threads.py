@@ -125,12 +125,8 @@ def another_fit(n_jobs):
 
 def size_when_calm(asked):
     """A team also shrinks when it is crowded. A new thread's team has no such history."""
-
-    def first_size():
-        with ThreadPoolExecutor(1) as new:
-            return len(new.submit(openmp.team_members, asked).result())
-
-    return max(first_size() for _ in range(20))
+    with ThreadPoolExecutor(1) as new:
+        return len(new.submit(openmp.team_members, asked).result())
 
 
 @threaded

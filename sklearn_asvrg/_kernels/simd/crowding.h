@@ -15,12 +15,8 @@
 #include "backoff.h"
 #include "phases.h"
 
-/* All times are in seconds. A look takes tens of microseconds, and far more on cold caches. So a calm
-   team looks only about as often as one stalled region lasts, and not as a fit begins. */
-#define LOOK_PERIOD 2e-3
-#define CALM_PERIOD 8e-3
-/* A thread is crowded once it has waited for this fraction of the time that it ran, and this much
-   more. Beside one busy thread it waits as long as it runs. */
+/* A thread is crowded once it has waited for this fraction of the time that it ran, and so many
+   seconds more. Beside one busy thread it waits as long as it runs. */
 #define TOLERATED_FRACTION 0.25
 #define TOLERATED_WAIT 2e-3
 
@@ -50,34 +46,22 @@ static int has_waited(void) {
     return 1;
 }
 
-/* A fit starts afresh. Before it, this thread may have waited for another library's threads. */
-static __thread int is_same_fit, has_had_region;
-static inline void forget_waits(void) { is_same_fit = has_had_region = 0; }
-
-/* Return whether any member has lacked a core. Earlier waits do not count if the team was another. */
-static int is_crowded(int size, int is_same_team) {
-    const int counts_earlier = is_same_team && is_same_fit;
+/* Return whether any member has lacked a core, since its last look or only during this one. */
+static int is_crowded(int size, int counts_earlier) {
     int any_waited = 0;
-    is_same_fit = 1;
     if (has_waited() && counts_earlier) return 1; /* That spares a region, which may stall. */
 #pragma omp parallel num_threads(size) reduction(| : any_waited)
     any_waited = omp_get_thread_num() > 0 && has_waited();
     return has_waited() || (any_waited && counts_earlier);
 }
 
+static __thread Team own_team = NEW_TEAM;
+
+static inline void forget_waits(void) { begin_anew(&own_team); }
+
 /* Return how many of the threads that a region asks for are likely to have a core. */
 static int uncrowded_size(int asked) {
-    static __thread Team team = NEW_TEAM;
-    static __thread double next_look;
-    const double now = monotonic_seconds();
-    if (!has_had_region && team.calm_looks == CALM_LOOKS) next_look = now + CALM_PERIOD;
-    has_had_region = 1;
-    if (now >= next_look && !is_simulated()) {
-        next_look = INFINITY; /* The look's own region comes here too. */
-        adapt(&team, asked, is_crowded, monotonic_seconds);
-        next_look = monotonic_seconds() + (team.calm_looks < CALM_LOOKS ? LOOK_PERIOD : CALM_PERIOD);
-    }
-    return asked < team.limit ? asked : team.limit;
+    return is_simulated() ? asked : size_now(&own_team, asked, is_crowded, monotonic_seconds);
 }
 
 #else
