@@ -15,6 +15,8 @@ from .blocks import ROWS_PER_COLUMN
 # Measured: a value that is sparse or has to be fetched, the loss for one row and output, an
 # iteration's Python, and clearing, scaling and copying an entry of a block.
 GATHER, LOSS, OVERHEAD, ENTRY = 3, 60, 3e5, 20
+# The Python that chooses a block's columns and size.
+PLANNING = 2 * OVERHEAD
 # A worker's number in a sum, sent and received at 10 Gb/s.
 SENT = 40
 # 128 MiB. Factoring more at once would also leave Ctrl-C unanswered for over a second.

@@ -16,6 +16,7 @@ from .. import route
 from ..route import Factor
 from .blocks import BlockNewton
 from .budget import Budget
+from .costs import PLANNING
 from .hessian import ColumnMoments, Hessian
 from .low_rank import LowRank, from_heavy_rows, from_pivots
 
@@ -159,7 +160,7 @@ class Preconditioner:
         columns = np.sort(columns[: last + 1])
         stiffening = self._stiffening(columns)
         self.factor = ClassBlocks(self.hessian, self.moments, columns, n_sampled[last], stiffening)
-        return each[last]
+        return each[last] + PLANNING
 
     def _stiffening(self, block: np.ndarray) -> float:
         """Return by what to multiply the ridge, so that directions near it are left alike.
