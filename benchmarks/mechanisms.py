@@ -19,7 +19,7 @@ from harness.results import Results, make_parser
 from scipy.stats import gmean
 from sklearn.preprocessing import normalize
 
-from sklearn_asvrg import LogisticRegressionCommDir
+from sklearn_asvrg import LinearSVCCommDir, LogisticRegressionCommDir
 
 ROUTE, DUAL = "_solvers.linear.route.", "_objectives.dual."
 COSTS, PROXIMAL = "_solvers.linear.curvature.costs.", "_solvers.linear.proximal."
@@ -37,6 +37,7 @@ MECHANISMS = {
     "importance sampling": ("logs with contradictions", {DUAL + "EXTRA_WORK": 0}),
     "shrinking": ("logs whose labels are all but sure", {DUAL + "LEAST_CURVATURE": 0}),
     "rows' span": ("few wide rows", {ROUTE + "MAX_SPAN_ROWS": 0}),
+    "support vectors": ("separable tables", {ROUTE + "SUPPORT_ITERATIONS": np.inf}),
     "compression": ("dense dummies", {ROUTE + "MIN_COMPRESSED_VALUES": np.inf}),
     "sampled blocks": ("tall tables", {COSTS + "SAMPLED_FRACTION": np.inf}),
     "pivots": ("spectra", {COSTS + "Costs.pivots": unaffordable}),
@@ -104,6 +105,10 @@ def inputs(kind):
         "few wide rows": lambda: [
             (*correlated(rng, *shape), {}) for shape in [(120, 6000, 2), (400, 5000, 4)]
         ],
+        "separable tables": lambda: [
+            (*correlated(rng, *shape), {"kind": LinearSVCCommDir, "C": 10})
+            for shape in [(700, 900, 2), (1500, 1400, 2)]
+        ],
         "dense dummies": lambda: [
             (*dummies(rng, *shape), {}) for shape in [(30_000, 500), (6000, 3000)]
         ],
@@ -134,8 +139,12 @@ def inputs(kind):
     return makers[kind]()
 
 
+def estimator(kind=LogisticRegressionCommDir, **parameters):
+    return kind(n_jobs=THREADS, max_iter=MAX_ITER, **parameters)
+
+
 def seconds_with(patches, X, y, parameters):
-    model = LogisticRegressionCommDir(n_jobs=THREADS, max_iter=MAX_ITER, **parameters)
+    model = estimator(**parameters)
     with ExitStack() as stack:
         for name, value in patches.items():
             stack.enter_context(patch(f"sklearn_asvrg.{name}", value))

@@ -6,18 +6,21 @@ the clock. `python benchmarks mechanisms` measures what each route buys.
 
 from enum import Enum, auto
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from ..._kernels.loss.hinge import SquaredHinge
 from ..._objectives.dual import column_sizes, has_dual, sampled_products
-from ..._objectives.linear import ARRAYS_OF_ROWS
+from ..._objectives.linear import ARRAYS_OF_ROWS, LinearObjective
 from ..._objectives.row_space import RowSpace, dense_rows
+from ..._objectives.support_vectors import SupportVectors
 from ..._runtime.memory import memory_limit
 from ..._runtime.threads import thread_count
 from ..._runtime.work import DENSE_VALUE
 from ..commdir.directions import kept_directions
 from .curvature.budget import Budget
+from .curvature.costs import Costs
 from .curvature.hessian import ColumnMoments, Hessian
 from .dual.capping import MAX_CAPPED, Caps, choose_caps
 from .problem import LinearProblem
@@ -140,6 +143,31 @@ def dual_caps(problem: LinearProblem) -> Caps | None:
     sizes = column_sizes(objective, problem.columns.counts[:-1], MAX_CAPPED)
     caps = choose_caps(sizes, penalty, objective.n_threads, partial(sampled_products, objective))
     return caps if caps and caps.condition <= MAX_DUAL_CONDITION else None
+
+
+# The support vectors' own problem, which ends a slow fit of the squared hinge on a dense X.
+
+# Its rounds together cost about so many factors of the first one's rows. Their passes and the
+# restart cost so many iterations, and a fit that has had fewer shows little of its rate.
+SUPPORT_FACTORS, SUPPORT_ITERATIONS = 4, 8
+
+
+def support_vectors(problem: LinearProblem) -> SupportVectors | None:
+    X, objective = dense_rows(problem.objective), cast(LinearObjective, problem.objective)
+    if X is None or not _may_have_first_stage(problem):
+        return None
+    is_hinge = isinstance(objective.rows.loss, SquaredHinge)
+    return SupportVectors(objective, X, problem.penalty) if is_hinge else None
+
+
+def support_pays(support: SupportVectors, budget: Budget, costs: Costs) -> bool:
+    """Whether it costs less than the iterations that are left, and than twice those so far."""
+    if budget.spent < SUPPORT_ITERATIONS:
+        return False
+    size = support.first_size()
+    factor = size**2 * costs.n_columns / 2 / DENSE_VALUE + costs.factor(size)
+    cost = SUPPORT_FACTORS * factor / costs.iteration + SUPPORT_ITERATIONS
+    return cost <= min(2 * budget.spent, budget.left()) and support.can_hold(size)
 
 
 # L-CommDir's directions and preconditioner.

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..._objectives.row_space import RowSpace
+from ..._objectives.support_vectors import SupportVectors
 from ..._runtime.columns import Columns
 from ..commdir.directions import PlainGradient
 from ..commdir.solver import Directions, Iterate, commdir, fresh_value, restarted
@@ -24,6 +25,8 @@ from .stopping import PrimalStopping
 
 # To form the rows' span, to lift the point out of it, and to move there.
 ROW_SPACE_PASSES = 3
+# To judge the support vectors' point, and to move there.
+SUPPORT_PASSES = 2
 
 
 def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> Iterator[Progress]:
@@ -40,6 +43,15 @@ def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> It
             return
         del stage  # Its memory is better spent on the directions.
         point, warm = problem.start(point)
+    if support := route.support_vectors(problem):
+        last = yield from _until_support_pays(
+            support, *_prepare(problem, hessian, gap, point, warm)
+        )
+        if last is None:
+            return
+        found = support.solve(point)
+        point, warm = problem.start(found if problem.value_at(found) < last.objective else point)
+        hessian.passes = last.passes + support.passes + SUPPORT_PASSES
     yield from _in_primal(*_prepare(problem, hessian, gap, point, warm))
 
 
@@ -77,6 +89,19 @@ def _in_dual(stage: Catalyst, hessian: Hessian, gap: Gap) -> Generator[Progress,
         if gap.is_met(value) or stopping.stalled:
             break
     return gap.is_met(value)
+
+
+def _until_support_pays(
+    support: SupportVectors, stopping: PrimalStopping, directions: Directions
+) -> Generator[Progress, None, Progress | None]:
+    """Run L-CommDir. Return its last iteration, or None if it has ended the fit."""
+    newton = stopping.newton
+    for progress in _in_primal(stopping, directions):
+        yield progress
+        is_proven = stopping.gap.is_met(progress.objective)
+        if not is_proven and route.support_pays(support, newton.budget, newton.costs):
+            return progress
+    return None
 
 
 def _prepare(
