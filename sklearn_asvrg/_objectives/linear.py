@@ -59,7 +59,7 @@ class LinearObjective(LinearLoss):
         self.matrix: Any = self.whole
         self.single: DenseMatrix | None = None
         self.subset: tuple[Any, Any] = NO_SUBSET
-        self.row_space: Any = None  # kept for the next C
+        self.row_space: Any = None  # kept for the next C, and the next targets
         self.rows = RowLosses(loss, targets, weights, self.n_threads)
         self.n_outputs = n_outputs
         self.offsets = None if offsets is None else np.ascontiguousarray(offsets)
@@ -74,8 +74,8 @@ class LinearObjective(LinearLoss):
         """Return the same loss of other targets. It takes over the matrix and the buffers."""
         other = copy(self)
         other.rows = RowLosses(self.rows.loss, targets, weights, self.n_threads)
-        other.matrix, other.single, other.row_space = self.whole, None, None
-        other.offsets = offsets
+        other.matrix, other.single, other.offsets = self.whole, None, offsets
+        other.row_space = self.row_space and self.row_space.retargeted(other.rows)
         return other
 
     def margins_at(self, points: np.ndarray, features: np.ndarray | None) -> np.ndarray:

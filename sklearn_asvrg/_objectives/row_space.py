@@ -6,6 +6,7 @@ of v (Hastie and Tibshirani, Biostatistics 2004). X X' has half of X's digits, s
 here is only a start.
 """
 
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from .._data.dense import DenseMatrix
 from .._kernels.linalg.products import row_products
+from .._kernels.loss.row_losses import RowLosses
 from .._runtime.threads import thread_count
 from .._runtime.work import count_chunks
 from .linear import LinearObjective
@@ -29,7 +31,19 @@ class RowSpace:
     def __init__(self, whole: LinearObjective, longest: float) -> None:
         self.matrix, self.rows = whole.matrix, whole.rows
         self.product_rounding = np.finfo(self.matrix.blocks[0].dtype).eps * longest
-        self.rounding = self.product_rounding * self.rows.weights.max()  # in the Hessian
+
+    @property
+    def rounding(self) -> float:
+        """In the Hessian."""
+        return self.product_rounding * self.rows.weights.max()
+
+    def retargeted(self, rows: RowLosses) -> "RowSpace":
+        """Return the span for other targets. It takes over L, if that is known."""
+        other = copy(self)
+        other.rows = rows
+        if "objective" in vars(self):
+            other.objective = self.objective.retargeted(rows.targets, rows.weights, None)
+        return other
 
     @staticmethod
     def of(whole: Any, build: bool) -> "RowSpace | None":

@@ -37,7 +37,7 @@ class SupportVectors:
 
     def first_size(self) -> int:
         """Return the rows of a first round from where the objective stands."""
-        return self._size(np.count_nonzero(self.objective.rows.residuals))
+        return self._size(self.objective.rows.residuals)
 
     def solve(self, point: np.ndarray) -> np.ndarray:
         """Return the last round's point. The objective stands at `point`, and is moved."""
@@ -50,7 +50,7 @@ class SupportVectors:
             self.objective.move_to(point)
             self.passes += 1
             shortfalls = self._shortfalls()
-            size = self._size(np.count_nonzero(duals))
+            size = self._size(duals)
             if not (np.delete(shortfalls, rows) > 0).any() or not self.can_hold(size):
                 break
         return point
@@ -60,7 +60,8 @@ class SupportVectors:
         n_bytes = 8 * size * (self.X.shape[1] + 3 * size)
         return size <= MAX_ROWS and n_bytes <= 4 * max(NEGLIGIBLE_BYTES, self.X.nbytes)
 
-    def _size(self, n_support: int) -> int:
+    def _size(self, duals: np.ndarray) -> int:
+        n_support = np.count_nonzero(duals)
         return min(int(GROWTH * n_support) + SPARE_ROWS, int(np.count_nonzero(self.weights)))
 
     def _shortfalls(self) -> np.ndarray:

@@ -108,6 +108,7 @@ class Many:
 
         problem, settings = self._problem(position), self.settings
         posed = problem.under(self.C, self.l1_ratio, settings)
+        route.row_space(posed, warm=False)  # Several responses repay it, even from a warm start.
         solution = solve(
             posed, start, settings._gap(problem), settings.max_iter - n_earlier, observe
         )

@@ -1,9 +1,12 @@
 """A nearly separable squared hinge ends in a few iterations, at a point with no gradient."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
 from sklearn_asvrg import LinearSVCCommDir, dropin
+from sklearn_asvrg._objectives import row_space
 
 FEW_ITERATIONS = 40  # L-CommDir alone takes over a hundred.
 
@@ -71,3 +74,16 @@ def test_a_poor_answer_of_the_rounds_is_dropped(monkeypatch):
     assert objectives[-1] == pytest.approx(expected, rel=1e-6)
     assert (np.diff(objectives) <= 1e-12).all()
     assert len(objectives) > 100
+
+
+@pytest.mark.parametrize("n_classes", [3, 12])
+def test_the_classes_of_few_wide_rows_share_their_span(n_classes, monkeypatch):
+    rng, y = np.random.default_rng(0), np.arange(200) % n_classes
+    X = rng.normal(size=(200, 20)) @ rng.normal(size=(20, 1500)) + rng.normal(size=(200, 1500))
+    products = Mock(wraps=row_space.row_products)
+    monkeypatch.setattr(row_space, "row_products", products)
+    model = LinearSVCCommDir(n_jobs=1).fit(X, y)
+    assert products.call_count == 1
+    for label, coef in enumerate(model.coef_):
+        alone = LinearSVCCommDir().fit(X, y == label).coef_[0]
+        assert np.linalg.norm(coef - alone) < 3e-3 * np.linalg.norm(alone)

@@ -96,7 +96,7 @@ class WorkingSet:
 
     def _size(self, n_moving: int, wanted: np.ndarray, pulls: np.ndarray) -> int:
         """Return how many columns the working set may have."""
-        size = GROWTH * n_moving
+        size: float = GROWTH * n_moving
         if not n_moving and len(wanted) > LEAST_SIZE:
             usual_count = self.whole.counts[wanted[largest(pulls, LEAST_SIZE)]].mean()
             size = CHEAP * self.whole.costs.n_stored / usual_count
@@ -106,7 +106,8 @@ class WorkingSet:
 
     def _lacks_any(self, columns: np.ndarray) -> bool:
         places = columns.searchsorted(self.columns)
-        return np.count_nonzero(np.append(columns, -1)[places] == self.columns) < len(columns)
+        n_held = int(np.count_nonzero(np.append(columns, -1)[places] == self.columns))
+        return n_held < len(columns)
 
     def _open(self, columns: np.ndarray) -> None:
         if len(self.columns):
