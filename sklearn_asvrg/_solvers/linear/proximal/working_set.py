@@ -60,11 +60,16 @@ class WorkingSet:
         return len(pulled) > size
 
     def active(self) -> np.ndarray:
-        """Mark the columns that are nonzero, or about to be. In a narrow X, that is all."""
-        if len(self.point) - 1 <= LEAST_SIZE:
-            return np.ones(len(self.columns), bool)
-        is_pulled = self.steps.penalty.shrinkage.is_pulled(self.steps.products, 1)
-        return is_pulled | self.steps.point[:-1].any(axis=1)
+        """Mark the columns that are nonzero, or about to be.
+
+        In a narrow X the others join them where that costs little, as it may save a round.
+        """
+        is_active = self.steps.penalty.shrinkage.is_pulled(self.steps.products, 1)
+        is_active |= self.steps.point[:-1].any(axis=1)
+        is_cheap = self.hessian.is_constant or is_active.mean() >= MAX_KEPT
+        if is_cheap and len(self.point) - 1 <= LEAST_SIZE:
+            is_active[:] = True
+        return is_active
 
     def unrest(self) -> Unrest:
         steps = self.steps
