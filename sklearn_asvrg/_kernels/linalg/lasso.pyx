@@ -8,12 +8,12 @@ method then solves for all that are not 0, and drops each that reaches 0 or a bo
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport copysign, fabs, hypot
+from libc.math cimport copysign, fabs, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
 from ..simd cimport dot_doubles, vectorised
-from .blas cimport dpotrf, dsyrk, dtrsm
+from .blas cimport dpotrf, dsyrk, dtrsm, dtrsv
 
 cdef enum:
     MAX_ROUNDS = 50
@@ -84,22 +84,22 @@ cdef inline void drop(Problem* p, int64_t place) noexcept nogil:
     cdef int64_t a, b, n = p.n_face - 1
     cdef double* upper
     cdef double* lower
-    cdef double cosine, sine, value
+    cdef double cosine, sine, value, below
     memmove(p.face + place, p.face + place + 1, 8 * (n - place))
-    for a in range(n + 1):
-        b = max(place, a - 1)
-        memmove(p.factor + a * p.size + b, p.factor + a * p.size + b + 1, 8 * (n - b))
-        if a > place:
-            upper, lower = p.factor + (a - 1) * p.size, p.factor + a * p.size
-            value = hypot(upper[b], lower[b])
-            cosine, sine = upper[b] / value, lower[b] / value
-            for b in range(a - 1, n):
-                value = upper[b]
-                upper[b] = cosine * value + sine * lower[b]
-                lower[b] = cosine * lower[b] - sine * value
-            value = p.half[a - 1]
-            p.half[a - 1] = cosine * value + sine * p.half[a]
-            p.half[a] = cosine * p.half[a] - sine * value
+    for a in range(place + 1):
+        upper = p.factor + a * p.size
+        memmove(upper + place, upper + place + 1, 8 * (n - place))
+    for a in range(place, n):  # Each lower row moves to the left as it turns.
+        upper, lower = p.factor + a * p.size, p.factor + (a + 1) * p.size
+        value = 1 / sqrt(upper[a] * upper[a] + lower[a + 1] * lower[a + 1])
+        cosine, sine = upper[a] * value, lower[a + 1] * value
+        for b in range(a, n):
+            value, below = upper[b], lower[b + 1]
+            upper[b] = cosine * value + sine * below
+            lower[b] = cosine * below - sine * value
+        value = p.half[a]
+        p.half[a] = cosine * value + sine * p.half[a + 1]
+        p.half[a + 1] = cosine * p.half[a + 1] - sine * value
     p.n_face = n
 
 
@@ -147,30 +147,31 @@ cdef vectorised update_face(Problem* p) noexcept nogil:
 cdef vectorised follow_newton(Problem* p) noexcept nogil:
     """Go to the face's minimum."""
     cdef int64_t a, i, first
-    cdef double length, value, limit, reach, stop = 0
-    cdef double* line
+    cdef int stride = 1
+    cdef double length, value, speed, limit, room, stop = 0
+    cdef bint is_falling
     cdef double* moves = p.work + p.size
     for i in range(p.size):
         moves[i] = 0
     for a in range(p.n_face):
         i = p.face[a]
         p.half[a] = p.slopes[i] + copysign(p.thresholds[i], p.point[i] + p.step[i])
-    for a in range(p.n_face):
-        line = p.factor + a * p.size + a
-        p.half[a] /= line[0]
-        add_line(p.half + a + 1, -p.half[a], line + 1, p.n_face - a - 1)
+    dtrsv("L", "N", "N", &p.n_face, p.factor, &p.size, p.half, &stride)
     while True:
+        for a in range(p.n_face):
+            p.work[a] = -p.half[a]
+        dtrsv("L", "T", "N", &p.n_face, p.factor, &p.size, p.work, &stride)
         length, first = 1, -1
         for a in reversed(range(p.n_face)):
-            line, i = p.factor + a * p.size + a, p.face[a]
-            p.work[a] = -(p.half[a] + dot_doubles(line + 1, p.work + a + 1, p.n_face - a - 1))
-            p.work[a] /= line[0]
-            value = p.point[i] + p.step[i]
-            if p.thresholds[i] and (not value or 0 < -value / p.work[a] < length):
-                length, first, stop = -value / p.work[a] if value else 0, a, -p.point[i]
+            i = p.face[a]
+            value, speed = p.point[i] + p.step[i], fabs(p.work[a])
+            is_falling = (value < 0) != (p.work[a] < 0)
+            if p.thresholds[i] and (not value or is_falling & (fabs(value) < length * speed)):
+                length, first, stop = fabs(value) / speed if value else 0, a, -p.point[i]
             limit = p.most[i] if p.work[a] > 0 else p.least[i]
-            if p.work[a] and (reach := (limit - p.step[i]) / p.work[a]) < length:
-                length, first, stop = max(reach, 0), a, limit
+            room = copysign(1, p.work[a]) * (limit - p.step[i])
+            if room < length * speed and speed:
+                length, first, stop = max(room / speed, 0), a, limit
         p.gain += dot_doubles(p.half, p.half, p.n_face) * length * (1 - length / 2)
         for a in range(p.n_face):
             i, value = p.face[a], p.step[p.face[a]]
