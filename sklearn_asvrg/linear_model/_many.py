@@ -108,7 +108,8 @@ class Many:
 
         problem, settings = self._problem(position), self.settings
         posed = problem.under(self.C, self.l1_ratio, settings)
-        route.row_space(posed, warm=False)  # Several responses repay it, even from a warm start.
+        # A warm fit uses the rows' span only if the objective has one. Several responses repay it.
+        route.row_space(posed, warm=False)
         solution = solve(
             posed, start, settings._gap(problem), settings.max_iter - n_earlier, observe
         )

@@ -10,6 +10,7 @@ from hard_problems import Problem, draw, warns
 from l1_reference import l1_objective, l1_shortfall
 from logistic_reference import clicks, table
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_breast_cancer
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -251,3 +252,9 @@ def test_a_weight_that_saturates_its_rows_on_the_wrong_side_comes_back(n_classes
     least = l1_objective(X, y, model)
     model.coef_[-1, -1] = 200  # The column's one row keeps a curvature of exp(-200).
     assert l1_objective(X, y, model.fit(X, y)) == pytest.approx(least, rel=1e-6)
+
+
+@pytest.mark.parametrize("kind", [Model, LinearSVCCommDir])
+def test_a_weak_lasso_on_raw_collinear_columns_takes_newtons_few_steps(kind):
+    X, y = load_breast_cancer(return_X_y=True)
+    assert kind(C=1e4, l1_ratio=1).fit(X, y).n_iter_ < 50

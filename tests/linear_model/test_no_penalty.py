@@ -15,8 +15,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
+from sklearn.svm import SVC
 
-from sklearn_asvrg import LogisticRegressionASVRG
+from sklearn_asvrg import LinearSVCCommDir, LogisticRegressionASVRG
 from sklearn_asvrg import LogisticRegressionCommDir as Model
 
 N_CASES = int(os.environ.get("SKLEARN_ASVRG_CASES", 0))
@@ -89,3 +90,19 @@ def test_separable_classes_are_predicted_as_well_as_by_scikit_learn(data):
     stock = LogisticRegression(C=np.inf, max_iter=1000).fit(X, y)
     assert model.score(X_test, y_test) > stock.score(X_test, y_test) - 0.02
     assert abs(model.coef_).max() < 100
+
+
+@pytest.mark.parametrize("max_iter", range(1, 8))
+def test_a_fit_that_is_cut_short_claims_no_earlier_ridges_bound(max_iter):
+    X = np.random.default_rng(0).normal(size=(100, 5))
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        model = Model(C=np.inf, max_iter=max_iter).fit(X, X[:, 0] > 0)
+    assert model.dual_gap_ == 1  # The least loss is 0.
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_squared_hinge_that_reaches_zero_ends_at_the_widest_margin(seed):
+    X = np.random.default_rng(seed).normal(size=(100, 5))
+    model = LinearSVCCommDir(C=np.inf).fit(X, y := X[:, 0] > 0)
+    assert_allclose(model.coef_, SVC(C=1e12, kernel="linear", tol=1e-9).fit(X, y).coef_, atol=0.02)
+    assert model.n_iter_ < 100

@@ -20,6 +20,7 @@ from functools import partial
 import numpy as np
 
 from ..._model.penalty import PerColumn
+from ..._runtime.columns import Columns
 from ..progress import Progress
 from .curvature.hessian import Hessian
 from .gap import Gap
@@ -47,6 +48,8 @@ SURE_MARGIN = 100
 SETTLED = 100
 # A step is solved to within this fraction of its penalty, or else to a small part of `tol`.
 ROUGHNESS = 0.1
+# Where the ridge is this fraction of the objective, it alone holds the weights back.
+LARGE_SHARE = 0.3
 # A step's penalty is expected to be at most this fraction of the last one's share.
 SLOWEST_FALL = 0.3
 # A row recedes if one step takes its curvature down by this factor. Separation shows as rows that
@@ -124,20 +127,20 @@ def vanishing_ridge(
         point = start
     n_steps = n_receding = passes = 0
     loss, share = np.inf, 1.0  # The share is the ridge's, of the objective.
-    may_vanish = False
+    has_vanished = False
     while True:
         penalty = replace(problem.penalty, l2=problem.penalty.l2 + (added := sizes.l2(ridge)))
         before = point.reshape(-1, problem.n_outputs).copy()
+        gap.bound = 0  # The last step's says nothing of weights that outgrow it.
         # While the ridge is much of the objective, the weights grow and its share barely falls.
         expected_share = share * np.clip(share, 1 / FALL, SLOWEST_FALL)
         own_gap = Gap(max(ROUGHNESS * expected_share, min(gap.tol, ROUGHNESS) / FALL**2))
-        for last in method(replace(problem, penalty=penalty), own_gap, point):
+        steps = method(replace(problem, penalty=penalty), own_gap, point)
+        if not has_vanished:
+            vanished = gap.allowed(blind_loss) if n_steps else 0
+            steps = _cut_short(steps, own_gap, columns, added, vanished)
+        for last in steps:
             yield replace(last, passes=passes + last.passes)
-            # A step whose ridge matters to `tol` is not the last, and so needs no proof.
-            is_rough = own_gap.tol > gap.tol and last.gap <= own_gap.tol
-            # Nor does a loss that has just vanished, as 0 is its bound.
-            if is_rough or (may_vanish and last.objective <= gap.allowed(blind_loss)):
-                break
         is_solved = own_gap.is_met(last.objective)
         passes += last.passes + 3
         point = columns.part(last.point()).reshape(before.shape).copy()
@@ -146,7 +149,7 @@ def vanishing_ridge(
         receding = objective.receding_curvature(before.ravel(), point.ravel(), RECESSION)
         earlier_loss = loss
         loss = problem.value_at(point.ravel())
-        cost = columns.sum(np.vdot(point[:-1], added * point[:-1])) / 2
+        cost = _ridge_cost(columns, added, point)
         share, n_steps = cost / (loss + cost or 1), n_steps + 1
         gap.bound = max(own_gap.bound - 2 * cost, 0)
 
@@ -154,7 +157,6 @@ def vanishing_ridge(
         recedes = n_steps > 1 and receding * (SIZE_RANGE * sizes.usual) ** 2 > ridge
         n_receding = n_receding + 1 if recedes else 0
         has_vanished = loss <= gap.allowed(blind_loss)
-        may_vanish = not has_vanished
         gap.unbounded = n_receding >= RECEDING_STEPS or (recedes and has_vanished)
         if n_steps == 1:
             sizes.allow_for_large(point)
@@ -181,3 +183,27 @@ def vanishing_ridge(
     loss = problem.value_at(point := point.ravel())
     whole = partial(columns.whole, point)
     yield replace(last, objective=loss, gap=gap.at(loss), passes=passes + 1, point=whole)
+
+
+def _ridge_cost(columns: Columns, l2: PerColumn, point: np.ndarray) -> float:
+    return columns.sum(np.vdot(point[:-1], l2 * point[:-1])) / 2
+
+
+def _cut_short(
+    steps: Iterator[Progress], gap: Gap, columns: Columns, l2: PerColumn, vanished: float
+) -> Iterator[Progress]:
+    """End a step of the ridge `l2` before its proof, where the fit has no use for that.
+
+    An objective that is down to `vanished` has 0 as its bound. And a step whose ridge is much of
+    the objective is not the last, so an estimate of its `gap` will do.
+    """
+    has_looked = False
+    for last in steps:
+        yield last
+        if last.objective <= vanished:
+            return
+        if last.gap <= gap.tol and not has_looked:
+            has_looked = True
+            point = columns.part(last.point()).reshape(len(columns.counts), -1)
+            if _ridge_cost(columns, l2, point) >= LARGE_SHARE * last.objective:
+                return

@@ -19,21 +19,8 @@ from ..curvature.hessian import Hessian
 
 # A sample shows columns as collinear that are not. Each gets this much of a row of its own.
 DAMPING = 0.1
-# Far from the optimum few rows may have curvature, and the block is singular. So its diagonal grows
-# by up to this fraction, which vanishes with the slopes (Levenberg and Marquardt's method).
-FAR_DAMPING = 0.1
 # It keeps a column that no row uses from dividing by 0.
 LEAST_CURVATURE = 1e-300
-
-
-class Unrest(NamedTuple):
-    """What is known of how far a point is from the optimum. By default, nothing."""
-
-    n_unsettled: float = np.inf  # weights that are still to enter or to leave
-    slopes: np.ndarray | float = 0  # of each weight, beyond the L1 term's, over the root of f
-
-
-NOTHING_KNOWN = Unrest()
 
 
 class Plan(NamedTuple):
@@ -93,14 +80,12 @@ class Metric:
     """Vectors have a column for each output, and end with the intercepts' row."""
 
     def __init__(
-        self, hessian: Hessian, active: np.ndarray, allowance: float, unrest: Unrest = NOTHING_KNOWN
+        self, hessian: Hessian, active: np.ndarray, allowance: float, n_unsettled: float = np.inf
     ) -> None:
         self.penalty = penalty = hessian.penalty
         self.moments = moments = hessian.moments()
         variances = moments.variances[:-1].sum(axis=1)
-        self.plan = plan = plan_block(
-            hessian.costs, variances, active, allowance, unrest.n_unsettled
-        )
+        self.plan = plan = plan_block(hessian.costs, variances, active, allowance, n_unsettled)
         self.rows = np.append(plan.columns, -1)
         self.centres = moments.means[:-1].copy()
         self.centres[plan.columns] = moments.origin[plan.columns, np.newaxis]
@@ -113,7 +98,7 @@ class Metric:
         elif plan.whole and hessian.n_outputs > 1 and penalty.intercept_l2 == 0:
             fixed = moments.totals.argmax()  # A shift of all intercepts does nothing.
             self.lower[fixed, -1] = self.upper[fixed, -1] = 0
-        self.blocks = list(map(Lasso, self._measure(hessian, unrest)))
+        self.blocks = list(map(Lasso, self._measure(hessian)))
 
     def under(self, penalty: Penalty) -> Self:
         """Return the same M for another L1 term, with its own copy of the lassos' factors."""
@@ -167,7 +152,7 @@ class Metric:
         values = np.append(self.penalty.of_columns(term, self.plan.columns), of_intercept)
         return np.tile(values, (self.penalty.n_outputs, 1))
 
-    def _measure(self, hessian: Hessian, unrest: Unrest) -> np.ndarray:
+    def _measure(self, hessian: Hessian) -> np.ndarray:
         """Return the blocks: one, or one for each class."""
         columns, n_sampled, whole, _ = self.plan
         block = hessian.block(columns, self.moments, n_sampled, coupled=whole)
@@ -176,10 +161,6 @@ class Metric:
         diagonal = block.diagonal + LEAST_CURVATURE
         np.maximum(diagonal[:, :-1], block.exact, out=diagonal[:, :-1])
         diagonal[:, :-1] += DAMPING * block.exact / (1 + n_seen)
-        if whole and not hessian.is_constant:
-            # Its square is twice the fraction of f that the best weight's own step would gain.
-            distance = np.max(abs(unrest.slopes) / np.sqrt(self.diagonal))
-            diagonal[:, :-1] += FAR_DAMPING * min(distance, 1) * self.diagonal[columns].T
         diagonal *= 1 + ROUNDING  # so that the sums' rounding leaves it positive definite
         np.einsum("bii->bi", block.matrices)[:] = diagonal.reshape(len(block.matrices), -1)
         return block.matrices

@@ -55,7 +55,7 @@ def _rounds(
         is_growing = working.renew(products)
         costs = working.hessian.costs
         allowance = budget.allowance(costs, stopping.stalls)
-        metric = Metric(working.hessian, working.active(), allowance, working.unrest())
+        metric = Metric(working.hessian, working.active(), allowance, working.n_unsettled())
         step_cost, round_cost = _costs(working, metric)
         round_length = CERTAIN_ITERATIONS + (0 if is_growing else n_steps // 3)
         is_partial = not (metric.plan.whole or stopping.stalls)

@@ -7,7 +7,6 @@ import numpy as np
 from ...._runtime.columns import MAX_KEPT, largest
 from ..curvature.hessian import Hessian
 from .descent import Descent
-from .metric import Unrest
 from .steps import ProximalSteps
 
 # It has up to this many times the nonzero columns, or this many if that is more.
@@ -71,14 +70,14 @@ class WorkingSet:
             is_active[:] = True
         return is_active
 
-    def unrest(self) -> Unrest:
+    def n_unsettled(self) -> int:
+        """Return about how many weights are still to enter or to leave."""
         steps = self.steps
         weights, last = steps.point[:-1], steps.last[:-1]
         enters = steps.penalty.shrinkage.is_pulled(steps.products, 1) & ~weights.any(axis=1)
         n_entering = np.count_nonzero(enters) * weights.shape[1]
         n_swinging = np.count_nonzero(abs(last) > abs(weights) / 2)
-        slopes = (steps.gradient + steps.penalty.subgradient(steps.point, steps.gradient))[:-1]
-        return Unrest(CHURN * int(n_entering + n_swinging), slopes / (steps.value or 1) ** 0.5)
+        return CHURN * int(n_entering + n_swinging)
 
     def publish(self) -> None:
         self.point[self.rows] = self.steps.point
