@@ -4,6 +4,8 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
+from sklearn.svm import SVC
 
 from sklearn_asvrg import LinearSVCCommDir, dropin
 from sklearn_asvrg._objectives import row_space
@@ -87,3 +89,13 @@ def test_the_classes_of_few_wide_rows_share_their_span(n_classes, monkeypatch):
     for label, coef in enumerate(model.coef_):
         alone = LinearSVCCommDir().fit(X, y == label).coef_[0]
         assert np.linalg.norm(coef - alone) < 3e-3 * np.linalg.norm(alone)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_huge_values_reach_the_widest_margin_before_they_are_proven(container, seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(30, 200)) * 10 ** rng.uniform(-4, 0, 200), rng.random(30) < 0.5
+    expected = SVC(C=1e12, kernel="linear", tol=1e-9).fit(X, y).coef_
+    found = 1e6 * LinearSVCCommDir().fit(container(1e6 * X), y).coef_
+    assert np.linalg.norm(found) == pytest.approx(np.linalg.norm(expected), rel=1e-5)

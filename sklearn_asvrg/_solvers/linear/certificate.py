@@ -89,7 +89,12 @@ def imbalance_of(products: np.ndarray, penalty: Penalty) -> float:
     return abs(products[-1]).max() if penalty.intercept_l2 == 0 else 0
 
 
-def rounding_in_products(moments: ColumnMoments) -> np.ndarray:
-    """Of each column's X'u. By Cauchy and Schwarz the root is at least sum(curvature * |x|)."""
+def rounding_in_products(moments: ColumnMoments, loss: float = np.inf) -> np.ndarray:
+    """Of each column's X'u, for residuals u with curvatures d.
+
+    By Cauchy and Schwarz, sum(|u x|)^2 <= sum(u^2 / d) sum(d x^2). The first sum is taken to be
+    sum(d), or twice the `loss` if that is less, as it is where a quadratic fits its rows closely.
+    """
     squares = moments.variances[:-1] + moments.totals * moments.means[:-1] ** 2
-    return ROUNDING * np.sqrt(moments.totals * squares).max(axis=1)
+    sizes = np.minimum(moments.totals, max(2 * loss, 0))
+    return ROUNDING * np.sqrt(sizes * squares).max(axis=1)

@@ -117,7 +117,7 @@ class PrimalStopping:
             iterate.loss,
             block,
             slopes=hessian.columns.take(gradient, block.rows),
-            noise=rounding_in_products(moments) if moments else None,
+            noise=rounding_in_products(moments, iterate.loss) if moments else None,
             allowed=self.gap.allowed(iterate.value),
         )
         self.gap.raise_to(certificate.bound)

@@ -51,7 +51,7 @@ class DualStopping:
         loss = stage.dual.move_objective()
         slopes[-1] = stage.dual.balance() + hessian.penalty.intercept_curvature * stage.point[-1]
         moments = hessian.moments() if len(columns) else None
-        noise = rounding_in_products(moments) if moments else None
+        noise = rounding_in_products(moments, loss) if moments else None
         block = hessian.newton(columns, moments)
         self.gap.raise_to(certify(hessian, point, loss, block, slopes, noise, allowed).bound)
         hessian.passes += 1

@@ -87,7 +87,7 @@ class ProximalStopping:
         block.rows = working.rows[block.rows]  # From here on, vectors have all the columns.
         working.objective.restrict(None)
         noise = np.zeros(whole.columns.size)
-        noise[working.columns] = rounding_in_products(metric.moments)
+        noise[working.columns] = rounding_in_products(metric.moments, steps.loss)
         found = certify(whole, working.point, steps.loss, block, slopes, noise, 0, polishes)
         self.gap.raise_to(found.bound)
         return found.products

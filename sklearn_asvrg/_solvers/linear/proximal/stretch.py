@@ -176,7 +176,7 @@ class Stretch:
         columns = np.flatnonzero(is_needed)
         rows, inside = np.append(columns, -1), columns.searchsorted(self.columns)
         noise, point = np.zeros(len(columns)), np.zeros((len(rows), self.whole.n_outputs))
-        noise[inside] = rounding_in_products(lanes[0].metric.moments)
+        noise[inside] = rounding_in_products(lanes[0].metric.moments, lanes[-1].loss)
         layout = self.whole.restricted(columns, self.whole.penalty).columns
         for index, own in enumerate(self._stacked(products[rows]).copy()):
             lane, (entropy, total_curvature) = lanes[index], tangents[index]
