@@ -59,9 +59,8 @@ def plan_block(
         n_sampled = amount / 2 / n_matrices / costs.row(sizes, stored)
         n_sampled = np.minimum(np.maximum(n_sampled, ROWS_PER_COLUMN * sizes), costs.n_rows)
         each = (costs.coupled if coupled else costs.per_class)(sizes, stored, n_sampled)
-        each += (
-            lasso_cost(k * sizes, n_unsettled) if coupled else k * lasso_cost(sizes, n_unsettled)
-        )
+        n_lassos = 1 if coupled else k
+        each += n_lassos * lasso_cost(k // n_lassos * sizes, n_unsettled)
         last = max(int(np.count_nonzero(each[:most] <= amount)) - 1, 0)
         whole = coupled and each[last] <= amount
         return Plan(np.sort(order[: last + 1]), n_sampled[last], bool(whole), each[last])
