@@ -15,6 +15,7 @@ import numpy as np
 from .._kernels.linalg.lasso import Lasso
 from .._kernels.linalg.products import row_products
 from .._model.penalty import Penalty
+from .._runtime.columns import largest_positions
 from .._runtime.memory import NEGLIGIBLE_BYTES
 from .._runtime.threads import thread_count
 from .._runtime.work import count_chunks
@@ -34,6 +35,7 @@ class SupportVectors:
     def __init__(self, objective: LinearObjective, X: np.ndarray, penalty: Penalty) -> None:
         self.objective, self.X, self.penalty, self.passes = objective, X, penalty, 0
         self.signs, self.weights = 2 * objective.rows.targets - 1, objective.rows.weights
+        self.n_weighted = int(np.count_nonzero(self.weights))
 
     def first_size(self) -> int:
         """Return the rows of a first round from where the objective stands."""
@@ -44,8 +46,7 @@ class SupportVectors:
         duals, size = np.zeros(len(self.X)), self.first_size()
         shortfalls = self._shortfalls()
         for _ in range(MAX_ROUNDS):
-            rest = len(duals) - size
-            rows = np.sort(np.argpartition(np.where(duals > 0, np.inf, shortfalls), rest)[rest:])
+            rows = largest_positions(np.where(duals > 0, np.inf, shortfalls), size)
             duals[rows], point = self._solve_rows(rows, duals[rows], point)
             self.objective.move_to(point)
             self.passes += 1
@@ -56,13 +57,13 @@ class SupportVectors:
         return point
 
     def can_hold(self, size: int) -> bool:
-        """Whether so many rows' copy and their products are small, or no larger than X."""
+        """Whether so many rows' copy and their products are small, or at most four times X."""
         n_bytes = 8 * size * (self.X.shape[1] + 3 * size)
         return size <= MAX_ROWS and n_bytes <= 4 * max(NEGLIGIBLE_BYTES, self.X.nbytes)
 
     def _size(self, duals: np.ndarray) -> int:
         n_support = np.count_nonzero(duals)
-        return min(int(GROWTH * n_support) + SPARE_ROWS, int(np.count_nonzero(self.weights)))
+        return min(int(GROWTH * n_support) + SPARE_ROWS, self.n_weighted)
 
     def _shortfalls(self) -> np.ndarray:
         return np.where(self.weights > 0, 1 - self.signs * self.objective.rows.margins[0], -np.inf)
@@ -78,8 +79,8 @@ class SupportVectors:
         signed *= signs[:, np.newaxis]
 
         work = len(rows) * signed.size / 2
-        most = max(1, min(self.objective.n_threads, signed.shape[1] // len(rows) + 1))
-        n_threads = thread_count(min(most, signed.shape[1]), work)
+        width = signed.shape[1]
+        n_threads = thread_count(min(self.objective.n_threads, 1 + width // len(rows), width), work)
         Q = row_products(signed, count_chunks(work, n_threads), n_threads)
         Q /= l2
         Q[np.diag_indices(len(Q))] += 1 / (2 * self.weights[rows])

@@ -88,7 +88,7 @@ class Columns:
         return point.ravel()
 
 
-def largest(values: np.ndarray, count: int) -> np.ndarray:
+def largest_positions(values: np.ndarray, count: int) -> np.ndarray:
     """Return the positions of the `count` largest values, or of all, in increasing order."""
     rest = len(values) - count
     return np.sort(np.argpartition(values, rest)[rest:]) if rest > 0 else np.arange(len(values))
@@ -96,5 +96,5 @@ def largest(values: np.ndarray, count: int) -> np.ndarray:
 
 def top(values: np.ndarray, count: int) -> np.ndarray:
     """Return the same positions, from that of the very largest value on."""
-    positions = largest(values, count)
+    positions = largest_positions(values, count)
     return positions[np.argsort(-values[positions], kind="stable")].astype(np.int64)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...._runtime.columns import MAX_KEPT, largest
+from ...._runtime.columns import MAX_KEPT, largest_positions
 from ..curvature.hessian import Hessian
 from .descent import Descent
 from .steps import ProximalSteps
@@ -25,6 +25,7 @@ class WorkingSet:
 
     steps: ProximalSteps
     hessian: Hessian
+    rows: np.ndarray  # of `point`: the set's columns, and the intercept
 
     def __init__(self, whole: Hessian, point: np.ndarray) -> None:
         self.whole, self.objective = whole, whole.objective
@@ -52,8 +53,9 @@ class WorkingSet:
         pulls = penalty.shrinkage.pulls_from_zero(products[np.append(wanted, -1)])
         pulls[wanted.searchsorted(moving)] = np.inf
         pulled, size = wanted[pulls > 0], self._size(len(moving), wanted, pulls)
-        if self._lacks_any(pulled) or not 0 < MAX_KEPT * len(self.columns) <= len(wanted):
-            self._open(wanted[largest(pulls, size)])
+        lacks_some = not np.isin(pulled, self.columns).all()
+        if lacks_some or not 0 < MAX_KEPT * len(self.columns) <= len(wanted):
+            self._open(wanted[largest_positions(pulls, size)])
         else:
             self.objective.restrict(self.columns)
         return len(pulled) > size
@@ -87,7 +89,6 @@ class WorkingSet:
         if not len(self.columns):
             return np.flatnonzero((self.point[:-1] != 0).any(axis=1))
         steps = self.steps
-        self.last[self.rows] = steps.last
         return self.columns[steps.point[:-1].any(axis=1) | steps.last[:-1].any(axis=1)]
 
     def _wanted(self, products: np.ndarray, moving: np.ndarray) -> np.ndarray:
@@ -102,20 +103,16 @@ class WorkingSet:
         """Return how many columns the working set may have."""
         size: float = GROWTH * n_moving
         if not n_moving and len(wanted) > LEAST_SIZE:
-            usual_count = self.whole.counts[wanted[largest(pulls, LEAST_SIZE)]].mean()
+            usual_count = self.whole.counts[wanted[largest_positions(pulls, LEAST_SIZE)]].mean()
             size = CHEAP * self.whole.costs.n_stored / usual_count
         # More columns than rows depend on each other, and are slow to sort out.
         size = min(size, n_moving + max(n_moving, self.whole.n_rows) / 4)
         return max(LEAST_SIZE, int(size))
 
-    def _lacks_any(self, columns: np.ndarray) -> bool:
-        places = columns.searchsorted(self.columns)
-        n_held = int(np.count_nonzero(np.append(columns, -1)[places] == self.columns))
-        return n_held < len(columns)
-
     def _open(self, columns: np.ndarray) -> None:
         if len(self.columns):
             self.earlier_passes = self.passes - self.whole.passes
+            self.last[self.rows] = self.steps.last
         self.columns, self.rows = columns, np.append(columns, -1)
         vars(self).pop("descent", None)
         self.objective.restrict(columns)
