@@ -284,14 +284,15 @@ class Penalty:
     ) -> DualBound:
         """Bound the least objective from below, by the entropy H of some residuals u, and v = X'u.
 
-        The bound is H + min(R(w) + v'w). Each column's v may move by its `noise`. If the intercept
-        is free, its v must be 0 but for rounding. `products` makes that move in place, and
-        under a smooth penalty it becomes the residual.
+        The bound is H + min(R(w) + v'w). Each column's v may move by its `noise`, but what that
+        adds to v'w at `point` is taken off again. If the intercept is free, its v must be 0 but for
+        rounding. `products` makes the move in place, and under a smooth penalty it becomes the
+        residual.
         """
         if self.is_smooth:
             return self._smooth_bound(entropy, products, point, noise)
         if noise is not None:
-            ridge_residuals(products[:-1], point[:-1], 0, noise, self.n_threads)
+            entropy += self.shrinkage.forgive(products, point, noise)
 
         def bound_at(scale: float) -> float:
             """Entropy is concave and not negative at 0, so scale * u has at least scale * H."""

@@ -58,7 +58,8 @@ def test_weights_and_zeros_match_saga(container, fit_intercept, l1_ratio, n_clas
 @pytest.mark.parametrize("settings", [{}, {"max_iter": 2}, {"tol": 1e-2}], ids=str)
 def test_the_gap_is_a_bound_on_raw_columns(settings):
     warned = []
-    for seed in range(int(os.environ.get("SKLEARN_ASVRG_CASES", 16))):
+    with_timestamps = 431
+    for seed in [*range(int(os.environ.get("SKLEARN_ASVRG_CASES", 16))), with_timestamps]:
         problem = draw(seed, widest=20)
         if problem.y.max() < 7:  # The reference takes too long on more.
             model = Model(**problem.parameters, **settings, l1_ratio=[1, 0.5, 0.05][seed % 3])

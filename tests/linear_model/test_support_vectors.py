@@ -1,10 +1,12 @@
 """A nearly separable squared hinge ends in a few iterations, at a point with no gradient."""
 
+import warnings
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
 from sklearn_asvrg import LinearSVCCommDir, dropin
@@ -99,3 +101,14 @@ def test_huge_values_reach_the_widest_margin_before_they_are_proven(container, s
     expected = SVC(C=1e12, kernel="linear", tol=1e-9).fit(X, y).coef_
     found = 1e6 * LinearSVCCommDir().fit(container(1e6 * X), y).coef_
     assert np.linalg.norm(found) == pytest.approx(np.linalg.norm(expected), rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_fit_that_rounding_holds_back_claims_no_proof(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(30, 200)) * 10 ** rng.uniform(-4, 0, 200), rng.random(30) < 0.5
+    widest = SVC(C=1e12, kernel="linear", tol=1e-9).fit(X, y).coef_
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = LinearSVCCommDir().fit(sp.csr_array(1e7 * X), y)
+    excess = np.square(1e7 * model.coef_).sum() / np.square(widest).sum() - 1
+    assert excess <= model.dual_gap_ + 1e-5

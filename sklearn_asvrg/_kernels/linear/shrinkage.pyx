@@ -7,7 +7,7 @@ import numpy as np
 
 cimport cython
 from cython.parallel cimport prange
-from libc.math cimport INFINITY, copysign, fabs
+from libc.math cimport INFINITY, copysign, fabs, isfinite
 from libc.stdint cimport int64_t, uint8_t
 
 from ..simd.tasks cimport task_start
@@ -110,6 +110,27 @@ cdef class Shrinkage:
             pull = self.largest_pull(j, &products[j, 0], products.shape[1])
             marks[j] = pull > fraction * at(self.l1, j, 0)
         return marks.base.view(bool)
+
+    def forgive(self, double[:, ::1] products, const double[:, ::1] point, const double[::1] noise):
+        """Move each product by up to its column's `noise`, toward cancelling the penalty's slope.
+
+        Return by how much that lowers products'w at the point.
+        """
+        cdef int64_t j, k
+        cdef double w, slope, moved, total = 0
+        for j in range(noise.shape[0]):
+            if not noise[j]:
+                continue
+            for k in range(products.shape[1]):
+                w = point[j, k]
+                slope = at(self.l2, j, k) * (w - at(self.centre, j, k))
+                if w:
+                    slope += copysign(at(self.l1, j, k), w)
+                moved = clip(-slope, products[j, k] - noise[j], products[j, k] + noise[j])
+                if isfinite(products[j, k]):
+                    total += (products[j, k] - moved) * w
+                    products[j, k] = moved
+        return total
 
     def largest_scale(self, const double[:, ::1] products):
         """Return the factor, up to 1, that leaves no pull beyond l1 unless a bound stops it."""

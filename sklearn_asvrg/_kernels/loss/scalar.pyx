@@ -148,7 +148,8 @@ cdef class ScalarLoss(Loss):
         cdef double divergences[BLOCK]
         cdef double residuals[BLOCK]
         cdef double is_open[BLOCK]  # 1 until a margin beyond the row's t is found
-        cdef double wanted, reached, distance, rise, divergence, fraction, residual, rounding
+        cdef double wanted, reached, distance, rise, divergence, fraction, residual
+        cdef double curvature, rounding
         cdef bint is_beyond
         cdef Block moved
         cdef int64_t i, attempt
@@ -164,7 +165,9 @@ cdef class ScalarLoss(Loss):
                 divergence += ROUNDING * (values[i] + moved.values[i] + fabs(rise))
                 # Convexity keeps it within these limits, which do not cancel.
                 divergence = max(min(divergence, reached * distance), 0)
-                rounding = ROUNDING * (fabs(slopes[i]) + fabs(curvatures[i] * margins[i]))
+                # Past a kink the slope is exact, and u must not overshoot it.
+                curvature = min(curvatures[i], moved.curvatures[i])
+                rounding = ROUNDING * (fabs(slopes[i]) + fabs(curvature * margins[i]))
                 is_beyond = fabs(wanted) <= fabs(reached) + rounding
                 fraction = min(fabs(wanted) / (fabs(reached) + 1e-300), 1)
                 residual = slopes[i] + wanted if is_beyond else moved.slopes[i]

@@ -15,7 +15,8 @@ all the columns that gives the Newton decrement. A poor step can make the bound 
 wrong, as X'u is computed from X.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from .curvature.hessian import ColumnMoments, Hessian
 ROUNDING = 2.0**-48
 # The same for the sums of u, on which the bound depends far less.
 BALANCE = 2.0**-40
+LAST_BIT = 2.0**-52
 # Refinement goes on while each round divides the block's error by this.
 LEAST_GAIN = 4
 # The block's error is negligible below this fraction of the gap.
@@ -73,7 +75,7 @@ def certify(
         found = penalty.dual_bound(entropy, dual.products, point, noise)
 
         imbalance = imbalance_of(dual.products, penalty)
-        is_balanced = imbalance <= BALANCE * total_curvature
+        is_balanced = imbalance <= rounding_in_balance(total_curvature, loss + dual.divergence)
         if is_balanced:
             bound = max(bound, found.bound)
         # Refinement removes only the block's own part of the excess.
@@ -81,7 +83,13 @@ def certify(
         is_final = is_balanced and own_excess <= NEGLIGIBLE * max(found.excess, allowed)
         error_before, error = error, own_excess + imbalance**2 / (total_curvature or 1)
         if is_final or not LEAST_GAIN * error < error_before:
-            return Certificate(bound, found.residual, dual.products, rounds)
+            break
+    if is_balanced or not len(columns) or not dual.divergence + found.excess <= allowed:
+        return Certificate(bound, found.residual, dual.products, rounds)
+    # Only the balance is in the way. The columns' steps round it, and the intercept's does not.
+    intercept = hessian.newton(columns[:0], None)
+    last = certify(hessian, point, loss, intercept, slopes[-1:], noise, allowed, continues=True)
+    return replace(last, bound=max(bound, last.bound), rounds=rounds + last.rounds)
 
 
 def imbalance_of(products: np.ndarray, penalty: Penalty) -> float:
@@ -89,12 +97,23 @@ def imbalance_of(products: np.ndarray, penalty: Penalty) -> float:
     return abs(products[-1]).max() if penalty.intercept_l2 == 0 else 0
 
 
+def rounding_in_balance(total_curvature: float, loss: float) -> float:
+    """Of the sum of the residuals, which is X'u for a column of ones."""
+    return BALANCE * _size_of_terms(total_curvature, total_curvature, loss)
+
+
 def rounding_in_products(moments: ColumnMoments, loss: float = np.inf) -> np.ndarray:
-    """Of each column's X'u, for residuals u with curvatures d.
+    """Of each column's X'u."""
+    squares = moments.variances[:-1] + moments.totals * moments.means[:-1] ** 2
+    return ROUNDING * _size_of_terms(squares, moments.totals, loss).max(axis=1)
+
+
+def _size_of_terms(squares: Any, total_curvature: Any, loss: float) -> Any:
+    """Return about sum(|u x|), for residuals u with curvatures d, where `squares` is sum(d x^2).
 
     By Cauchy and Schwarz, sum(|u x|)^2 <= sum(u^2 / d) sum(d x^2). The first sum is taken to be
     sum(d), or twice the `loss` if that is less, as it is where a quadratic fits its rows closely.
+    A loss that rounds to 0 may still have the residuals of margins that are off by their last bit.
     """
-    squares = moments.variances[:-1] + moments.totals * moments.means[:-1] ** 2
-    sizes = np.minimum(moments.totals, max(2 * loss, 0))
-    return ROUNDING * np.sqrt(sizes * squares).max(axis=1)
+    least = LAST_BIT**2 * total_curvature
+    return np.minimum(np.maximum(2 * loss, least), total_curvature) ** 0.5 * squares**0.5

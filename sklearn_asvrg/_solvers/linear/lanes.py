@@ -17,7 +17,7 @@ from ..._objectives.lanes import LaneObjective
 from ..commdir.solver import require_finite
 from ..progress import Progress
 from . import route
-from .certificate import BALANCE, imbalance_of
+from .certificate import imbalance_of, rounding_in_balance
 from .curvature.budget import CERTAIN_ITERATIONS, iterations_left
 from .curvature.hessian import Hessian
 from .gap import Gap
@@ -176,7 +176,8 @@ class Block:
         solutions = []
         for lane, gap in enumerate(self.gaps):
             point, own = self.points[:, [lane]], products[:, [lane]]
-            if imbalance_of(own, penalty) <= BALANCE * rows.totals[lane]:
+            rounding = rounding_in_balance(rows.totals[lane], rows.losses[lane] + divergences[lane])
+            if imbalance_of(own, penalty) <= rounding:
                 entropy = rows.losses[lane] - np.vdot(own, point) - divergences[lane]
                 gap.raise_to(penalty.dual_bound(entropy, own, point, None).bound)
             value = float(rows.losses[lane] + penalty.value(point))
