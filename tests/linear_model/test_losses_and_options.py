@@ -299,6 +299,15 @@ def test_a_target_without_noise_is_no_trouble(loss, C):
         )
 
 
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", "gamma"])
+def test_a_constant_target_ends_at_once(loss):
+    X = case_of(loss).X
+    for amount in np.exp(3 * np.random.default_rng(0).normal(size=30)):
+        model = model_for(loss).fit(X, np.full(len(X), amount))
+        assert np.max(model.n_iter_) < 10
+        assert_allclose(model.predict(X), amount, rtol=1e-12)
+
+
 def test_separable_classes_have_a_finite_machine():
     X = case_of("logistic").X
     model = LinearSVCCommDir(C=np.inf).fit(X, X[:, 0] > 0)

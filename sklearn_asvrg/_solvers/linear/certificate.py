@@ -29,7 +29,6 @@ from .curvature.hessian import ColumnMoments, Hessian
 ROUNDING = 2.0**-48
 # The same for the sums of u, on which the bound depends far less.
 BALANCE = 2.0**-40
-LAST_BIT = 2.0**-52
 # Refinement goes on while each round divides the block's error by this.
 LEAST_GAIN = 4
 # The block's error is negligible below this fraction of the gap.
@@ -63,7 +62,9 @@ def certify(
     point, moved = point.reshape(-1, hessian.n_outputs), np.zeros_like(slopes)
     curvatures = np.maximum(penalty.of_columns(penalty.l2, columns), NO_CURVATURE)
     total_curvature = block.totals.max()
-    bound, error, rounds = 0.0, np.inf, 0
+    # No objective can be told from 0 that the intercept's last bit would change by more.
+    bound = total_curvature * np.spacing(abs(point[-1]).max()) ** 2 / 2
+    error, rounds = np.inf, 0
     while True:  # Iterative refinement of Newton's equations.
         step = block.solve(-slopes)
         moved += step
@@ -113,7 +114,5 @@ def _size_of_terms(squares: Any, total_curvature: Any, loss: float) -> Any:
 
     By Cauchy and Schwarz, sum(|u x|)^2 <= sum(u^2 / d) sum(d x^2). The first sum is taken to be
     sum(d), or twice the `loss` if that is less, as it is where a quadratic fits its rows closely.
-    A loss that rounds to 0 may still have the residuals of margins that are off by their last bit.
     """
-    least = LAST_BIT**2 * total_curvature
-    return np.minimum(np.maximum(2 * loss, least), total_curvature) ** 0.5 * squares**0.5
+    return np.minimum(total_curvature, max(2 * loss, 0)) ** 0.5 * squares**0.5
