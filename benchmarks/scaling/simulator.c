@@ -5,6 +5,7 @@
 #define _GNU_SOURCE
 #undef _FORTIFY_SOURCE /* It forbids a jump to another stack. */
 #include <dlfcn.h>
+#include <math.h>
 #include <setjmp.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -23,12 +24,12 @@ int simulating;
 
 typedef struct {
     jmp_buf place;
-    enum { RUNNING, WAITING, FINISHED } state;
-    double seconds, bytes; /* since the last wait */
+    enum { RUNNING, WAITING_FOR_GROUP, WAITING, FINISHED } state;
+    double seconds, bytes, waits; /* since the team's last wait */
 } Member;
 
 static Member members[MAX_TEAM], *current;
-static int n_made, team_size, last_team_size = 1, nesting;
+static int n_made, team_size, group_size, last_team_size = 1, nesting;
 static jmp_buf scheduler;
 static void (*body)(void *), *argument;
 static struct { long next, end, step, chunk; } loop; /* with a dynamic schedule */
@@ -63,7 +64,8 @@ static double lap(void) {
 void tally_serial_time(void) { tally.serial += lap(); }
 
 static void step_aside(int state) {
-    current->seconds += lap();
+    const double seconds = lap();
+    current->seconds += seconds, tally.work += seconds;
     current->state = state;
     if (!_setjmp(current->place)) _longjmp(scheduler, 1);
     lap();
@@ -90,6 +92,31 @@ static void resume(Member *member) {
     if (!_setjmp(scheduler)) _longjmp(member->place, 1);
 }
 
+/* Bring some members level with the one that is furthest on. */
+static void level(Member *first, Member *end) {
+    double seconds = 0, bytes = 0, waits = 0;
+    for (Member *each = first; each < end; each++) {
+        seconds = fmax(seconds, each->seconds);
+        bytes = fmax(bytes, each->bytes);
+        waits = fmax(waits, each->waits);
+    }
+    for (Member *each = first; each < end; each++)
+        each->seconds = seconds, each->bytes = bytes, each->waits = waits;
+}
+
+/* Run the group of a member that waits for it, through all of its phases. */
+static void run_group(Member *member) {
+    Member *const first = member - (member - members) % group_size, *const end = first + group_size;
+    for (;;) {
+        for (Member *each = first; each < end; each++)
+            if (each->state == RUNNING) resume(each);
+        if (first->state != WAITING_FOR_GROUP) return;
+        first->waits += log(group_size) / log(team_size);
+        level(first, end);
+        for (Member *each = first; each < end; each++) each->state = RUNNING;
+    }
+}
+
 /* Run the members until all wait. The one that is furthest behind goes next. */
 static void run_to_wait(void) {
     Member *const end = members + team_size;
@@ -100,16 +127,12 @@ static void run_to_wait(void) {
             if (each->state == RUNNING && (!next || each->seconds < next->seconds)) next = each;
         if (!next) break;
         resume(next);
+        if (next->state == WAITING_FOR_GROUP) run_group(next);
     }
-    double longest = 0, longest_bytes = 0;
-    for (Member *each = members; each < end; each++) {
-        tally.work += each->seconds;
-        tally.bytes += each->bytes;
-        if (each->seconds > longest) longest = each->seconds;
-        if (each->bytes > longest_bytes) longest_bytes = each->bytes;
-    }
-    tally.longest += longest;
-    tally.longest_bytes += longest_bytes;
+    level(members, end);
+    tally.longest += members->seconds;
+    tally.longest_bytes += members->bytes;
+    tally.waits += members->waits;
     loop.chunk = 0;
 }
 
@@ -179,9 +202,10 @@ void GOMP_loop_end_nowait(void) {
     if (!in_team()) PASS_ON(GOMP_loop_end_nowait)
 }
 
-/* The kernels' phases wait without OpenMP. See phases.h. */
-void sklearn_asvrg_phase_ended(long bytes_received) {
+/* The kernels' phases wait without OpenMP, in groups of so many tasks. See phases.h. */
+void sklearn_asvrg_phase_ended(long bytes_received, long n_tasks) {
     if (!in_team()) return;
-    current->bytes += bytes_received;
-    step_aside(WAITING);
+    current->bytes += bytes_received, tally.bytes += bytes_received;
+    group_size = n_tasks;
+    if (n_tasks > 1) step_aside(WAITING_FOR_GROUP);
 }

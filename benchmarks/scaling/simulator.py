@@ -30,7 +30,7 @@ class Tally(NamedTuple):
     serial: float  # seconds outside the teams
     work: float  # seconds of all their tasks
     longest: float  # seconds of the longest task between each two waits
-    waits: float  # within teams
+    waits: float  # within teams; that of a group counts as log(its size) / log(the team's)
     teams: float
     starts: float  # of threads
     bytes: float  # that the dual stage's tasks read from each other
@@ -48,7 +48,7 @@ def preload():
         return
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(__file__).with_suffix(".c"), f"{folder}/simulator.so"
-        flags = "-O2", "-shared", "-fPIC", "-Wl,--no-as-needed", "-lgomp", "-ldl"
+        flags = "-O2", "-shared", "-fPIC", "-Wl,--no-as-needed", "-lgomp", "-ldl", "-lm"
         subprocess.run([os.environ.get("CC", "cc"), source, *flags, "-o", library], check=True)
         environment = os.environ | {"LD_PRELOAD": library}
         command = [sys.executable, *sys.orig_argv[1:]]

@@ -72,6 +72,7 @@ kernels = {
   'linalg/wide': [],
   'linear/batches': both,
   'linear/coordinates': ['avx2'],
+  'linear/copies': ['avx2'],
   'linear/dual': both,
   'linear/heavy_rows': ['avx2'],
   'linear/lanes': ['avx2'],

@@ -13,9 +13,9 @@ import numpy as np
 
 from .._data.sparse import SparseMatrix
 from .._kernels.linalg.vectors import add_scaled
-from .._kernels.linear import batches, dual, visits
+from .._kernels.linear import batches, copies, dual, visits
 from .._kernels.matrix.sparse import WIDTH
-from .._runtime.memory import aligned_zeros, require_memory
+from .._runtime.memory import aligned_empty, aligned_zeros, require_memory
 from .._runtime.work import SPARSE_VALUE, count_chunks, heed_cancellation
 from .linear import LinearObjective
 from .protocols import LinearLoss
@@ -49,7 +49,19 @@ class ColumnSizes(NamedTuple):
     saturates: bool  # whether that falls as the rows are fitted
     work_per_row: float  # in stored values
     n_rows: int
-    can_be_dealt: bool  # which takes one output, and columns of 32 bits
+    width: int  # of the matrix's blocks
+    n_outputs: int
+
+
+class Division(NamedTuple):
+    """How the threads share an epoch."""
+
+    n_copies: int  # of the weights, each of which gets its part of the rows
+    n_tasks: int  # of each copy, which get their parts of the columns
+
+    @property
+    def n_threads(self) -> int:
+        return self.n_copies * self.n_tasks
 
 
 class Totals(NamedTuple):
@@ -66,16 +78,12 @@ class Totals(NamedTuple):
 
 
 class Capped(NamedTuple):
-    """Columns that make only scales * m - damped * (damped'm) of a move m.
-
-    They are listed task by task. The intercept is the last, and is not damped.
-    """
+    """Columns that make only `scales` times a move, task by task. The intercept is the last."""
 
     scales: np.ndarray
-    damped: np.ndarray
     places: np.ndarray  # among the weights
     bounds: np.ndarray  # of each task's
-    sums: np.ndarray  # what they would have moved with a scale of 1
+    sums: np.ndarray  # what they would have moved in each copy, with a scale of 1
 
 
 def has_dual(objective: LinearLoss) -> TypeGuard[LinearObjective]:
@@ -107,22 +115,16 @@ def column_sizes(objective: LinearObjective, counts: np.ndarray, n_largest: int)
         objective.rows.loss.saturates,
         matrix.n_stored / n_rows * -(-objective.n_outputs // WIDTH),
         n_rows,
-        objective.n_outputs == 1 and matrix.width < 2**32,
+        matrix.width,
+        objective.n_outputs,
     )
-
-
-def sampled_products(objective: LinearObjective, columns: np.ndarray, n_sampled: int) -> np.ndarray:
-    """Return a lower triangle: a sample's products among some columns, and then the ones."""
-    weights = objective.rows.weights[np.newaxis]
-    least = weights.sum(axis=1) / n_sampled
-    [sums] = objective.matrix.gram(weights, least, columns, np.zeros(len(columns)))
-    return sums
 
 
 class Dual:
     """The rows see `weights`. With one output, those are as wide as the matrix's blocks.
 
-    Each task owns the columns between two `bounds`. If the tasks deal, there are none.
+    Each task owns the columns between two `bounds`. Where there are several `copies`, the weights
+    make only their `shares` of the moves that the rows see. A capped column makes the mean move.
     """
 
     def __init__(
@@ -132,27 +134,31 @@ class Dual:
         C: float,
         columns: np.ndarray,
         scales: np.ndarray,
-        damped: np.ndarray,
-        n_tasks: int,
-        deals: bool,
+        division: Division,
     ) -> None:
         self.losses, self.matrix = objective.rows, cast(SparseMatrix, objective.matrix)
-        self.n_outputs, self.n_threads = objective.n_outputs, n_tasks
+        self.n_outputs, self.n_threads = objective.n_outputs, division.n_threads
+        self.division = division
         [self.X], [self.rows], self.C = self.matrix.sources, self.matrix.blocks, C
         self.offsets = objective.offsets
         self.n_epochs, self.totals, self.rng = 0, Totals(0, 0, 0, 0), np.random.default_rng(0)
-        self.bounds = None
-        if not deals:
-            self.bounds = self.matrix.column_ranges(n_tasks, partial(_work_of, self.matrix, counts))
+        work_of = partial(_work_of, self.matrix, counts)
+        self.bounds = self.matrix.column_ranges(division.n_tasks, work_of)
         # A row's record stays with one task. Long stripes keep it out of the others' caches.
         self.stripe = RUN * int(np.clip(self.matrix.n_rows // (32 * RUN * self.n_threads), 1, 64))
+        if division.n_copies > 1:  # Then like rows have to be spread among them.
+            self.stripe = RUN
         features = self.matrix.place_of(columns)
-        self._lay_out_weights(columns, features, scales, damped)
-        self._describe(features, scales, damped)
+        self._lay_out_weights(columns, features, scales)
+        self._make_copies(counts)
+        self._describe(features, scales)
 
-    def set_weights(self, weights: np.ndarray) -> None:
-        places = slice(len(weights)) if self.places is None else self.places
-        self.weights[places, : self.n_outputs] = weights
+    def set_weights(self, centre: np.ndarray, move: np.ndarray) -> None:
+        """Set the weights to the centre plus their shares of a move."""
+        places = slice(len(centre)) if self.places is None else self.places
+        if self.shares is not None:
+            move = self.shares[places, np.newaxis] * move
+        self.weights[places, : self.n_outputs] = centre + move
 
     def start_from(self, point: np.ndarray) -> np.ndarray:
         """Take the u that suits the objective's current `point`, and return w(u)."""
@@ -185,17 +191,21 @@ class Dual:
             least_curvature = LEAST_CURVATURE * self.totals.curvature / n_rows
             visits_per_gap = EXTRA_WORK * 2 * length * n_rows / max(self.totals.gap, LEAST_DIVISOR)
         sampling = least_curvature, visits_per_gap, length, self.n_epochs
+        if self.shares is not None:
+            copies.spread(self.weights, self.copies, self.n_threads)
         for runs in self._calls():
             heed_cancellation()
             rows = self.rows, self.records, runs, RUN, self.stripe
-            order = visits.plan(*rows, *sampling, batch, self.n_threads)
+            order = visits.plan(*rows, *sampling, batch, *self.division)
             X = self.rows, self.cuts, self.bounds, self.slots, order
-            duals = self.records, self.state, self.weights
+            duals = self.records, self.state, self.copies
             batches.visit(self.losses, *X, *duals, step, capped, self.offsets)
+        if self.shares is not None:
+            copies.merge(self.weights, self.copies, self.shares, 1 / step, self.n_threads)
         self._add_up()
         ends, self.weights[capped.places] = self.weights[capped.places, outputs], 0
         by_column = np.argsort(self.by_task)
-        return ends[by_column], capped.sums[by_column, outputs]
+        return ends[by_column], capped.sums.sum(axis=0)[by_column, outputs]
 
     def responses(self, step: float) -> np.ndarray:
         """Return d / (1 + d * step * ||x||^2), where d is a row's cost times its curvature."""
@@ -228,32 +238,38 @@ class Dual:
         self.records["curvature"][:-1] = 1 - np.square(q).sum(axis=0)
 
     def _lay_out_weights(
-        self, columns: np.ndarray, features: np.ndarray, scales: np.ndarray, damped: np.ndarray
+        self, columns: np.ndarray, features: np.ndarray, scales: np.ndarray
     ) -> None:
-        matrix = self.matrix
+        matrix, n_tasks = self.matrix, self.division.n_tasks
         if self.n_outputs == 1:
             self.places, self.slots, places = matrix.places, np.zeros(1, np.int32), features
-            shape = matrix.width + batches.SPARE_COLUMNS * self.n_threads + 1, 1
+            shape = matrix.width + batches.SPARE_COLUMNS * n_tasks + 1, 1
         else:
             self.places, self.slots, places = None, matrix.slots, columns
             shape = matrix.n_columns + 1, -(-self.n_outputs // WIDTH) * WIDTH
         require_memory(8 * 2 * shape[0] * shape[1], "two more copies of the weights")
         self.weights = aligned_zeros(shape, self.n_threads)
-        if self.bounds is None:
-            owners = batches.owners(features, self.n_threads)
-        else:
-            owners = self.bounds.searchsorted(features, "right") - 1
-        owners = np.append(owners, self.n_threads - 1)
+        owners = np.append(self.bounds.searchsorted(features, "right") - 1, n_tasks - 1)
         self.by_task = order = np.argsort(owners, kind="stable")
-        bounds = owners[order].searchsorted(np.arange(self.n_threads + 1))
-        places, sums = np.append(places, shape[0] - 1), np.zeros((len(scales), shape[1]))
-        self.capped = Capped(scales[order], damped[order], places[order], bounds, sums)
+        bounds = owners[order].searchsorted(np.arange(n_tasks + 1))
+        places = np.append(places, shape[0] - 1)
+        sums = np.zeros((self.division.n_copies, len(scales), shape[1]))
+        self.capped = Capped(scales[order], places[order], bounds, sums)
 
-    def _describe(self, features: np.ndarray, scales: np.ndarray, damped: np.ndarray) -> None:
+    def _make_copies(self, counts: np.ndarray) -> None:
+        """A single copy is the weights themselves, and has no shares."""
+        n_copies = self.division.n_copies
+        self.copies, self.shares = self.weights[np.newaxis], None
+        if n_copies > 1:
+            require_memory(n_copies * self.weights.nbytes, f"{n_copies} copies of the weights")
+            self.copies = aligned_empty((n_copies, *self.weights.shape))
+            self.shares = shares = np.zeros(len(self.weights), np.float32)
+            copies.write_shares(counts, self.places, n_copies, shares, self.n_threads)
+            shares[self.capped.places] = 1 / n_copies
+
+    def _describe(self, features: np.ndarray, scales: np.ndarray) -> None:
         n_rows, n_outputs = self.matrix.n_rows, self.n_outputs
-        starts = np.zeros(1, np.int64)
-        if self.bounds is not None and self.rows.ordered:
-            starts = self.bounds[:-1]
+        starts = self.bounds[:-1] if self.rows.ordered else np.zeros(1, np.int64)
         require_memory(
             n_rows * (dual.RECORD.itemsize + 8 * len(starts) + 16 * n_outputs), "the rows' duals"
         )
@@ -264,14 +280,13 @@ class Dual:
         self.cuts[n_rows * len(starts) :] = self.matrix.n_stored
         self.state = np.zeros((n_rows + 1 if n_outputs > 1 else 1, 2, n_outputs))
         self.state[-1] = np.c_[[-np.log(n_outputs), 1 / n_outputs]]
-        # A short number for each column stays in the cache, where its own pair would not.
+        # A short number for each column stays in the cache, where its own scale would not.
         numbers = np.zeros(self.matrix.width, np.uint16)
         numbers[features] = 1 + np.arange(len(features))
-        pairs = np.c_[np.r_[1, scales[:-1]], np.r_[0, damped[:-1]]]
         n_chunks = count_chunks(SPARSE_VALUE * self.matrix.n_stored, self.n_threads)
         costs = self.losses.targets, self.losses.weights, self.C
         outputs = self.records, self.state, self.cuts
-        metric = numbers, pairs, scales[-1]
+        metric = numbers, np.r_[1, scales[:-1]], scales[-1]
         dual.describe(self.rows, *costs, *metric, starts, *outputs, n_chunks, self.n_threads)
 
     def _calls(self) -> Iterator[np.ndarray]:
@@ -292,7 +307,8 @@ class Dual:
             yield _ranges(ends[segments], ends[segments + 1])
 
     def _add_up(self) -> None:
-        sums = dual.totals(self.losses, self.records, self.state, self.stripe, self.n_threads)
+        stripe = self.stripe if self.shares is None else 64 * RUN
+        sums = dual.totals(self.losses, self.records, self.state, stripe, self.n_threads)
         self.totals = Totals(*sums)
 
 

@@ -1,23 +1,27 @@
-"""How many tasks the dual stage makes, and how large a batch it gives them."""
+"""How the dual stage divides an epoch among threads, and what that does to a fit."""
+
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from logistic_reference import clicks
+from sklearn.base import clone
 
-from sklearn_asvrg import LinearSVCCommDir, LogisticRegressionCommDir
-from sklearn_asvrg._objectives.dual import ColumnSizes
+from sklearn_asvrg import LinearRegressorCommDir, LinearSVCCommDir, LogisticRegressionCommDir
+from sklearn_asvrg._objectives.dual import ColumnSizes, Division
 from sklearn_asvrg._solvers.linear import route
+from sklearn_asvrg._solvers.linear.dual import capping
 from sklearn_asvrg._solvers.linear.dual.tasks import divide
 
-
-def division(batch_rows, work_per_row, can_be_dealt=False):
-    sizes = ColumnSizes(*np.zeros((3, 0)), 1, 1, 1, True, work_per_row, 10**6, can_be_dealt)
-    return divide(sizes, 64, lambda _: batch_rows)
+N_ROWS = 10**6
 
 
-def most_tasks(*arguments):
-    return division(*arguments).n_tasks
+def division(batch_rows, work_per_row, width, n_outputs=1, n_threads=64):
+    sizes = ColumnSizes(*np.zeros((3, 0)), 1, 1, 1, True, work_per_row, N_ROWS, width, n_outputs)
+    return divide(sizes, n_threads, lambda _: batch_rows)
 
 
 @pytest.fixture
@@ -34,16 +38,19 @@ def chosen(monkeypatch):
 
 
 def test_longer_rows_and_larger_batches_get_more_tasks():
-    assert most_tasks(4, 10) == 1
-    assert 1 < most_tasks(300, 15) < most_tasks(300, 150) < most_tasks(3000, 150) < 64
-    assert most_tasks(3, 1e6) == 3
+    def n_tasks(batch_rows, work_per_row):
+        return division(batch_rows, work_per_row, 10**10).n_tasks
+
+    assert n_tasks(4, 10) == 1
+    assert 1 < n_tasks(300, 15) < n_tasks(300, 150) <= n_tasks(3000, 150) < 64
+    assert n_tasks(3, 1e6) == 3
 
 
-def test_tasks_deal_where_they_are_many_and_the_rows_short():
-    assert division(1500, 15, True).deals
-    assert most_tasks(1500, 15, True) > 2 * most_tasks(1500, 15, False)
-    assert not division(200, 15, True).deals
-    assert not division(200, 1500, True).deals
+def test_copies_need_one_output_and_many_values_for_each_column():
+    tall, square, wide = (division(300, 30, N_ROWS * ratio).n_copies for ratio in (0.01, 2, 30))
+    assert tall > square > wide == 1
+    assert division(300, 30, 1000, n_outputs=3).n_copies == 1
+    assert all(division(300, 30, 1000, n_threads=n).n_threads <= n for n in range(1, 65))
 
 
 @pytest.mark.parametrize("n_jobs", [3, 64])
@@ -51,24 +58,53 @@ def test_spare_threads_change_neither_the_route_nor_much_the_epochs(n_jobs, chos
     X, y = clicks(40_000, 20_000)
     one, many, again = (LogisticRegressionCommDir(n_jobs=n).fit(X, y) for n in (1, n_jobs, n_jobs))
     assert set(many.history_["stage"]) == {"dual"}
-    assert chosen[1].n_tasks < 16
+    assert chosen[1].division.n_threads < 16
     assert many.n_iter_ <= 1.2 * one.n_iter_
     np.testing.assert_array_equal(many.coef_, again.coef_)
 
 
+@pytest.mark.parametrize("n_copies", [2, 8])
 @pytest.mark.parametrize(
-    ("estimator", "C"), [(LogisticRegressionCommDir, 0.25), (LinearSVCCommDir, 0.03)]
+    "model",
+    [LogisticRegressionCommDir(), LinearSVCCommDir(C=0.1), LinearRegressorCommDir(C=0.1)],
+    ids=repr,
 )
-def test_columns_that_vary_together_get_a_smaller_batch(estimator, C, chosen):
-    """Copies of a column add no more to the mean row than other columns of its frequency do."""
-    (X, y), rng = clicks(30_000, 20_000, per_row=4), np.random.default_rng(0)
-    shuffled = [X[rng.permutation(len(y))] for _ in range(7)]
-    for others in shuffled, [X] * 7:
-        wide = sp.hstack([X, *others], "csr")
-        one, many = (estimator(C=C, n_jobs=n).fit(wide, y) for n in (1, 16))
-        assert set(many.history_["stage"]) == {"dual"}
-        assert many.n_iter_ <= 1.2 * one.n_iter_
-        assert many.history_["objective"][-1] == pytest.approx(one.history_["objective"][-1])
-    alone, apart, _, together = (caps.batch * caps.n_tasks for caps in chosen)
-    assert apart > 2 * max(alone, together)
-    assert chosen[1].deals
+def test_copies_reach_the_optimum_where_rows_and_columns_repeat(model, n_copies, monkeypatch):
+    """Each copy corrects all of a repeated row's error, so their plain sum would diverge."""
+    X, y = clicks(2500, 5000, per_row=6)
+    X, y = sp.bmat([[X] * 3] * 8, "csr"), np.tile(y, 8)
+    one = clone(model).set_params(n_jobs=1).fit(X, y)
+    monkeypatch.setattr(capping, "divide", lambda *_: Division(n_copies, 2))
+    many = clone(model).fit(X, y)
+    assert set(many.history_["stage"]) == {"dual"}
+    assert np.max(many.n_iter_) <= (1 + n_copies / 4) * np.max(one.n_iter_)
+    assert many.history_["objective"][-1] == pytest.approx(one.history_["objective"][-1])
+    many.set_params(C=1.1 * model.C, warm_start=True).fit(X, y)
+    one.set_params(C=1.1 * model.C).fit(X, y)
+    assert many.history_["objective"][-1] == pytest.approx(one.history_["objective"][-1])
+
+
+FIT_WITH_COPIES = """
+import hashlib
+from logistic_reference import clicks
+from sklearn_asvrg import LogisticRegressionCommDir
+from sklearn_asvrg._objectives.dual import Division
+from sklearn_asvrg._solvers.linear.dual import capping
+
+capping.divide = lambda *_: Division(3, 2)
+model = LogisticRegressionCommDir(n_jobs=1).fit(*clicks(5000, 5000))
+assert set(model.history_["stage"]) == {"dual"}
+print(hashlib.sha256(model.coef_).hexdigest())
+"""
+
+
+def test_copies_give_one_result_however_few_threads_are_granted():
+    def digest(limit):
+        environment = os.environ | {
+            "OMP_THREAD_LIMIT": limit,
+            "PYTHONPATH": os.pathsep.join(sys.path),
+        }
+        command = [sys.executable, "-c", FIT_WITH_COPIES]
+        return subprocess.run(command, env=environment, check=True, capture_output=True).stdout
+
+    assert digest("3") == digest("6")

@@ -7,17 +7,16 @@ from ..matrix.sparse_rows import SparseRows
 
 SPARE_COLUMNS: int
 
-def owners(columns: np.ndarray, n_tasks: int) -> np.ndarray: ...
 def visit(
     rows: RowLosses,
     X: SparseRows,
     cuts: np.ndarray,
-    bounds: np.ndarray | None,
+    bounds: np.ndarray,
     slots: np.ndarray,
     order: np.ndarray,
     records: np.ndarray,
     state: np.ndarray,
-    weights: np.ndarray,
+    copies: np.ndarray,
     step: float,
     capped: Any,
     offsets: np.ndarray | None,

@@ -1,20 +1,19 @@
 """SDCA on all threads: a batch of rows is solved at once, against the same weights.
 
-Each task owns some of the columns, whose weights never leave its core's cache, and a slice of each
-batch. So two phases take turns. By columns, the tasks add the last batch's changes to their weights
-and form their parts of this batch's margins. By rows, they add up those parts and solve.
+Each copy of the weights has a group of tasks and batches of its own, and no group waits for another.
 
-While it waits for the others, a task prepares a later batch. Either it owns a range of the columns,
-and cuts its `parts` from every row, or it deals out the values of its own slice as `entries`.
+Each task owns a range of the columns, whose weights never leave its core's cache, and a slice of
+each batch. So two phases take turns. By columns, the tasks add the last batch's changes to their
+weights and form their parts of this batch's margins. By rows, they add up those parts and solve.
+While it waits for the others, a task cuts its `parts` from the rows of a later batch.
 
 Every column moves by `step` times its part of the changes, but a capped one by less. The intercept
-is a capped column that comes after all the others. Along one direction d the capped columns move
-less again: of a change m they make scales * m - d (d'm). The rows' records tell d'm.
+is a capped column that comes after all the others.
 """
 
 import numpy as np
 
-from cython.parallel cimport parallel, prange
+from cython.parallel cimport parallel
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy, memset
@@ -25,23 +24,9 @@ from ..loss.softmax_step cimport Lanes, Softmaxes, solve_softmax
 from ..matrix.sparse_rows cimport LANES, OVERREAD, SparseRows, prefetch_array
 from ..simd cimport prefetch, sum_doubles, vectorised
 from ..simd.machine cimport prefetch_bytes
-from ..simd.openmp cimport omp_get_thread_num
+from ..simd.openmp cimport omp_get_num_threads, omp_get_thread_num
 from ..simd.phases cimport Task, end_task, is_simulated, next_task, publish, report_phase
 from .dual cimport BATCHES_AHEAD, Record
-from .entries cimport (
-    Entries,
-    Pile,
-    Sorter,
-    add_entries,
-    entries_for,
-    fetch_entries,
-    fetch_rows,
-    make_piles,
-    multiply_entries,
-    owner_of,
-    row_or_none,
-    sort_slice,
-)
 from .parts cimport (
     IN_FLIGHT,
     LONGEST_SHORT_ROW,
@@ -65,13 +50,12 @@ cdef enum:
     # from this many times the root of a part's length, as a long one overlaps its own misses.
     CACHED_WEIGHTS = 150_000
     APART = 512  # Doubles between two tasks' memory, as a processor reads past an array.
-    CACHE_LINE = 64
     LEAD = 3  # A task starts to fetch a slice's rows so many batches before it solves them.
 
 SPARE_COLUMNS = APART  # that the weights of one output have beyond X's, for each task
 
 
-cdef struct Ascent:
+cdef struct Ascent:  # of one copy of the weights
     void* loss  # a `ScalarLoss`, if there is one output
     const double* targets
     int64_t n_rows, n_tasks, n_outputs
@@ -89,15 +73,14 @@ cdef struct Ascent:
     const int64_t* capped_bounds
     const int64_t* capped
     const double* scales
-    const double* damped
     double* capped_sums
-    # What tasks send each other. A letter has an entry for each row of a slice, then one for
-    # the intercept, and one for the damped direction.
+    # What tasks send each other. A letter has an entry for each row of a slice, and then one
+    # for the intercept.
     double* mail
     int64_t letter_size
-    Sorter* sorters  # for each slice, if the tasks deal
+    Task* tasks
     # What each keeps to itself.
-    Cutter* cutters  # for each task and slice, if they do not
+    Cutter* cutters  # for each task and slice
     double* work
     int64_t work_size
 
@@ -125,27 +108,14 @@ cdef inline Parts* parts_of(
     return cutter_of(a, slice, task).parts + batch % IN_FLIGHT
 
 
-cdef inline const Pile* pile_of(const Ascent* a, int64_t batch, int64_t slice) noexcept nogil:
-    return a.sorters[slice].piles + batch % IN_FLIGHT
-
-
-cdef inline Entries entries_of(
-    const Ascent* a, int64_t batch, int64_t slice, int64_t task
-) noexcept nogil:
-    return entries_for(pile_of(a, batch, slice), task, a.n_tasks)
-
-
-cdef inline void move_capped(
-    const Ascent* a, int64_t batch, int64_t task, const double* along
-) noexcept nogil:
-    """Take back the part of their moves that the capped columns do not make. `along` is d'm."""
+cdef inline void move_capped(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
+    """Take back the part of their moves that the capped columns do not make."""
     cdef int64_t i, k, width = a.width, first = a.capped_bounds[task]
     cdef int64_t n = a.capped_bounds[task + 1] - first
     cdef double* sums = a.work + (task + 1) * a.work_size - APART - 2 * n * width
     cdef double* kept = sums + n * width
     cdef const int64_t* places = a.capped + first
     cdef const double* scales = a.scales + first
-    cdef const double* damped = a.damped + first
     cdef double* weights = a.weights
     cdef double moved
     if batch == 0:
@@ -156,7 +126,7 @@ cdef inline void move_capped(
         for i in range(n):
             moved = weights[places[i]] - kept[i]
             sums[i] += moved
-            kept[i] += scales[i] * moved - damped[i] * along[0]
+            kept[i] += scales[i] * moved
             weights[places[i]] = kept[i]
     else:
         for i in range(n):
@@ -164,7 +134,7 @@ cdef inline void move_capped(
             for k in range(i * width, (i + 1) * width):
                 moved = weights[k] - kept[k]
                 sums[k] += moved
-                kept[k] += scales[i] * moved - damped[i] * along[k - i * width]
+                kept[k] += scales[i] * moved
                 weights[k] = kept[k]
     if batch == a.n_batches:
         for k in range(n * width):
@@ -174,11 +144,6 @@ cdef inline void move_capped(
 cdef vectorised look_ahead(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
     cdef const uint32_t* order
     cdef int64_t i
-    if a.sorters:
-        order = slice_of(a, batch, task)
-        fetch_rows(a.sorters + task, order)
-        prefetch_bytes(order + 2 * a.size, 4 * a.size)
-        return
     for i in range(a.n_tasks):
         order = slice_of(a, batch, i)
         list_rows(cutter_of(a, i, task), order, parts_of(a, batch, i, task).factors)
@@ -189,9 +154,6 @@ cdef vectorised prepare(const Ascent* a, int64_t batch, int64_t task) noexcept n
     cdef const Cutter* cutter
     cdef Parts* parts
     cdef int64_t i
-    if a.sorters:
-        sort_slice(a.sorters + task, slice_of(a, batch, task), pile_of(a, batch, task))
-        return
     for i in range(a.n_tasks):
         cutter, parts = cutter_of(a, i, task), parts_of(a, batch, i, task)
         copy_short(cutter, parts, PLAIN)
@@ -203,34 +165,21 @@ cdef inline void add_slice(
     const Ascent* a, int64_t batch, int64_t slice, int64_t task
 ) noexcept nogil:
     """Add a slice's changes to the task's weights, and fetch for the next two batches."""
-    cdef const double* changes = changes_from(a, slice)
-    if a.sorters:
-        fetch_entries(entries_of(a, batch + 2, slice, task))
-        add_entries(
-            entries_of(a, batch, slice, task), changes, a.weights,
-            entries_of(a, batch + 1, slice, task),
-        )
-    else:
-        add_changes(
-            &cutter_of(a, slice, task).share, parts_of(a, batch, slice, task), changes,
-            parts_of(a, batch + 1, slice, task), parts_of(a, batch + 2, slice, task),
-        )
+    add_changes(
+        &cutter_of(a, slice, task).share, parts_of(a, batch, slice, task), changes_from(a, slice),
+        parts_of(a, batch + 1, slice, task), parts_of(a, batch + 2, slice, task),
+    )
 
 
 cdef inline void multiply_batch(
     const Ascent* a, int64_t batch, int64_t task, double* margins
 ) noexcept nogil:
     """Write a letter for each slice, with the task's parts of its margins."""
+    cdef const Share* share = &cutter_of(a, 0, task).share
+    cdef char* scratch = share.scratch
     cdef int64_t i
     if a.width == 1:
         memset(margins, 0, 8 * a.n_tasks * a.letter_size)
-    if a.sorters:
-        for i in range(a.n_tasks):
-            multiply_entries(entries_of(a, batch, i, task), a.weights, margins + i * a.letter_size)
-        return
-    cdef const Share* share = &cutter_of(a, 0, task).share
-    cdef char* scratch = share.scratch
-    if a.width == 1:
         memset(share.weights + share.spare, 0, 8 * N_SPARE)
     for i in range(a.n_tasks):
         form_margins(share, parts_of(a, batch, i, task), margins + i * a.letter_size, &scratch)
@@ -239,27 +188,23 @@ cdef inline void multiply_batch(
 cdef vectorised by_columns(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
     cdef int64_t i, writer, k, width = a.width, of_intercept = a.size * width
     cdef double* margins = a.work + task * a.work_size
-    cdef double* along = margins  # until those are formed
     cdef bint has_intercept = task == a.n_tasks - 1
     for writer in range(a.n_tasks):
         if writer != task:
             prefetch_bytes(changes_from(a, writer), 8 * a.letter_size)
-            if a.sorters:
-                prefetch(pile_of(a, batch + 1, writer).starts + task)
-    memset(along, 0, 8 * width)
-    for i in range(a.n_tasks if batch else 0):
-        writer = (task + i) % a.n_tasks  # Its own come first, while the others' travel.
-        add_slice(a, batch - 1, writer, task)
-        for k in range(width):
-            along[k] += changes_from(a, writer)[of_intercept + width + k]
+    if batch > 0:
+        for i in range(a.n_tasks):
+            writer = (task + i) % a.n_tasks  # Its own come first, while the others' travel.
+            add_slice(a, batch - 1, writer, task)
             if has_intercept:
-                a.intercepts[k] += changes_from(a, writer)[of_intercept + k]
-    move_capped(a, batch, task, along)
+                for k in range(width):
+                    a.intercepts[k] += changes_from(a, writer)[of_intercept + k]
+    move_capped(a, batch, task)
     multiply_batch(a, batch, task, margins)
     # A store to a line that another core has read waits for that core. In one burst they overlap.
     for i in range(a.n_tasks):
-        for k in range(width if has_intercept else 0):
-            margins[i * a.letter_size + of_intercept + k] = a.intercepts[k]
+        if has_intercept:
+            memcpy(margins + i * a.letter_size + of_intercept, a.intercepts, 8 * width)
         memcpy(margins_from(a, task, i), margins + i * a.letter_size, 8 * a.letter_size)
 
 
@@ -351,12 +296,9 @@ cdef inline void solve_lanes(
 cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
     cdef int64_t i, k, coming, width = a.width, n = a.size
     cdef const uint32_t* order = slice_of(a, batch, task)
-    cdef const double* factors = (
-        pile_of(a, batch, task).factors if a.sorters else parts_of(a, batch, task, task).factors
-    )
+    cdef const double* factors = parts_of(a, batch, task, task).factors
     cdef double* changes = a.work + task * a.work_size
     cdef double* totals = changes + n * width
-    cdef double along = 0
     for i in range(a.n_tasks):
         if i != task:
             prefetch_bytes(margins_from(a, i, task), 8 * a.letter_size)
@@ -367,20 +309,17 @@ cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept n
             )
         totals[0] = sum_doubles(changes, n)
         for i in range(n):
-            along += changes[i] * a.records[order[i]].damped
             changes[i] *= factors[i]
-        totals[1] = along
     else:
         for i from 0 <= i < n by LANES:
             solve_lanes(
                 a, order + i, task, i, min(<int64_t> LANES, n - i), changes + i * width,
                 <Lanes*> (changes + a.n_tasks * a.letter_size),
             )
-        memset(totals, 0, 16 * width)
+        memset(totals, 0, 8 * width)
         for i in range(n):
             for k in range(width):
                 totals[k] += changes[i * width + k]
-                totals[width + k] += changes[i * width + k] * a.records[order[i]].damped
     memcpy(changes_from(a, task), changes, 8 * a.letter_size)
     for i in range(n):
         a.records[order[i]].gap = fabs(a.records[order[i]].gap)
@@ -393,42 +332,34 @@ cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept n
             prefetch_array(a.state + 2 * a.n_outputs * coming, 16 * a.n_outputs)
 
 
-cdef int64_t bytes_received(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
-    """Return the size of what other tasks have dealt to this one."""
-    cdef int64_t writer, total = 0
-    cdef Entries some
-    for writer in range(a.n_tasks if a.sorters else 0):
-        if writer != task:
-            some = entries_of(a, batch, writer, task)
-            total += (16 if some.values else 8) * some.n
-            total += CACHE_LINE  # that says where they lie
-    return total
-
-
-cdef void take_part(const Ascent* a, Task* tasks, int64_t own) noexcept nogil:
-    """While its result travels, and the others catch up, a task prepares a later batch.
-
-    The others may read what it has prepared once it has published again.
-    """
-    cdef int64_t phase, batch, task, patience = 0, letters = 8 * (a.n_tasks - 1) * a.letter_size
+cdef void take_part(const Ascent* a, int64_t own) noexcept nogil:
+    """While its result travels, and the others catch up, a task prepares a later batch."""
+    cdef int64_t phase, batch, task, patience = 0
     for phase in range(2 * (LEAD + a.n_batches)):
         batch = (phase + 1) // 2 - LEAD
-        while (task := next_task(tasks, a.n_tasks, phase, own, &patience)) >= 0:
+        while (task := next_task(a.tasks, a.n_tasks, phase, own, &patience)) >= 0:
             if phase % 2 == 0:
                 if batch >= 0:
                     by_rows(a, batch, task)
-                publish(tasks + task, phase)
+                publish(a.tasks + task, phase)
                 look_ahead(a, batch + LEAD, task)
             else:
                 if batch >= 0:
                     by_columns(a, batch, task)
-                publish(tasks + task, phase)
+                publish(a.tasks + task, phase)
                 prepare(a, batch + LEAD - 1, task)
-            end_task(tasks + task, phase)
-            if is_simulated() and phase % 2 and batch >= 0:
-                report_phase(letters + bytes_received(a, batch, task))
-            elif is_simulated():
-                report_phase(letters)
+            end_task(a.tasks + task, phase)
+            if is_simulated():
+                report_phase(8 * (a.n_tasks - 1) * a.letter_size, a.n_tasks)
+
+
+cdef void join_groups(const Ascent* ascents, int64_t n_copies) noexcept nogil:
+    """If OpenMP has granted too few threads, a group of them takes several copies in turn."""
+    cdef int64_t thread = omp_get_thread_num(), n_tasks = ascents[0].n_tasks
+    cdef int64_t copy = thread // n_tasks, n_groups = (omp_get_num_threads() - 1) // n_tasks + 1
+    while copy < n_copies:
+        take_part(ascents + copy, thread % n_tasks)
+        copy += n_groups
 
 
 cdef void* allot(list held, int64_t n_bytes) except NULL:
@@ -467,71 +398,41 @@ cdef Cutter* make_cutters(
     return cutters
 
 
-cdef int64_t largest_slice(SparseRows X, const uint32_t[:, :, ::1] order, int task) noexcept nogil:
-    """Return the most values that one of a task's slices has."""
-    cdef int64_t batch, i, n_values, largest = 0
-    for batch in range(order.shape[1]):
-        n_values = 0
-        for i in range(order.shape[2]):
-            n_values += row_or_none(&X.surveyed, order[task, batch, i]).length
-        largest = max(largest, n_values)
-    return largest
-
-
-cdef Sorter* make_sorters(list held, SparseRows X, const uint32_t[:, :, ::1] order) except NULL:
-    cdef int task, n_tasks = order.shape[0]
-    cdef Sorter* sorters = <Sorter*> allot(held, n_tasks * sizeof(Sorter))
-    cdef int64_t[::1] n_values = np.empty(n_tasks, np.int64)
-    for task in prange(n_tasks, nogil=True, num_threads=n_tasks):
-        n_values[task] = largest_slice(X, order, task)
-    for task in range(n_tasks):
-        sorter = sorters + task
-        sorter.X, sorter.n_tasks, sorter.size = X.surveyed, n_tasks, order.shape[2]
-        n_bytes = make_piles(sorter, n_values[task], not X.plain, 0)
-        make_piles(sorter, n_values[task], not X.plain, <size_t> allot(held, n_bytes))
-    return sorters
-
-
-def owners(const int64_t[::1] columns, int n_tasks):
-    """Return which task owns each of some columns, if the tasks deal."""
-    return np.array([owner_of(column, n_tasks) for column in columns], np.int64)
-
-
 def visit(
     rows, SparseRows X, const int64_t[::1] cuts, const int64_t[::1] bounds,
     const int32_t[::1] slots, const uint32_t[:, :, ::1] order, Record[::1] records,
-    double[:, :, ::1] state, double[:, ::1] weights, double step, capped,
+    double[:, :, ::1] state, double[:, :, ::1] copies, double step, capped,
     const double[:, ::1] offsets,
 ):
-    """Maximise over the rows of a `visits.plan` in batches, and keep the weights up to date.
+    """Maximise over the rows of a `visits.plan` in batches, and keep the `copies` up to date.
 
-    The tasks own the columns between `bounds`. If there are none, they deal.
+    The plan has each copy's tasks in turn. They own the columns between `bounds`.
     """
     cdef const int64_t[::1] capped_bounds = capped.bounds, places = capped.places
-    cdef const double[::1] scales = capped.scales, damped = capped.damped, targets = rows.targets
+    cdef const double[::1] scales = capped.scales, targets = rows.targets
     cdef ScalarLoss loss = rows.loss if state.shape[2] == 1 else None
-    cdef double[:, ::1] capped_sums = capped.sums
-    cdef int64_t n_tasks = order.shape[0], size = order.shape[2], width = weights.shape[1]
+    cdef double[:, :, ::1] capped_sums = capped.sums
+    cdef int64_t copy, n_copies = copies.shape[0], n_tasks = bounds.shape[0] - 1
+    cdef int64_t size = order.shape[2], width = copies.shape[2]
     cdef list held = []
-    cdef Sorter* sorters = NULL
-    cdef Cutter* cutters = NULL
-    if bounds is None:
-        sorters = make_sorters(held, X, order)
-    else:
-        cutters = make_cutters(held, X, cuts, bounds, slots, weights, size)
-    cdef char[::1] tasks = np.zeros(n_tasks * sizeof(Task), np.int8)
-    cdef int64_t letter_size = ((size + 2) * width + LANES - 1) // LANES * LANES
-    cdef double* mail = <double*> allot(held, 8 * n_tasks * (n_tasks + 1) * (letter_size + APART))
-    cdef int64_t work_size = n_tasks * letter_size + (6 * LANES + 2 * len(places)) * width + APART
-    cdef double[:, ::1] work = np.empty((n_tasks, work_size))
-    cdef Ascent a = Ascent(
-        <void*> loss, &targets[0], targets.shape[0],
-        n_tasks, state.shape[2], width, size, order.shape[1] - BATCHES_AHEAD, &order[0, 0, 0], NULL,
-        &records[0], &state[0, 0, 0], &weights[0, 0], &weights[weights.shape[0] - 1, 0], step,
-        &capped_bounds[0], &places[0], &scales[0], &damped[0], &capped_sums[0, 0], mail,
-        letter_size, sorters, cutters, &work[0, 0], work.shape[1],
-    )
-    if offsets is not None:
-        a.offsets = &offsets[0, 0]
-    with nogil, parallel(num_threads=n_tasks):
-        take_part(&a, <Task*> &tasks[0], omp_get_thread_num())
+    cdef Ascent a
+    a.loss, a.targets, a.n_rows = <void*> loss, &targets[0], targets.shape[0]
+    a.n_tasks, a.n_outputs, a.width, a.size = n_tasks, state.shape[2], width, size
+    a.n_batches, a.step = order.shape[1] - BATCHES_AHEAD, step
+    a.offsets = NULL if offsets is None else <double*> &offsets[0, 0]
+    a.records, a.state = &records[0], &state[0, 0, 0]
+    a.capped_bounds, a.capped = &capped_bounds[0], &places[0]
+    a.scales = &scales[0]
+    a.letter_size = ((size + 1) * width + LANES - 1) // LANES * LANES
+    a.work_size = n_tasks * a.letter_size + (6 * LANES + 2 * len(places)) * width + APART
+    cdef Ascent* ascents = <Ascent*> allot(held, n_copies * sizeof(Ascent))
+    for copy in range(n_copies):
+        a.order, a.capped_sums = &order[copy * n_tasks, 0, 0], &capped_sums[copy, 0, 0]
+        a.weights, a.intercepts = &copies[copy, 0, 0], &copies[copy, copies.shape[1] - 1, 0]
+        a.cutters = make_cutters(held, X, cuts, bounds, slots, copies[copy], size)
+        a.mail = <double*> allot(held, 8 * n_tasks * (n_tasks + 1) * (a.letter_size + APART))
+        a.work = <double*> allot(held, 8 * n_tasks * a.work_size)
+        a.tasks = <Task*> memset(allot(held, n_tasks * sizeof(Task)), 0, n_tasks * sizeof(Task))
+        ascents[copy] = a
+    with nogil, parallel(num_threads=n_copies * n_tasks):
+        join_groups(ascents, n_copies)

@@ -7,7 +7,6 @@ cdef struct Record:  # All that a visit needs of a row lies together, as visits 
     double cost  # C times the weight
     double margin  # for a scalar loss, the row's own t
     double slope  # and l'(t), or 0 before its first visit
-    double damped  # its product with the direction in which the capped columns are damped
     float norm
     float gap  # about its part of the duality gap before its last update, over the cost
     float curvature  # of its loss, summed over the outputs, over the cost

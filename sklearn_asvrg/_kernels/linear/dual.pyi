@@ -11,7 +11,7 @@ def describe(
     weights: np.ndarray,
     C: float,
     numbers: np.ndarray,
-    pairs: np.ndarray,
+    scales: np.ndarray,
     intercept_scale: float,
     bounds: np.ndarray,
     records: np.ndarray,
@@ -30,13 +30,15 @@ def margins(records: np.ndarray, state: np.ndarray, out: np.ndarray, n_threads: 
 def totals(
     rows: RowLosses, records: np.ndarray, state: np.ndarray, stripe: int, n_threads: int
 ) -> np.ndarray: ...
+def momentum(step: float, most: float) -> float: ...
 def recentre(
     weights: np.ndarray,
+    shares: np.ndarray | None,
     places: np.ndarray | None,
     centre: np.ndarray,
     previous: np.ndarray,
     step: float,
     next_step: float,
-    momentum: float,
+    most_momentum: float,
     n_threads: int,
-) -> tuple[float, float]: ...
+) -> np.ndarray: ...

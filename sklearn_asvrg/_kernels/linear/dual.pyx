@@ -4,6 +4,7 @@ import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
+from libc.math cimport sqrt
 from libc.stdint cimport int64_t, uint8_t, uint16_t
 
 from ..loss.scalar cimport ScalarLoss
@@ -24,7 +25,7 @@ cdef enum:
     BLOCK = 256  # entries that stay in the first-level cache
 
 RECORD = np.dtype(
-    [(name, "f8") for name in ("cost", "margin", "slope", "damped")]
+    [(name, "f8") for name in ("cost", "margin", "slope")]
     + [(name, "f4") for name in ("norm", "gap", "curvature", "extra_visits")]
 )
 
@@ -34,7 +35,7 @@ cdef struct Description:
     const double* weights
     double C
     const uint16_t* numbers
-    const double* pairs
+    const double* scales
     double intercept_scale
     const int64_t* bounds
     int64_t n_parts, n_outputs
@@ -45,12 +46,12 @@ cdef vectorised describe_rows(
     int64_t* cuts, int64_t* scratch,
 ) noexcept nogil:
     cdef int64_t i, k, start, n = by.n_outputs
-    cdef double norm, damped
+    cdef double norm
     cdef Row row
     for i in range(first, last):
         row = distinct_row(X, i, scratch)
-        norm = row_scaled_norm(row, by.numbers, by.pairs, &damped) + by.intercept_scale
-        records[i] = Record(by.C * by.weights[i], 0, 0, damped, norm, 0, 0, 0)
+        norm = row_scaled_norm(row, by.numbers, by.scales) + by.intercept_scale
+        records[i] = Record(by.C * by.weights[i], 0, 0, norm, 0, 0, 0)
         start = cuts[i * by.n_parts] = row_start(&X.matrix, i)
         for k in range(1, by.n_parts):
             row = row_from(&X.matrix, start, row_start(&X.matrix, i + 1) - start, 1)
@@ -64,20 +65,19 @@ cdef vectorised describe_rows(
 
 def describe(
     SparseRows X, const double[::1] targets, const double[::1] weights, double C,
-    const uint16_t[::1] numbers, const double[:, ::1] pairs, double intercept_scale,
+    const uint16_t[::1] numbers, const double[::1] scales, double intercept_scale,
     const int64_t[::1] bounds, Record[::1] records, double[:, :, ::1] state, int64_t[::1] cuts,
     int64_t n_chunks, int n_threads,
 ):
     """Start each row with a slope of 0, and note in `cuts` where it reaches each bound.
 
-    pairs[numbers[j]] holds column j's scale, and its entry of the damped direction. The first pair
-    is (1, 0).
+    Column j has the scale scales[numbers[j]], and the first of those is 1.
     """
     cdef Description by = Description(
-        &targets[0], &weights[0], C, NULL, &pairs[0, 0], intercept_scale, &bounds[0],
+        &targets[0], &weights[0], C, NULL, &scales[0], intercept_scale, &bounds[0],
         bounds.shape[0], state.shape[2],
     )
-    if pairs.shape[0] > 1:
+    if scales.shape[0] > 1:
         by.numbers = &numbers[0]
     cdef int64_t chunk, task, n = X.matrix.n_rows, n_parts = n_chunks * n_threads
     cdef int64_t[:, ::1] scratch = X.scratch(n_threads)
@@ -209,31 +209,47 @@ def totals(
     return np.sum(parts[:, :N_TOTALS], axis=0)
 
 
+cdef enum:
+    OWN_SQUARES, APART_SQUARES, PROXIMAL, N_NORMS
+
+
 cdef struct Move:
     double step
     double next_step
-    double momentum
+    double most_momentum
     const int64_t* places  # or NULL for all
+    const float* shares  # or NULL for ones
     int64_t width  # of the weights
     int64_t n_outputs
 
 
+cpdef inline double momentum(double step, double most) noexcept nogil:
+    """Nesterov's, for a proximal term of 1 / step - 1."""
+    cdef double root = sqrt(min(step, 1))
+    return min((1 - root) / (1 + root), most)
+
+
 cdef inline void recentre_run(
-    Move move, double* weights, double* centre, double* previous, int64_t n, double* norms
+    Move move, const double* shares, double* weights, double* centre, double* previous, int64_t n,
+    double* norms,
 ) noexcept nogil:
     cdef double own[BLOCK]
     cdef double apart[BLOCK]
-    cdef double weight, kappa = 1 / move.step - 1
+    cdef double moved[BLOCK]
+    cdef double weight, step
     cdef int64_t i
     for i in range(n):
         weight = weights[i]
-        apart[i] = kappa * (weight - centre[i])
+        moved[i] = weight - centre[i]
+        apart[i] = (1 / min(move.step * shares[i], 1) - 1) * moved[i]
         own[i] = weight + apart[i]
-        centre[i] = weight + move.momentum * (weight - previous[i])
+        step = min(move.next_step * shares[i], 1)
+        centre[i] = weight + momentum(step, move.most_momentum) * (weight - previous[i])
         previous[i] = weight
-        weights[i] = centre[i] + move.next_step * (own[i] - centre[i])
-    norms[0] += dot_doubles(own, own, n)
-    norms[1] += dot_doubles(apart, apart, n)
+        weights[i] = centre[i] + step * (own[i] - centre[i])
+    norms[<int> OWN_SQUARES] += dot_doubles(own, own, n)
+    norms[<int> APART_SQUARES] += dot_doubles(apart, apart, n)
+    norms[<int> PROXIMAL] += dot_doubles(apart, moved, n) / 2
 
 
 cdef vectorised recentre_range(
@@ -241,44 +257,56 @@ cdef vectorised recentre_range(
     double* norms,
 ) noexcept nogil:
     cdef double gathered[BLOCK]
-    cdef int64_t start, i, n, k = move.n_outputs
+    cdef double shares[BLOCK]
+    cdef int64_t start, i, j, n, k = move.n_outputs
+    for i in range(BLOCK):
+        shares[i] = 1
     if k > 1:
-        for i in range(first, last):
+        for j in range(first, last):
             for start from 0 <= start < k by BLOCK:
                 recentre_run(
-                    move, weights + i * move.width + start, centre + i * k + start,
-                    previous + i * k + start, min(<int64_t> BLOCK, k - start), norms,
+                    move, shares, weights + j * move.width + start, centre + j * k + start,
+                    previous + j * k + start, min(<int64_t> BLOCK, k - start), norms,
                 )
         return
     for start from first <= start < last by BLOCK:
         n = min(<int64_t> BLOCK, last - start)
+        if move.shares:
+            for i in range(n):
+                shares[i] = move.shares[move.places[start + i] if move.places else start + i]
         if not move.places:
-            recentre_run(move, weights + start, centre + start, previous + start, n, norms)
+            recentre_run(move, shares, weights + start, centre + start, previous + start, n, norms)
             continue
         for i in range(n):
             gathered[i] = weights[move.places[start + i]]
-        recentre_run(move, gathered, centre + start, previous + start, n, norms)
+        recentre_run(move, shares, gathered, centre + start, previous + start, n, norms)
         for i in range(n):
             weights[move.places[start + i]] = gathered[i]
 
 
 def recentre(
-    double[:, ::1] weights, const int64_t[::1] places, double[:, ::1] centre,
-    double[:, ::1] previous, double step, double next_step, double momentum, int n_threads,
+    double[:, ::1] weights, const float[::1] shares, const int64_t[::1] places,
+    double[:, ::1] centre, double[:, ::1] previous, double step, double next_step,
+    double most_momentum, int n_threads,
 ):
     """Move the centre past the weights, which become `previous`, and change the step.
 
-    The weights are centre + step * (w(u) - centre). With one output, those of the centre's
-    columns may lie at `places`. Return ||w(u)||^2 and ||w(u) - previous||^2.
+    The weights are centre + min(step * shares, 1) * (w(u) - centre), where no `shares` stand for
+    ones. Only one output may have shares, or its centre's columns at `places` among the weights.
+    Return ||w(u)||^2, ||w(u) - previous||^2, and the proximal term about the old centre.
     """
     cdef int64_t task, n = centre.shape[0]
-    cdef Move move = Move(step, next_step, momentum, NULL, weights.shape[1], centre.shape[1])
+    cdef Move move = Move(
+        step, next_step, most_momentum, NULL, NULL, weights.shape[1], centre.shape[1]
+    )
     if places is not None:
         move.places = &places[0]
-    cdef double[:, ::1] parts = np.zeros((n_threads, 2 + PADDING))
+    if shares is not None:
+        move.shares = &shares[0]
+    cdef double[:, ::1] parts = np.zeros((n_threads, N_NORMS + PADDING))
     for task in prange(n_threads, nogil=True, num_threads=n_threads):
         recentre_range(
             move, &weights[0, 0], &centre[0, 0], &previous[0, 0], task_start(n, task, n_threads),
             task_start(n, task + 1, n_threads), &parts[task, 0],
         )
-    return sum(parts[:, 0]), sum(parts[:, 1])
+    return np.sum(parts[:, :N_NORMS], axis=0)

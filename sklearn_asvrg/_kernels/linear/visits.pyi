@@ -13,5 +13,6 @@ def plan(
     row_overhead: float,
     epoch: int,
     size: int,
-    n_tasks: int,
+    n_copies: int,
+    tasks_per_copy: int,
 ) -> np.ndarray: ...

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cython.parallel cimport prange
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from ..matrix.rows cimport CSR64, Matrix, row_start
 from ..matrix.sparse_rows cimport SparseRows
@@ -16,12 +16,16 @@ cdef enum:
     MAX_EXTRA_VISITS = 200
     SHRUNK = 4  # a row of little curvature is visited in one epoch out of this many
 
+# A run's rows may be alike, so its extra visits are in at most this fraction of the batches.
+cdef double MOST_BATCHES = 0.3
+
 
 cdef struct Sampling:
     double least_curvature
     double visits_per_gap
     double row_overhead
     int64_t epoch
+    double most_for_run  # of extra visits
 
 
 cdef inline void shuffle_in(
@@ -33,17 +37,34 @@ cdef inline void shuffle_in(
     items[n], items[place] = items[place], item
 
 
+cdef struct Dealing:
+    uint32_t runs_per_stripe
+    uint32_t n_copies
+    uint32_t tasks_per_copy
+    uint64_t seed
+
+
+cdef inline uint32_t task_of_run(uint32_t run, Dealing to) noexcept nogil:
+    """Each copy gets a stripe in every turn, and gives its stripes to its tasks in turn."""
+    cdef uint32_t stripe = run // to.runs_per_stripe, turn = stripe // to.n_copies
+    cdef uint32_t copy = (stripe + <uint32_t> (scramble(to.seed + turn) >> 40)) % to.n_copies
+    return copy * to.tasks_per_copy + turn % to.tasks_per_copy
+
+
 cdef int64_t deal(
-    const int64_t[::1] runs, uint32_t per_stripe, uint32_t task, uint32_t n_tasks, uint64_t seed,
-    uint32_t* own,
+    const int64_t[::1] runs, const uint8_t[::1] owners, uint8_t task, uint64_t seed, uint32_t* own
 ) noexcept nogil:
-    """List the runs of a task's stripes in a random order, and return their number."""
+    """List a task's runs in a random order, and return their number."""
     cdef int64_t i, n = 0
     for i in range(runs.shape[0]):
-        if <uint32_t> runs[i] // per_stripe % n_tasks == task:
+        if owners[i] == task:
             shuffle_in(own, n, runs[i], seed)
             n += 1
     return n
+
+
+cdef inline double limited(double visits) noexcept nogil:
+    return visits if visits < MAX_EXTRA_VISITS else MAX_EXTRA_VISITS  # NaN included
 
 
 cdef vectorised plan_task(
@@ -51,16 +72,18 @@ cdef vectorised plan_task(
     Sampling by, uint64_t seed, uint32_t* order, int64_t room, int64_t* count,
 ) noexcept nogil:
     """List the rows run by run, and then the extra visits in a random order."""
-    cdef int64_t run, i, other, times, n = 0, n_extra = 0
+    cdef int64_t run, i, first, last, other, times, n = 0, n_extra = 0
     cdef int64_t start_size = 8 if X.layout == CSR64 else 4
     cdef uint32_t* extras = order + room
-    cdef double extra, cost
+    cdef double extra, cost, wanted, granted
     cdef Record* record
     for run in range(n_runs):
         i = runs[min(run + 2, n_runs - 1)] * run_length
         prefetch_bytes(records + i, run_length * sizeof(Record))
         prefetch_bytes(<const char*> X.starts + i * start_size, (run_length + 16) * start_size)
-        for i in range(runs[run] * run_length, min((runs[run] + 1) * run_length, X.n_rows)):
+        first, wanted = runs[run] * run_length, 0
+        last = min(first + run_length, X.n_rows)
+        for i in range(first, last):
             record, cost, order[n] = records + i, records[i].cost, i
             # The row stays in the list if n moves past it. A branch would often be mispredicted.
             n += (cost != 0) & (
@@ -70,8 +93,10 @@ cdef vectorised plan_task(
             extra /= row_start(&X, i + 1) - row_start(&X, i) + by.row_overhead
             # Two rows that pull against each other pass their gap to and fro, and both need visits.
             record.extra_visits = extra = (record.extra_visits + extra) / 2
-            extra = extra if extra < MAX_EXTRA_VISITS else MAX_EXTRA_VISITS  # NaN included
-            times = min(<int64_t> extra, room - n_extra)
+            wanted += limited(extra)
+        granted = by.most_for_run / max(wanted, by.most_for_run)
+        for i in range(first, last):
+            times = min(<int64_t> (granted * limited(records[i].extra_visits)), room - n_extra)
             extras[n_extra] = extras[n_extra + 1] = i  # Up to two cost no branch.
             if times > 2:
                 for other in range(n_extra + 2, n_extra + times):
@@ -85,7 +110,7 @@ cdef vectorised plan_task(
 def plan(
     SparseRows X, Record[::1] records, const int64_t[::1] runs, int64_t run_length, int64_t stripe,
     double least_curvature, double visits_per_gap, double row_overhead, int64_t epoch,
-    int64_t size, int n_tasks,
+    int64_t size, int n_copies, int tasks_per_copy,
 ):
     """Return the visits to some runs of rows: for each task and batch, a slice of `size` rows.
 
@@ -93,19 +118,26 @@ def plan(
     batches. So they find its part of X in the cache, and neighbours, which tend to be alike, are
     not solved at once.
 
+    The stripes go to other copies in each epoch. Rows that stayed in one would take several times
+    the epochs, as SySCD's authors found (Ioannou, Mendler-Duenner and Parnell, NeurIPS 2019).
+
     A row gets about visits_per_gap * gap / (length + row_overhead) extra visits, up to as many in
     all as there are rows. A row below `least_curvature` is mostly left out.
     """
-    cdef Sampling by = Sampling(least_curvature, visits_per_gap, row_overhead, epoch)
+    cdef Sampling by = Sampling(least_curvature, visits_per_gap, row_overhead, epoch, 0)
     cdef uint64_t seed = scramble((epoch << 32) + runs[0])
+    cdef int n_tasks = n_copies * tasks_per_copy
+    cdef Dealing to = Dealing(stripe // run_length, n_copies, tasks_per_copy, scramble(seed))
+    cdef uint8_t[::1] owners = np.empty(runs.shape[0], np.uint8)
     cdef uint32_t[:, ::1] dealt = np.empty((n_tasks, runs.shape[0]), np.uint32)
     cdef int64_t[::1] n_runs = np.empty(n_tasks, np.int64)
     cdef int64_t task, i, at
+    for i in prange(runs.shape[0], nogil=True, num_threads=n_tasks, schedule="static"):
+        owners[i] = task_of_run(runs[i], to)
     for task in prange(n_tasks, nogil=True, num_threads=n_tasks):
-        n_runs[task] = deal(
-            runs, stripe // run_length, task, n_tasks, ~seed + (task << 32), &dealt[task, 0]
-        )
+        n_runs[task] = deal(runs, owners, task, ~seed + (task << 32), &dealt[task, 0])
     cdef int64_t room = max(n_runs) * run_length
+    by.most_for_run = max(MOST_BATCHES * room / size, 1)
     cdef uint32_t[:, ::1] own = np.empty((n_tasks, 2 * room + size + 2), np.uint32)
     cdef int64_t[::1] counts = np.empty(n_tasks, np.int64)
     for task in prange(n_tasks, nogil=True, num_threads=n_tasks):

@@ -102,32 +102,22 @@ static inline int64_t row_count(Row row, uint8_t *counts, int64_t *wrapped) {
     return n;
 }
 
-/* Column j has the pair of numbers from pairs[2 * numbers[j]] on: a scale, and an entry of a vector.
-   Return the sum of the row's squares times their scales, and write its product with the vector.
-   With no `numbers`, every scale is 1 and the vector is 0. */
-static inline double row_scaled_norm(
-    Row row, const uint16_t *numbers, const double *pairs, double *product
-) {
-    double a[2] = {0, 0}, b[2] = {0, 0};
+/* The sum of the row's squares, with column j's times scales[numbers[j]]. NULL stands for zeros. */
+static inline double row_scaled_norm(Row row, const uint16_t *numbers, const double *scales) {
+    double a = 0, b = 0;
     int64_t k = 0;
-    *product = 0;
-    if (!numbers && !row.values) return row.factor * row.factor * (double)row.length;
-#define ADD(sums, VALUE, k)                                               \
-    {                                                                     \
-        const double *pair = pairs + (numbers ? 2 * numbers[j[k]] : 0);   \
-        sums[0] += VALUE(k) * VALUE(k) * pair[0];                         \
-        sums[1] += VALUE(k) * pair[1];                                    \
-    }
-#define LOOP(VALUE)                                                       \
-    for (; k + 2 <= row.length; k += 2) {                                 \
-        ADD(a, VALUE, k) ADD(b, VALUE, k + 1)                             \
-    }                                                                     \
-    if (k < row.length) ADD(a, VALUE, k)
+    if (!numbers && !row.values) return row.factor * row.factor * (double)row.length * scales[0];
+#define TERM(VALUE, k) VALUE(k) * VALUE(k) * scales[numbers ? numbers[j[k]] : 0]
+#define LOOP(VALUE)                       \
+    for (; k + 2 <= row.length; k += 2) { \
+        a += TERM(VALUE, k);              \
+        b += TERM(VALUE, k + 1);          \
+    }                                     \
+    if (k < row.length) a += TERM(VALUE, k);
     WITH_TYPES(row, LOOP)
 #undef LOOP
-#undef ADD
-    *product = row.factor * (a[1] + b[1]);
-    return row.factor * row.factor * (a[0] + b[0]);
+#undef TERM
+    return row.factor * row.factor * (a + b);
 }
 
 /* row_dot and row_add for `n` columns of a matrix v, in which column j has the row slots[j]. Once

@@ -21,7 +21,7 @@ cdef extern from "sparse_row.h" nogil:
     double row_dot(Row row, const double* v)
     void row_add(Row row, double scale, double* v)
     void row_add_squares(Row row, double scale, const double* origin, double* v)
-    double row_scaled_norm(Row row, const uint16_t* numbers, const double* pairs, double* product)
+    double row_scaled_norm(Row row, const uint16_t* numbers, const double* scales)
     int64_t row_count(Row row, uint8_t* counts, int64_t* wrapped)
     int64_t row_count_below(Row row, int64_t bound)
     Row row_between(Row row, int64_t low, int64_t high)

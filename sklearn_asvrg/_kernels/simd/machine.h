@@ -9,17 +9,6 @@ static inline void prefetch_bytes(const void *start, int64_t size) {
     for (int64_t at = 0; at < size; at += 64) prefetch((const char *)start + at);
 }
 
-/* Prefetch for writing, which also takes the lines out of other cores' caches. */
-static inline void claim_bytes(const void *start, int64_t size) {
-    for (int64_t at = 0; at < size; at += 64) {
-#if defined(__x86_64__) && defined(__GNUC__) /* The built-in would need a flag of its own. */
-        __asm__ volatile("prefetchw (%0)" : : "r"((const char *)start + at));
-#elif defined(__GNUC__)
-        __builtin_prefetch((const char *)start + at, 1);
-#endif
-    }
-}
-
 /* Rows that are needed next. A long product fetches them from memory while it computes. */
 typedef struct {
     const char *values;

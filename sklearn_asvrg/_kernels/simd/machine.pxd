@@ -2,7 +2,6 @@ from libc.stdint cimport int64_t
 
 
 cdef extern from "machine.h" nogil:
-    void claim_bytes(const void* start, int64_t size)
     void prefetch_bytes(const void* start, int64_t size)
 
     ctypedef struct Lookahead:

@@ -39,12 +39,12 @@ __declspec(dllimport) int __stdcall SwitchToThread(void);
 
 /* Only the simulator in benchmarks/scaling defines this function. It cannot see these waits. */
 #ifdef __ELF__
-extern void sklearn_asvrg_phase_ended(long bytes_received) __attribute__((weak));
+extern void sklearn_asvrg_phase_ended(long bytes_received, long n_tasks) __attribute__((weak));
 #define is_simulated() (sklearn_asvrg_phase_ended != 0)
-#define report_phase(bytes) sklearn_asvrg_phase_ended(bytes)
+#define report_phase(bytes, n_tasks) sklearn_asvrg_phase_ended(bytes, n_tasks)
 #else
 #define is_simulated() 0
-#define report_phase(bytes) ((void)0)
+#define report_phase(bytes, n_tasks) ((void)0)
 #endif
 
 /* How many phases of a task have begun, ended, and published what the others need. They watch the

@@ -8,5 +8,5 @@ cdef extern from "phases.h" nogil:
     int64_t next_task(Task* tasks, int64_t n_tasks, int64_t phase, int64_t own, int64_t* patience)
     void end_task(Task* task, int64_t phase)
     bint is_simulated()
-    void report_phase(int64_t bytes_received)
+    void report_phase(int64_t bytes_received, int64_t n_tasks)
     void publish(Task* task, int64_t phase)

@@ -5,13 +5,12 @@ the clock. `python benchmarks mechanisms` measures what each route buys.
 """
 
 from enum import Enum, auto
-from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ..._kernels.loss.hinge import SquaredHinge
-from ..._objectives.dual import column_sizes, has_dual, sampled_products
+from ..._objectives.dual import column_sizes, has_dual
 from ..._objectives.linear import ARRAYS_OF_ROWS, LinearObjective
 from ..._objectives.row_space import RowSpace, dense_rows
 from ..._objectives.support_vectors import SupportVectors
@@ -141,7 +140,7 @@ def dual_caps(problem: LinearProblem) -> Caps | None:
     if not (_may_have_first_stage(problem) and is_wide and has_dual(objective)):
         return None
     sizes = column_sizes(objective, problem.columns.counts[:-1], MAX_CAPPED)
-    caps = choose_caps(sizes, penalty, objective.n_threads, partial(sampled_products, objective))
+    caps = choose_caps(sizes, penalty, objective.n_threads)
     return caps if caps and caps.condition <= MAX_DUAL_CONDITION else None
 
 

@@ -21,8 +21,8 @@ REFRESH_FACTOR = 5
 # Its first sample has this many rows for each column. One that misses a stiff direction makes every
 # later step overshoot along it.
 ROWS_PER_COLUMN = 24
-# The limits of the secant's share in a move.
-LEAST_MIX, MOST_MIX = -3, 1
+# The limits of the secant's share in a move. A share of 1 would repeat the last epoch's end.
+LEAST_MIX, MOST_MIX = -3, 0.5
 
 
 class Epoch(NamedTuple):

@@ -8,7 +8,8 @@ step_j = 1 / (1 + kappa_j), the rows see
     w = c + step * (w(u) - c).
 
 All columns have one step, but for a few capped ones, whose steps are so short that a batch of rows
-can be solved at once. After each epoch a Newton step moves those instead.
+can be solved at once. After each epoch a Newton step moves those instead. With several copies of
+the weights, each column's step is also times its share in their merge.
 """
 
 import math
@@ -16,7 +17,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...._kernels.linear.dual import recentre
+from ...._kernels.linear.dual import momentum, recentre
 from ...._objectives.dual import LEAST_DIVISOR, Dual, has_dual
 from ...._runtime.memory import aligned_zeros
 from ..curvature.hessian import Hessian
@@ -43,9 +44,8 @@ class Catalyst:
     def __init__(self, hessian: Hessian, caps: Caps, point: np.ndarray, warm: bool) -> None:
         assert has_dual(hessian.objective)
         self.ridge = hessian.penalty.l2
-        capped = caps.rows[:-1], caps.scales, caps.damped
-        tasks = caps.n_tasks, caps.deals
-        dual = Dual(hessian.objective, hessian.counts, 1 / self.ridge, *capped, *tasks)
+        capped = caps.rows[:-1], caps.scales
+        dual = Dual(hessian.objective, hessian.counts, 1 / self.ridge, *capped, caps.division)
         self.dual, self.caps, self.point = dual, caps, point.reshape(-1, dual.n_outputs)
         self.newton = CappedNewton(dual, caps, hessian)
         self.step, self.growth, self.batch = caps.step, 1.0, caps.batch
@@ -57,16 +57,17 @@ class Catalyst:
         self.l2 = np.where(caps.rows >= 0, 1.0, intercept_l2)[:, np.newaxis]  # in ridges
         if warm:
             own = dual.start_from(self.point)
-            self.step = balanced_step(dual.totals.mean_condition)
+            self.step = balanced_step(dual.totals.mean_condition, self.caps.division.n_copies)
             self.centre[:], self.own = self.point[:-1], own[caps.rows]
-            dual.set_weights(self.centre + self.step * (own[:-1] - self.centre))
+            dual.set_weights(self.centre, self.step * (own[:-1] - self.centre))
 
     def epochs(self) -> Iterator[tuple[float, float]]:
         """Yield estimates of the duality gap and of the objective."""
         dual, gaps = self.dual, []
+        scales = self.caps.scales[:, np.newaxis] / self.caps.division.n_copies
         while True:
             pull = self.own - self.l2 * self.capped_centre
-            capped = self.capped_centre + self.step * self.caps.scaled(pull)
+            capped = self.capped_centre + self.step * scales * pull
             capped, moved = dual.epoch(self.step, self.batch, capped)
             self.own += moved / self.step
             move = self.newton.step(capped, self.own - self.l2 * capped, self.step)
@@ -88,18 +89,16 @@ class Catalyst:
     def _recentre(self, capped: np.ndarray) -> tuple[float, float]:
         """Return ||w(u)||^2, and ||w(u) - w||^2 for the columns that are not capped."""
         dual, rows, step = self.dual, self.caps.rows, self.step
-        balanced = balanced_step(dual.totals.mean_condition)
-        self.growth = max(1, min(self.growth, MAX_STEP / balanced))
+        n_copies = self.caps.division.n_copies
+        balanced = balanced_step(dual.totals.mean_condition, n_copies)
+        self.growth = max(1, min(self.growth, MAX_STEP * n_copies**0.5 / balanced))
         self.step = balanced * self.growth
-        momentum = 0.0
-        if dual.n_epochs > 1:
-            momentum = min((1 - self.step**0.5) / (1 + self.step**0.5), MAX_MOMENTUM)
-        self.capped_centre = capped + momentum * (capped - self.point[rows])
+        most = MAX_MOMENTUM if dual.n_epochs > 1 else 0.0
+        self.capped_centre = capped + momentum(self.step, most) * (capped - self.point[rows])
         self.centre[rows[:-1]] = self.point[rows] = 0
-        vectors = dual.weights, dual.places, self.centre, self.point[:-1]
-        own_norm, distance = recentre(*vectors, step, self.step, momentum, dual.n_threads)
+        vectors = dual.weights, dual.shares, dual.places, self.centre, self.point[:-1]
+        own_norm, distance, proximal = recentre(*vectors, step, self.step, most, dual.n_threads)
         self.point[rows] = capped
-        proximal = distance / 2 * step / max(1 - step, LEAST_DIVISOR)
         imbalance = BALANCE * proximal / max(dual.totals.gap, LEAST_DIVISOR)
         self.growth *= min(imbalance**CORRECTION, MAX_CORRECTION)
         return own_norm + np.vdot(capped, self.l2 * capped), distance

@@ -1,41 +1,60 @@
-"""Among how many tasks the dual stage divides a batch, and how they get their values."""
+"""How the dual stage divides an epoch among threads: into copies of the weights, and their tasks.
+
+A copy's tasks wait for each other twice in every batch, and each handles a part of every row.
+Copies meet once in an epoch, but they need more epochs, and each passes over all the weights.
+"""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cache
 
-from ...._objectives.dual import ColumnSizes
+from ...._objectives.dual import ColumnSizes, Division
 
 # What a step takes, in visits to a stored value: to solve a row, to handle a task's part of a row,
-# to send its part of a row's margin, and to read what another task has sent.
-ROW_COST, PART_COST, MARGIN_COST, LETTER_COST = 20, 5, 1, 70
+# to read what another task has sent, and to copy a weight and merge it later.
+ROW_COST, PART_COST, LETTER_COST, COPY_COST = 20, 1, 70, 3.5
 # What a batch's two waits take, and how much more for each doubling of the tasks.
 WAIT_COST, DOUBLING_COST = 600, 200
-# Dealing almost doubles the work, however many tasks there are. Cutting every row costs as much
-# once there are so many tasks, and a part has at most so many values.
-LEAST_DEALING_TASKS, LONGEST_DEALT_PART = 6, 12
-
-
-class Division(NamedTuple):
-    n_tasks: int
-    batch_rows: float  # of all the tasks together
-    deals: bool  # whether each deals out its own rows' values, or cuts its part from every row
-
-    def pays(self, work_per_row: float) -> bool:
-        """Whether each task spends longer on its share of a batch than on the sharing."""
-        n_tasks, batch_rows, deals = self
-        share = batch_rows * (work_per_row + ROW_COST) / n_tasks
-        waiting = WAIT_COST + DOUBLING_COST * math.log2(n_tasks)
-        for_every_row = (MARGIN_COST if deals else PART_COST) * batch_rows
-        return n_tasks <= batch_rows and share >= for_every_row + LETTER_COST * n_tasks + waiting
+# What one thread does between two epochs. Copies double it, as they cap more columns.
+SERIAL_COST = 5e5
+# Ranges of columns are uneven. Beyond two, each further task adds this fraction to the longest.
+STRAGGLING = 0.35
+# A division must gain at least this fraction of its number of threads.
+LEAST_EFFICIENCY = 0.38
+# Each further copy adds this fraction to the epochs.
+MORE_EPOCHS = 0.1
 
 
 def divide(sizes: ColumnSizes, n_threads: int, batch_rows: Callable[[int], float]) -> Division:
-    """Return the most tasks that pay, or else one. `batch_rows` is a function of their number."""
-    least_dealing = max(LEAST_DEALING_TASKS, sizes.work_per_row / LONGEST_DEALT_PART)
-    for n_tasks in range(n_threads, 0, -1):
-        deals = sizes.can_be_dealt and n_tasks >= least_dealing
-        division = Division(n_tasks, batch_rows(n_tasks), deals)
-        if division.pays(sizes.work_per_row):
-            break
-    return division
+    """Return the quickest division of those that waste little.
+
+    `batch_rows` gives the size of a copy's batch, for a number of tasks.
+    """
+
+    @cache
+    def per_row(n_tasks: int) -> float:
+        """Return how long a copy takes over a row."""
+        duration = (sizes.work_per_row + ROW_COST) / n_tasks
+        if n_tasks == 1:
+            return duration
+        if not (batch := batch_rows(n_tasks)) >= n_tasks:
+            return math.inf
+        meeting = LETTER_COST * n_tasks + WAIT_COST + DOUBLING_COST * math.log2(n_tasks)
+        return duration * (1 + STRAGGLING * (n_tasks - 2)) + PART_COST + meeting / batch
+
+    def duration(division: Division) -> float:
+        n_copies, n_tasks = division
+        epoch = sizes.n_rows / n_copies * per_row(n_tasks) + SERIAL_COST
+        if n_copies > 1:
+            epoch += COPY_COST * sizes.width / n_tasks + SERIAL_COST
+        return epoch * (1 + MORE_EPOCHS * (n_copies - 1))
+
+    # Under softmax, copies take several times the epochs.
+    most_copies = n_threads if sizes.n_outputs == 1 else 1
+    candidates = (
+        Division(n_copies, n_tasks)
+        for n_copies in range(1, most_copies + 1)
+        for n_tasks in range(1, n_threads // n_copies + 1)
+    )
+    most_work = duration(Division(1, 1)) / LEAST_EFFICIENCY
+    return min((c for c in candidates if c.n_threads * duration(c) <= most_work), key=duration)

@@ -1,0 +1,9 @@
+import numpy as np
+
+def write_shares(
+    counts: np.ndarray, places: np.ndarray | None, n_copies: int, out: np.ndarray, n_threads: int
+) -> None: ...
+def spread(weights: np.ndarray, copies: np.ndarray, n_threads: int) -> None: ...
+def merge(
+    weights: np.ndarray, copies: np.ndarray, shares: np.ndarray, most: float, n_threads: int
+) -> None: ...
