@@ -1,6 +1,6 @@
 """SDCA on all threads: a batch of rows is solved at once, against the same weights.
 
-Each copy of the weights has a group of tasks and batches of its own, and no group waits for another.
+Each copy of the weights has its own group of tasks and batches. No group waits for another.
 
 Each task owns a range of the columns, whose weights never leave its core's cache, and a slice of
 each batch. So two phases take turns. By columns, the tasks add the last batch's changes to their

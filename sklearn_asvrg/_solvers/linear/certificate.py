@@ -62,9 +62,7 @@ def certify(
     point, moved = point.reshape(-1, hessian.n_outputs), np.zeros_like(slopes)
     curvatures = np.maximum(penalty.of_columns(penalty.l2, columns), NO_CURVATURE)
     total_curvature = block.totals.max()
-    # No objective can be told from 0 that the intercept's last bit would change by more.
-    bound = total_curvature * np.spacing(abs(point[-1]).max()) ** 2 / 2
-    error, rounds = np.inf, 0
+    bound, error, rounds = 0.0, np.inf, 0
     while True:  # Iterative refinement of Newton's equations.
         step = block.solve(-slopes)
         moved += step

@@ -17,8 +17,9 @@ from . import route
 from .curvature.budget import Budget
 from .curvature.hessian import Hessian
 from .curvature.preconditioner import Preconditioner
+from .dual.capping import Caps
 from .dual.solver import Catalyst
-from .dual.stopping import DualStopping
+from .dual.stopping import DualStopping, End
 from .gap import Gap
 from .problem import LinearProblem
 from .stopping import PrimalStopping
@@ -37,11 +38,12 @@ def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> It
         point, warm = problem.start(found)
         hessian.passes += ROW_SPACE_PASSES
     if caps := route.dual_caps(problem):
-        stage = Catalyst(hessian, caps, point, warm)
-        is_proven = yield from _in_dual(stage, hessian, gap)
-        if is_proven:
+        end = yield from _in_dual(hessian, caps, gap, point, warm)
+        if end is End.DIVERGED:
+            point, warm = problem.start(start)
+            end = yield from _in_dual(hessian, caps.calmer(), gap, point, warm)
+        if end is End.PROVEN:
             return
-        del stage  # Its memory is better spent on the directions.
         point, warm = problem.start(point)
     if support := route.support_vectors(problem):
         last = yield from _until_support_pays(
@@ -78,17 +80,19 @@ def _in_row_space(
     return lifted(last)
 
 
-def _in_dual(stage: Catalyst, hessian: Hessian, gap: Gap) -> Generator[Progress, None, bool]:
-    """Return whether the stage has proven the gap. If not, it has stalled."""
-    stopping = DualStopping(gap, stage, hessian)
-    point = partial(hessian.columns.whole, stage.point.ravel(), hessian.penalty.n_threads)
-    for estimates in stage.epochs():
-        value, estimate = stopping.after(*estimates)
+def _in_dual(
+    hessian: Hessian, caps: Caps, gap: Gap, point: np.ndarray, warm: bool
+) -> Generator[Progress, None, End]:
+    """Improve `point` in place."""
+    stopping = DualStopping(gap, stage := Catalyst(hessian, caps, point, warm), hessian)
+    whole = partial(hessian.columns.whole, point, hessian.penalty.n_threads)
+    epochs = stage.epochs()
+    while True:
+        value, estimate = stopping.after(*next(epochs))
         hessian.passes += 2
-        yield Progress("dual", value, np.nan, estimate, hessian.passes, point)
-        if gap.is_met(value) or stopping.stalled:
-            break
-    return gap.is_met(value)
+        yield Progress("dual", value, np.nan, estimate, hessian.passes, whole)
+        if end := stopping.end(value):
+            return end
 
 
 def _until_support_pays(

@@ -121,6 +121,10 @@ class PrimalStopping:
             allowed=self.gap.allowed(iterate.value),
         )
         self.gap.raise_to(certificate.bound)
+        last_bit = np.spacing(abs(self.space.point[-hessian.n_outputs :]).max())
+        if iterate.value <= block.totals.max() * last_bit**2 / 2:
+            # The intercept's rounding outweighs all that is left, as under a constant target.
+            self.gap.raise_to(iterate.value)
         cost = self._cost(len(columns), hessian.costs.stored(columns))
         if moments and len(columns) == hessian.columns.size:
             self.newton.adopt(block, moments, cost)

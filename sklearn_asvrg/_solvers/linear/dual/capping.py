@@ -10,7 +10,8 @@ columns make most of that overlap. They get r_j = cap / s_j, with the highest ca
 load allows.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,8 @@ from .tasks import divide
 PROXIMITY = 0.25
 # For the columns and for the intercept. The epochs diverge near a total of 2.5.
 MAX_LOAD, INTERCEPT_LOAD = 0.9, 0.5
+# If they do, the stage begins again with so many times less.
+CALMING = 4
 # Threads meet twice in a batch, so it should take some microseconds: so many values. It has at
 # most sqrt(n) rows, so that a capped column is in enough of them for a Newton step.
 BATCH_VALUES = 2**13
@@ -50,6 +53,11 @@ class Caps:
     batch: int  # its rows for each task
     step: float  # for the first epoch
     condition: float  # of a usual row
+
+    def calmer(self) -> "Caps":
+        """Return those of a second attempt. The load is that of a mean row, and rows with less of
+        a norm or more curvature overshoot further."""
+        return replace(self, batch=math.ceil(self.batch / CALMING))
 
 
 def balanced_step(condition: Any, n_copies: int = 1) -> Any:

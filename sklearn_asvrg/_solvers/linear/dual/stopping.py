@@ -1,6 +1,7 @@
 """When the dual stage tries to prove its gap, and when it gives up."""
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 import numpy as np
 
@@ -13,6 +14,14 @@ from .solver import Catalyst
 PATIENCE = 50
 # A proof's gap is usually this many times the estimate.
 USUAL_CORRECTION = 1.5
+# Once the gap is this many times the first epoch's, it is quicker to begin again.
+DIVERGENCE = 1000
+
+
+class End(Enum):
+    PROVEN = auto()
+    STALLED = auto()
+    DIVERGED = auto()
 
 
 @dataclass
@@ -32,16 +41,20 @@ class DualStopping:
         rate = min(estimate / self.estimates[-1], 1) if self.estimates else 1
         self.estimates.append(estimate)
         expected = self.gap.scaled(rate * estimate, objective)  # at the epoch's end
-        if not self.correction * expected <= self.gap.tol:
+        if not (self.correction * expected <= self.gap.tol and objective < np.inf):
             return np.nan, self.correction * expected
         value = self._attempt(self.gap.allowed(objective))
         self.correction = self.gap.at(value) / expected
         return value, self.gap.at(value)
 
-    @property
-    def stalled(self) -> bool:
+    def end(self, value: float) -> End | None:
+        """Tell whether the stage is over, given the last epoch's f."""
+        if self.gap.is_met(value):
+            return End.PROVEN
+        if not self.estimates[-1] < DIVERGENCE * self.estimates[0]:  # NaN included
+            return End.DIVERGED
         recent, earlier = self.estimates[-PATIENCE:], self.estimates[:-PATIENCE]
-        return not min(recent) < min(earlier, default=np.inf) / 2 or np.isnan(recent[-1])
+        return None if min(recent) < min(earlier, default=np.inf) / 2 else End.STALLED
 
     def _attempt(self, allowed: float) -> float:
         """Certify from the rows' own margins, with a step on the raw columns. Return f."""
