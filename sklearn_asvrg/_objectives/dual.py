@@ -46,7 +46,8 @@ class ColumnSizes(NamedTuple):
     other_squares: float
     other_overlap: float  # of s * density
     mean_curvature: float  # of a row's weighted loss, at the start
-    saturates: bool  # whether that falls as the rows are fitted
+    unevenness: float  # of the rows' weights: their mean square over their squared mean
+    saturates: bool  # whether the curvature falls as the rows are fitted
     work_per_row: float  # in stored values
     n_rows: int
     width: int  # of the matrix's blocks
@@ -112,6 +113,7 @@ def column_sizes(objective: LinearObjective, counts: np.ndarray, n_largest: int)
         unit * sums[0],
         unit * sums[1] / n_rows,
         objective.rows.loss.usual_curvature(objective.rows.targets) * mean_weight,
+        n_rows * float(np.square(weights / total).sum()),
         objective.rows.loss.saturates,
         matrix.n_stored / n_rows * -(-objective.n_outputs // WIDTH),
         n_rows,

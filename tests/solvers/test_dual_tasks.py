@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 from logistic_reference import clicks
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_asvrg import LinearRegressorCommDir, LinearSVCCommDir, LogisticRegressionCommDir
 from sklearn_asvrg._objectives.dual import ColumnSizes, Division
@@ -20,8 +21,9 @@ N_ROWS = 10**6
 
 
 def division(batch_rows, work_per_row, width, n_outputs=1, n_threads=64):
-    sizes = ColumnSizes(*np.zeros((3, 0)), 1, 1, 1, True, work_per_row, N_ROWS, width, n_outputs)
-    return divide(sizes, n_threads, lambda _: batch_rows)
+    shape = work_per_row, N_ROWS, width, n_outputs
+    sizes = ColumnSizes(*np.zeros((3, 0)), 1, 1, 1, 1, True, *shape)
+    return divide(sizes, 1, n_threads, lambda _: batch_rows)
 
 
 @pytest.fixture
@@ -51,6 +53,15 @@ def test_copies_need_one_output_and_many_values_for_each_column():
     assert tall > square > wide == 1
     assert division(300, 30, 1000, n_outputs=3).n_copies == 1
     assert all(division(300, 30, 1000, n_threads=n).n_threads <= n for n in range(1, 65))
+
+
+def test_a_stiff_fit_keeps_one_copy(chosen):
+    X, y = clicks(150_000, 20_000)
+    uneven = np.random.default_rng(0).lognormal(0, 3, len(y))
+    for C, weights in (1, None), (1e4, None), (1, uneven):
+        with pytest.warns(ConvergenceWarning):
+            LogisticRegressionCommDir(C=C, n_jobs=8, max_iter=1).fit(X, y, weights)
+    assert [caps.division.n_copies > 1 for caps in chosen] == [True, False, False]
 
 
 @pytest.mark.parametrize("n_jobs", [3, 64])

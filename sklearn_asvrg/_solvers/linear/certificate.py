@@ -27,8 +27,9 @@ from .curvature.hessian import ColumnMoments, Hessian
 # An entry of X'u is exact to this fraction of its terms' sizes. The bound is that of an X whose
 # values differ by so much, which is their last few bits.
 ROUNDING = 2.0**-48
-# The same for the sums of u, on which the bound depends far less.
-BALANCE = 2.0**-40
+# The sum of u counts as 0 below this fraction of the rows' curvature, and this one of its terms'
+# sizes. The bound errs by that sum times the intercept's distance from its optimum.
+BALANCE, BALANCE_OF_TERMS = 2.0**-40, 2.0**-26
 # Refinement goes on while each round divides the block's error by this.
 LEAST_GAIN = 4
 # The block's error is negligible below this fraction of the gap.
@@ -98,7 +99,8 @@ def imbalance_of(products: np.ndarray, penalty: Penalty) -> float:
 
 def rounding_in_balance(total_curvature: float, loss: float) -> float:
     """Of the sum of the residuals, which is X'u for a column of ones."""
-    return BALANCE * _size_of_terms(total_curvature, total_curvature, loss)
+    size = _size_of_terms(total_curvature, total_curvature, loss)
+    return min(BALANCE * total_curvature, BALANCE_OF_TERMS * size)
 
 
 def rounding_in_products(moments: ColumnMoments, loss: float = np.inf) -> np.ndarray:

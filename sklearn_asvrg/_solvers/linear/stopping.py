@@ -1,4 +1,7 @@
-"""When L-CommDir tries to prove its gap, and on which columns. A fit ends only on a proof."""
+"""When L-CommDir tries to prove its gap, and on which columns.
+
+A fit ends only on a proof, or where its objective is 0 but for rounding.
+"""
 
 from dataclasses import dataclass
 

@@ -55,9 +55,16 @@ class Caps:
     condition: float  # of a usual row
 
     def calmer(self) -> "Caps":
-        """Return those of a second attempt. The load is that of a mean row, and rows with less of
-        a norm or more curvature overshoot further."""
-        return replace(self, batch=math.ceil(self.batch / CALMING))
+        """Return those of a second attempt, with one copy of the weights and a smaller batch.
+
+        The load is that of a mean row. Rows with less norm or more curvature overshoot further.
+        """
+        return replace(
+            self,
+            division=self.division._replace(n_copies=1),
+            batch=math.ceil(self.batch / CALMING),
+            step=balanced_step(self.condition),
+        )
 
 
 def balanced_step(condition: Any, n_copies: int = 1) -> Any:
@@ -89,7 +96,8 @@ def choose_caps(sizes: ColumnSizes, penalty: Penalty, n_threads: int) -> Caps | 
     batch_rows = partial(_batch_rows, sizes, allowed, penalty.n_outputs)
     if not batch_rows(1) >= 1:
         return None
-    n_copies, n_tasks = division = divide(sizes, n_threads, batch_rows)
+    division = divide(sizes, conditions[len(allowed) - 1], n_threads, batch_rows)
+    n_copies, n_tasks = division
     batch = int(batch_rows(n_tasks) // n_tasks)
     chosen = int(np.argmax(allowed >= batch * n_tasks))
     # A merge shortens the steps of all frequent columns, so as many as can get Newton's.

@@ -21,15 +21,18 @@ SERIAL_COST = 5e5
 STRAGGLING = 0.35
 # A division must gain at least this fraction of its number of threads.
 LEAST_EFFICIENCY = 0.38
-# Each further copy adds this fraction to the epochs.
-MORE_EPOCHS = 0.1
+# Each further copy adds this fraction to the epochs, and twice as much at this condition number.
+MORE_EPOCHS, STIFF = 0.1, 30
 
 
-def divide(sizes: ColumnSizes, n_threads: int, batch_rows: Callable[[int], float]) -> Division:
+def divide(
+    sizes: ColumnSizes, condition: float, n_threads: int, batch_rows: Callable[[int], float]
+) -> Division:
     """Return the quickest division of those that waste little.
 
-    `batch_rows` gives the size of a copy's batch, for a number of tasks.
+    `condition` is a usual row's. `batch_rows` gives a copy's batch, for a number of tasks.
     """
+    more_epochs = MORE_EPOCHS * (1 + condition * sizes.unevenness / STIFF)
 
     @cache
     def per_row(n_tasks: int) -> float:
@@ -45,9 +48,10 @@ def divide(sizes: ColumnSizes, n_threads: int, batch_rows: Callable[[int], float
     def duration(division: Division) -> float:
         n_copies, n_tasks = division
         epoch = sizes.n_rows / n_copies * per_row(n_tasks) + SERIAL_COST
-        if n_copies > 1:
-            epoch += COPY_COST * sizes.width / n_tasks + SERIAL_COST
-        return epoch * (1 + MORE_EPOCHS * (n_copies - 1))
+        if n_copies == 1:
+            return epoch
+        epoch += COPY_COST * sizes.width / n_tasks + SERIAL_COST
+        return epoch * (1 + more_epochs * (n_copies - 1))
 
     # Under softmax, copies take several times the epochs.
     most_copies = n_threads if sizes.n_outputs == 1 else 1
