@@ -22,7 +22,8 @@ STRAGGLING = 0.35
 # A division must gain at least this fraction of its number of threads.
 LEAST_EFFICIENCY = 0.38
 # Each further copy adds this fraction to the epochs, and twice as much at this condition number.
-MORE_EPOCHS, STIFF = 0.1, 30
+# From about three times that, even two copies can take several times the epochs.
+MORE_EPOCHS, STIFF = 0.1, 10
 
 
 def divide(
@@ -32,7 +33,8 @@ def divide(
 
     `condition` is a usual row's. `batch_rows` gives a copy's batch, for a number of tasks.
     """
-    more_epochs = MORE_EPOCHS * (1 + condition * sizes.unevenness / STIFF)
+    stiffness = condition * sizes.unevenness / STIFF
+    more_epochs = MORE_EPOCHS * (1 + stiffness * stiffness)
 
     @cache
     def per_row(n_tasks: int) -> float:
