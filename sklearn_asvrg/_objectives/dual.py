@@ -31,6 +31,8 @@ LEAST_CURVATURE = 0.25
 # A run is so many consecutive rows, which share cache lines. A kernel call shuffles the runs of as
 # many segments of X, each of which is one long read.
 RUN = 32
+# A stripe is the consecutive runs that go to one task, and has at most so many.
+MOST_RUNS = 64
 # For each cache, about how many stored values pass before it loses a weight, and what a miss costs.
 CACHES = (3e4, 2), (2e6, 4)
 # How many columns a sample takes.
@@ -147,9 +149,10 @@ class Dual:
         work_of = partial(_work_of, self.matrix, counts)
         self.bounds = self.matrix.column_ranges(division.n_tasks, work_of)
         # A row's record stays with one task. Long stripes keep it out of the others' caches.
-        self.stripe = RUN * int(np.clip(self.matrix.n_rows // (32 * RUN * self.n_threads), 1, 64))
+        n_runs = int(np.clip(self.matrix.n_rows // (32 * RUN * self.n_threads), 1, MOST_RUNS))
         if division.n_copies > 1:  # Then like rows have to be spread among them.
-            self.stripe = RUN
+            n_runs = 1
+        self.stripe = RUN * n_runs
         features = self.matrix.place_of(columns)
         self._lay_out_weights(columns, features, scales)
         self._make_copies(counts)
@@ -309,7 +312,7 @@ class Dual:
             yield _ranges(ends[segments], ends[segments + 1])
 
     def _add_up(self) -> None:
-        stripe = self.stripe if self.shares is None else 64 * RUN
+        stripe = self.stripe if self.shares is None else MOST_RUNS * RUN
         sums = dual.totals(self.losses, self.records, self.state, stripe, self.n_threads)
         self.totals = Totals(*sums)
 

@@ -152,12 +152,12 @@ def test_each_epoch_deals_the_rows_evenly_and_anew_among_the_copies():
     assert np.isin(first, second).mean() == pytest.approx(1 / 4, abs=0.15)
 
 
-def test_extra_visits_seldom_bring_neighbours_into_one_batch():
+def test_extra_visits_seldom_bring_neighbours_into_one_batch_of_a_copy():
     X, y = clicks(6400)
-    dual = dual_of(X, y.astype(np.int32), np.ones(len(y)), 2, 1, 1)
+    dual = dual_of(X, y.astype(np.int32), np.ones(len(y)), 2, 1, 1, 2)
     dual.records["gap"][:RUN] = 1e9
-    [order] = plan_of(dual, 1, 2, 32, np.random.default_rng(0))
-    assert RUN < np.sum(order < RUN) < len(order) / 2
+    order = plan_of(dual, 1, 2, 16, np.random.default_rng(0))
+    assert RUN < np.sum(order < RUN) < order.shape[1] / 2
 
 
 @given(sizes(600), thread_counts, st.sampled_from([1, 3]), st.booleans(), generators)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cython.parallel cimport prange
+from libc.float cimport DBL_MAX
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from ..matrix.rows cimport CSR64, Matrix, row_start
@@ -16,7 +17,8 @@ cdef enum:
     MAX_EXTRA_VISITS = 200
     SHRUNK = 4  # a row of little curvature is visited in one epoch out of this many
 
-# A run's rows may be alike, so its extra visits are in at most this fraction of the batches.
+# A run's rows may be alike, and one of several copies has few batches to keep them apart. There a
+# run's extra visits are in at most this fraction of the batches.
 cdef double MOST_BATCHES = 0.3
 
 
@@ -124,7 +126,7 @@ def plan(
     A row gets about visits_per_gap * gap / (length + row_overhead) extra visits, up to as many in
     all as there are rows. A row below `least_curvature` is mostly left out.
     """
-    cdef Sampling by = Sampling(least_curvature, visits_per_gap, row_overhead, epoch, 0)
+    cdef Sampling by = Sampling(least_curvature, visits_per_gap, row_overhead, epoch, DBL_MAX)
     cdef uint64_t seed = scramble((epoch << 32) + runs[0])
     cdef int n_tasks = n_copies * tasks_per_copy
     cdef Dealing to = Dealing(stripe // run_length, n_copies, tasks_per_copy, scramble(seed))
@@ -137,7 +139,8 @@ def plan(
     for task in prange(n_tasks, nogil=True, num_threads=n_tasks):
         n_runs[task] = deal(runs, owners, task, ~seed + (task << 32), &dealt[task, 0])
     cdef int64_t room = max(n_runs) * run_length
-    by.most_for_run = max(MOST_BATCHES * room / size, 1)
+    if n_copies > 1:
+        by.most_for_run = max(MOST_BATCHES * room / size, 1)
     cdef uint32_t[:, ::1] own = np.empty((n_tasks, 2 * room + size + 2), np.uint32)
     cdef int64_t[::1] counts = np.empty(n_tasks, np.int64)
     for task in prange(n_tasks, nogil=True, num_threads=n_tasks):

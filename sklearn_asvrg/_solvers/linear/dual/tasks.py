@@ -20,8 +20,8 @@ SERIAL_COST = 5e5
 # Ranges of columns are uneven. Beyond two, each further task adds this fraction to the longest.
 STRAGGLING = 0.35
 # A division must gain at least this fraction of its number of threads.
-LEAST_EFFICIENCY = 0.38
-# Each further copy adds this fraction to the epochs, and twice as much at this condition number.
+LEAST_EFFICIENCY = 0.35
+# Each of several copies adds this fraction to the epochs, or twice that at this condition number.
 # From about three times that, even two copies can take several times the epochs.
 MORE_EPOCHS, STIFF = 0.1, 10
 
@@ -53,7 +53,7 @@ def divide(
         if n_copies == 1:
             return epoch
         epoch += COPY_COST * sizes.width / n_tasks + SERIAL_COST
-        return epoch * (1 + more_epochs * (n_copies - 1))
+        return epoch * (1 + more_epochs * n_copies)
 
     # Under softmax, copies take several times the epochs.
     most_copies = n_threads if sizes.n_outputs == 1 else 1
