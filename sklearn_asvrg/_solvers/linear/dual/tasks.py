@@ -55,8 +55,9 @@ def divide(
         epoch += COPY_COST * sizes.width / n_tasks + SERIAL_COST
         return epoch * (1 + more_epochs * n_copies)
 
-    # Under softmax, copies take several times the epochs.
-    most_copies = n_threads if sizes.n_outputs == 1 else 1
+    # A second task gains as much as a second copy, in less memory. Under softmax, copies take
+    # several times the epochs.
+    most_copies = max(n_threads // 2, 1) if sizes.n_outputs == 1 else 1
     candidates = (
         Division(n_copies, n_tasks)
         for n_copies in range(1, most_copies + 1)
