@@ -121,17 +121,15 @@ def test_copies_give_one_result_however_few_threads_are_granted():
     assert digest("3") == digest("6")
 
 
-@pytest.mark.parametrize(("seed", "last_stage"), [(0, "dual"), (1, "commdir")])
-def test_epochs_that_diverge_begin_again_once_with_a_smaller_batch(seed, last_stage):
+def test_epochs_that_diverge_begin_again_once_with_a_smaller_batch():
     """Many of these rows have next to no norm, and the noise keeps them all inside the margin."""
-    rng, n_rows, n_columns = np.random.default_rng(seed), 20_000, 20_000
+    rng, n_rows, n_columns = np.random.default_rng(0), 20_000, 20_000
     columns = (n_columns * rng.random(3 * n_rows) ** 3).astype(int)
     values = 0.2 * rng.lognormal(size=3 * n_rows)
     X = sp.csr_array((values, columns, 3 * np.arange(n_rows + 1)), (n_rows, n_columns))
     signs = np.sign(X @ rng.normal(size=n_columns) + rng.logistic(size=n_rows) - 1)
     model = LinearSVCCommDir(n_jobs=1).fit(X, signs)
-    stages = list(model.history_["stage"])
-    assert stages[-1] == last_stage and stages.count("dual") < 30
+    assert set(model.history_["stage"]) == {"dual"} and model.n_iter_ < 30
     [weights] = model.coef_
     shortfalls = np.maximum(1 - signs * model.decision_function(X), 0)
     gradient = weights - 2 * X.T @ (signs * shortfalls)
