@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple, TypeGuard, cast
 
 import numpy as np
+from scipy.linalg import norm
 
 from .._data.sparse import SparseMatrix
 from .._kernels.linalg.vectors import add_scaled
@@ -115,7 +116,7 @@ def column_sizes(objective: LinearObjective, counts: np.ndarray, n_largest: int)
         unit * sums[0],
         unit * sums[1] / n_rows,
         objective.rows.loss.usual_curvature(objective.rows.targets) * mean_weight,
-        n_rows * float(np.square(weights / total).sum()),
+        n_rows * (norm(weights, check_finite=False) / total) ** 2,
         objective.rows.loss.saturates,
         matrix.n_stored / n_rows * -(-objective.n_outputs // WIDTH),
         n_rows,

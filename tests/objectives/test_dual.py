@@ -68,6 +68,7 @@ def test_epochs_keep_the_weights_of_the_rows_probabilities(
 
     ends, sums = np.zeros((2, len(rows), dual.n_outputs))
     noise = 1e-12 * costs.sum() * abs(whole).max()
+    rtol = 1e-7 if n_copies == 1 else 1e-6  # The copies' shares are float32.
     for _ in range(4):
         ends, moved = dual.epoch(step, batch, ends)
         sums += moved
@@ -75,10 +76,10 @@ def test_epochs_keep_the_weights_of_the_rows_probabilities(
         assert_allclose(dual.totals.entropy, (costs * entr(q)).sum(), atol=1e-12 * costs.sum())
         expected = step * (whole.T @ (costs * (own - q)))[:, -dual.n_outputs :]
         assert_allclose(sums, expected[rows], atol=noise)
-        assert_allclose(n_copies * ends, scales[rows, np.newaxis] * expected[rows], 1e-6, noise)
+        assert_allclose(n_copies * ends, scales[rows, np.newaxis] * expected[rows], rtol, noise)
         expected[rows] = 0
         found = dual.weights[: X.shape[1], : dual.n_outputs]
-        assert_allclose(found, shares * expected[:-1], 1e-6, noise)
+        assert_allclose(found, shares * expected[:-1], rtol, noise)
 
 
 @given(

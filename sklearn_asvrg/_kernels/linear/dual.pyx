@@ -229,24 +229,36 @@ cpdef inline double momentum(double step, double most) noexcept nogil:
     return min((1 - root) / (1 + root), most)
 
 
+cdef struct Rates:  # of a run of weights
+    double proximities[BLOCK]  # kappa = 1 / step - 1, in the last epoch
+    double steps[BLOCK]
+    double momenta[BLOCK]
+
+
+cdef inline void set_rates(Move move, const double* shares, int64_t n, Rates* out) noexcept nogil:
+    cdef int64_t i
+    for i in range(n):
+        out.proximities[i] = 1 / min(move.step * shares[i], 1) - 1
+        out.steps[i] = min(move.next_step * shares[i], 1)
+        out.momenta[i] = momentum(out.steps[i], move.most_momentum)
+
+
 cdef inline void recentre_run(
-    Move move, const double* shares, double* weights, double* centre, double* previous, int64_t n,
-    double* norms,
+    const Rates* rates, double* weights, double* centre, double* previous, int64_t n, double* norms
 ) noexcept nogil:
     cdef double own[BLOCK]
     cdef double apart[BLOCK]
     cdef double moved[BLOCK]
-    cdef double weight, step
+    cdef double weight
     cdef int64_t i
     for i in range(n):
         weight = weights[i]
         moved[i] = weight - centre[i]
-        apart[i] = (1 / min(move.step * shares[i], 1) - 1) * moved[i]
+        apart[i] = rates.proximities[i] * moved[i]
         own[i] = weight + apart[i]
-        step = min(move.next_step * shares[i], 1)
-        centre[i] = weight + momentum(step, move.most_momentum) * (weight - previous[i])
+        centre[i] = weight + rates.momenta[i] * (weight - previous[i])
         previous[i] = weight
-        weights[i] = centre[i] + step * (own[i] - centre[i])
+        weights[i] = centre[i] + rates.steps[i] * (own[i] - centre[i])
     norms[<int> OWN_SQUARES] += dot_doubles(own, own, n)
     norms[<int> APART_SQUARES] += dot_doubles(apart, apart, n)
     norms[<int> PROXIMAL] += dot_doubles(apart, moved, n) / 2
@@ -258,14 +270,16 @@ cdef vectorised recentre_range(
 ) noexcept nogil:
     cdef double gathered[BLOCK]
     cdef double shares[BLOCK]
+    cdef Rates rates
     cdef int64_t start, i, j, n, k = move.n_outputs
     for i in range(BLOCK):
         shares[i] = 1
+    set_rates(move, shares, BLOCK, &rates)
     if k > 1:
         for j in range(first, last):
             for start from 0 <= start < k by BLOCK:
                 recentre_run(
-                    move, shares, weights + j * move.width + start, centre + j * k + start,
+                    &rates, weights + j * move.width + start, centre + j * k + start,
                     previous + j * k + start, min(<int64_t> BLOCK, k - start), norms,
                 )
         return
@@ -274,12 +288,13 @@ cdef vectorised recentre_range(
         if move.shares:
             for i in range(n):
                 shares[i] = move.shares[move.places[start + i] if move.places else start + i]
+            set_rates(move, shares, n, &rates)
         if not move.places:
-            recentre_run(move, shares, weights + start, centre + start, previous + start, n, norms)
+            recentre_run(&rates, weights + start, centre + start, previous + start, n, norms)
             continue
         for i in range(n):
             gathered[i] = weights[move.places[start + i]]
-        recentre_run(move, shares, gathered, centre + start, previous + start, n, norms)
+        recentre_run(&rates, gathered, centre + start, previous + start, n, norms)
         for i in range(n):
             weights[move.places[start + i]] = gathered[i]
 

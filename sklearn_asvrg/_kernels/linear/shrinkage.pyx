@@ -116,21 +116,14 @@ cdef class Shrinkage:
 
         Return by how much that lowers products'w at the point.
         """
-        cdef int64_t j, k
-        cdef double w, slope, moved, total = 0
-        for j in range(noise.shape[0]):
-            if not noise[j]:
-                continue
-            for k in range(products.shape[1]):
-                w = point[j, k]
-                slope = at(self.l2, j, k) * (w - at(self.centre, j, k))
-                if w:
-                    slope += copysign(at(self.l1, j, k), w)
-                moved = clip(-slope, products[j, k] - noise[j], products[j, k] + noise[j])
-                if isfinite(products[j, k]):
-                    total += (products[j, k] - moved) * w
-                    products[j, k] = moved
-        return total
+        cdef int64_t task, n = noise.shape[0], n_tasks = self.tasks_for(products)
+        cdef double[::1] parts = np.empty(n_tasks)
+        for task in prange(n_tasks, nogil=True, num_threads=n_tasks):
+            parts[task] = self.forgive_range(
+                products, point, noise, task_start(n, task, n_tasks),
+                task_start(n, task + 1, n_tasks),
+            )
+        return sum(parts)
 
     def largest_scale(self, const double[:, ::1] products):
         """Return the factor, up to 1, that leaves no pull beyond l1 unless a bound stops it."""
@@ -169,6 +162,26 @@ cdef class Shrinkage:
                     continue
             largest = max(largest, fabs(pull))
         return largest
+
+    cdef double forgive_range(
+        self, double[:, ::1] products, const double[:, ::1] point, const double[::1] noise,
+        int64_t first, int64_t last,
+    ) noexcept nogil:
+        cdef int64_t j, k
+        cdef double w, slope, moved, total = 0
+        for j in range(first, last):
+            if not noise[j]:
+                continue
+            for k in range(products.shape[1]):
+                w = point[j, k]
+                slope = at(self.l2, j, k) * (w - at(self.centre, j, k))
+                if w:
+                    slope += copysign(at(self.l1, j, k), w)
+                moved = clip(-slope, products[j, k] - noise[j], products[j, k] + noise[j])
+                if isfinite(products[j, k]):
+                    total += (products[j, k] - moved) * w
+                    products[j, k] = moved
+        return total
 
     cdef double scale_of_range(
         self, const double[:, ::1] products, int64_t first, int64_t last

@@ -74,8 +74,8 @@ def certify(
         entropy = loss - dual.along_margins - dual.divergence
         found = penalty.dual_bound(entropy, dual.products, point, noise)
 
-        imbalance = imbalance_of(dual.products, penalty)
-        is_balanced = imbalance <= rounding_in_balance(total_curvature, loss + dual.divergence)
+        imbalance = _imbalance(dual.products, penalty)
+        is_balanced = balances(dual.products, penalty, total_curvature, loss + dual.divergence)
         if is_balanced:
             bound = max(bound, found.bound)
         # Refinement removes only the block's own part of the excess.
@@ -92,15 +92,15 @@ def certify(
     return replace(last, bound=max(bound, last.bound), rounds=rounds + last.rounds)
 
 
-def imbalance_of(products: np.ndarray, penalty: Penalty) -> float:
+def _imbalance(products: np.ndarray, penalty: Penalty) -> float:
     """Return by how much the residuals fail to sum to 0, if a free intercept needs them to."""
     return abs(products[-1]).max() if penalty.intercept_l2 == 0 else 0
 
 
-def rounding_in_balance(total_curvature: float, loss: float) -> float:
-    """Of the sum of the residuals, which is X'u for a column of ones."""
+def balances(products: np.ndarray, penalty: Penalty, total_curvature: float, loss: float) -> bool:
+    """Whether the residuals' imbalance is within the rounding of their sum."""
     size = _size_of_terms(total_curvature, total_curvature, loss)
-    return min(BALANCE * total_curvature, BALANCE_OF_TERMS * size)
+    return _imbalance(products, penalty) <= min(BALANCE * total_curvature, BALANCE_OF_TERMS * size)
 
 
 def rounding_in_products(moments: ColumnMoments, loss: float = np.inf) -> np.ndarray:

@@ -17,7 +17,7 @@ from ..._objectives.lanes import LaneObjective
 from ..commdir.solver import require_finite
 from ..progress import Progress
 from . import route
-from .certificate import imbalance_of, rounding_in_balance
+from .certificate import balances
 from .curvature.budget import CERTAIN_ITERATIONS, iterations_left
 from .curvature.hessian import Hessian
 from .gap import Gap
@@ -176,8 +176,7 @@ class Block:
         solutions = []
         for lane, gap in enumerate(self.gaps):
             point, own = self.points[:, [lane]], products[:, [lane]]
-            rounding = rounding_in_balance(rows.totals[lane], rows.losses[lane] + divergences[lane])
-            if imbalance_of(own, penalty) <= rounding:
+            if balances(own, penalty, rows.totals[lane], rows.losses[lane] + divergences[lane]):
                 entropy = rows.losses[lane] - np.vdot(own, point) - divergences[lane]
                 gap.raise_to(penalty.dual_bound(entropy, own, point, None).bound)
             value = float(rows.losses[lane] + penalty.value(point))

@@ -96,12 +96,13 @@ def choose_caps(sizes: ColumnSizes, penalty: Penalty, n_threads: int) -> Caps | 
     batch_rows = partial(_batch_rows, sizes, allowed, penalty.n_outputs)
     if not batch_rows(1) >= 1:
         return None
-    division = divide(sizes, conditions[len(allowed) - 1], n_threads, batch_rows)
+    widest = min(_affordable_columns(sizes, penalty.n_outputs, 2), len(allowed) - 1)
+    division = divide(sizes, conditions[widest], n_threads, batch_rows)
     n_copies, n_tasks = division
     batch = int(batch_rows(n_tasks) // n_tasks)
     chosen = int(np.argmax(allowed >= batch * n_tasks))
     # A merge shortens the steps of all frequent columns, so as many as can get Newton's.
-    order = np.argsort(top[: chosen if n_copies == 1 else len(allowed) - 1])
+    order = np.argsort(top[: chosen if n_copies == 1 else max(chosen, widest)])
     intercept_scale = 0.0
     if penalty.fit_intercept:
         intercept_scale = INTERCEPT_LOAD * inertia[chosen] / (batch * n_tasks)
@@ -121,13 +122,21 @@ def choose_caps(sizes: ColumnSizes, penalty: Penalty, n_threads: int) -> Caps | 
 
 def _batch_rows(sizes: ColumnSizes, allowed: np.ndarray, n_outputs: int, n_tasks: int) -> float:
     """Return the size of a batch, given the largest that each number of caps allows."""
-    growth = (n_tasks / 2) ** 0.5  # More tasks wait longer for each other.
-    wanted = min(sizes.n_rows**0.5, BATCH_VALUES * growth / sizes.work_per_row)
-    # A larger batch is not worth a block whose factor, count^3, costs more than part of an epoch.
-    epoch_work = sizes.n_rows * sizes.work_per_row
-    affordable = growth * (FACTOR_SPEED * epoch_work / n_outputs**2) ** (1 / 3)
-    wanted = max(min(wanted, allowed[: 1 + int(affordable)].max()), LEAST_BATCH)
+    wanted = min(sizes.n_rows**0.5, BATCH_VALUES * _growth(n_tasks) / sizes.work_per_row)
+    affordable = _affordable_columns(sizes, n_outputs, n_tasks)
+    wanted = max(min(wanted, allowed[: 1 + affordable].max()), LEAST_BATCH)
     return min(wanted, allowed.max())
+
+
+def _affordable_columns(sizes: ColumnSizes, n_outputs: int, n_tasks: int) -> int:
+    """Return how many columns' factor, count^3, costs a small part of an epoch."""
+    epoch_work = sizes.n_rows * sizes.work_per_row
+    return int(_growth(n_tasks) * (FACTOR_SPEED * epoch_work / n_outputs**2) ** (1 / 3))
+
+
+def _growth(n_tasks: int) -> float:
+    """More tasks wait longer for each other, so their batch is so many times that of two."""
+    return (n_tasks / 2) ** 0.5
 
 
 def _sums_from(values: np.ndarray) -> np.ndarray:

@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._model.penalty import Penalty
-from ..certificate import imbalance_of, rounding_in_balance, rounding_in_products
+from ...._objectives.protocols import Tangent
+from ..certificate import balances, rounding_in_products
 from ..curvature.blocks import BlockNewton
 from ..curvature.hessian import Hessian
 from ..gap import Gap
@@ -179,15 +180,16 @@ class Stretch:
         noise[inside] = rounding_in_products(lanes[0].metric.moments, lanes[-1].loss)
         layout = self.whole.restricted(columns, self.whole.penalty).columns
         for index, own in enumerate(self._stacked(products[rows]).copy()):
-            lane, (entropy, rounding) = lanes[index], tangents[index]
+            lane, (tangent, total_curvature) = lanes[index], tangents[index]
             penalty = self.penalties[index].restricted(columns, layout)
             point[np.append(inside, -1)] = lane.point
-            if imbalance_of(own, penalty) <= rounding:
+            if balances(own, penalty, total_curvature, lane.loss + tangent.divergence):
+                entropy = lane.loss - tangent.along_margins - tangent.divergence
                 lane.gap.raise_to(penalty.dual_bound(entropy, own, point, noise).bound)
         return self._stacked(products)
 
-    def _keep_tangent(self, index: int, lane: Lane) -> tuple[float, float]:
-        """Return the entropy of the lane's residuals, and the rounding in their sum."""
+    def _keep_tangent(self, index: int, lane: Lane) -> tuple[Tangent, float]:
+        """Move the lane's residuals along their tangent. Return that, and the rows' curvature."""
         self.objective.move_to_kept(index)
         free = lane.penalty.free_columns(lane.point)
         block = self.newton
@@ -196,8 +198,7 @@ class Stretch:
             block = self.newton = self.hessian.newton(free, moments)
         slopes = (lane.products + lane.penalty.gradient(lane.point))[block.rows]
         tangent = self.objective.keep_tangent(index, free, block.solve(-slopes))
-        rounding = rounding_in_balance(block.totals.max(), lane.loss + tangent.divergence)
-        return lane.loss - tangent.along_margins - tangent.divergence, rounding
+        return tangent, block.totals.max()
 
     def _stacked(self, vectors: np.ndarray) -> np.ndarray:
         """Undo `_side_by_side`, as a view."""
