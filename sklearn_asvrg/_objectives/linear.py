@@ -9,7 +9,6 @@ import scipy.sparse as sp
 
 from .._data.dense import DenseMatrix
 from .._data.sparse import SparseMatrix
-from .._kernels.linalg.vectors import take_step
 from .._kernels.linear import heavy_rows
 from .._kernels.loss.row_losses import Loss, RowLosses
 from .._runtime.memory import require_memory
@@ -142,10 +141,7 @@ class LinearObjective(LinearLoss):
         return self.rows.change(self.directions, slots, step)
 
     def advance(self, slots: np.ndarray, step: np.ndarray, into: int) -> None:
-        margins = self.rows.margins.ravel()
-        directions = self.directions.reshape(len(self.directions), len(margins))
-        take_step(directions, slots, step, into, margins, self.n_threads)
-        self.value = self.rows.update()
+        self.value = self.rows.advance(self.directions, slots, step, into)
 
     def largest_value(self) -> float:
         arrays = self.whole.stored_values()

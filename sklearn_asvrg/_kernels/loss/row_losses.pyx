@@ -54,27 +54,8 @@ cdef class Loss:
         raise NotImplementedError
 
 
-cdef vectorised combine(
-    const State* state, int64_t first, int64_t n, Directions directions, const double* step,
-    double* shifts,
-) noexcept nogil:
-    """Write the margins of a step within the directions, with BLOCK entries for each output."""
-    cdef int64_t k, a, i
-    cdef int64_t ahead = state.n_rows if state.n_outputs > 1 else n
-    cdef const double* margins
-    cdef double length
-    for k in range(state.n_outputs):
-        for i in range(n):
-            shifts[k * BLOCK + i] = 0
-        for a in range(directions.count):
-            margins, length = along(state, directions, a, k, first), step[a]
-            prefetch_bytes(margins + ahead, 8 * n)
-            for i in range(n):
-                shifts[k * BLOCK + i] += length * margins[i]
-
-
 cdef enum Job:
-    UPDATE, SECOND_DERIVATIVES, CURVATURE, CHANGE, TANGENT
+    UPDATE, SECOND_DERIVATIVES, CURVATURE, CHANGE, ADVANCE, TANGENT
 
 
 cdef struct Request:
@@ -82,6 +63,56 @@ cdef struct Request:
     Directions directions
     const double* given  # a step, or shifts of the margins
     double* out
+    int64_t into  # the slot that keeps a step's margins, unless it is negative
+
+
+cdef inline void combine(
+    const State* state, int64_t output, int64_t first, int64_t n, Request request, double* shifts
+) noexcept nogil:
+    """Write one output's margins of a step within the directions."""
+    cdef int64_t a, i
+    cdef const double* margins
+    cdef double length
+    for i in range(n):
+        shifts[i] = 0
+    for a in range(request.directions.count):
+        margins, length = along(state, request.directions, a, output, first), request.given[a]
+        prefetch_bytes(margins + next_run(state, n), 8 * n)
+        for i in range(n):
+            shifts[i] += length * margins[i]
+
+
+cdef inline int64_t next_run(const State* state, int64_t n) noexcept nogil:
+    """Return how far apart two runs of n margins lie that are read one after the other."""
+    return state.n_rows if state.n_outputs > 1 else n
+
+
+cdef vectorised write_shifts(
+    const State* state, int64_t first, int64_t n, Request request, double* shifts
+) noexcept nogil:
+    """`shifts` has BLOCK entries for each output."""
+    cdef int64_t k
+    for k in range(state.n_outputs):
+        combine(state, k, first, n, request, shifts + k * BLOCK)
+
+
+cdef vectorised shift_margins(
+    const State* state, int64_t first, int64_t n, Request request
+) noexcept nogil:
+    cdef double shifts[BLOCK]
+    cdef double* margins
+    cdef double* kept = shifts
+    cdef int64_t k, i, line
+    for k in range(state.n_outputs):
+        margins = state.margins + k * state.n_rows + first
+        prefetch_bytes(margins + next_run(state, n), 8 * n)
+        combine(state, k, first, n, request, shifts)
+        if request.into >= 0:
+            line = request.into * state.n_outputs + k
+            kept = <double*> request.directions.margins + line * state.n_rows + first
+        for i in range(n):  # Apart, the copy would become a slow string instruction.
+            margins[i] += shifts[i]
+            kept[i] = shifts[i]
 
 
 cdef class RowLosses:
@@ -149,6 +180,16 @@ cdef class RowLosses:
         request.given = &step[0]
         return self.run(request, self.state.n_outputs * BLOCK)[0]
 
+    def advance(self, direction_margins, slots, const double[::1] step, int64_t into):
+        """Take a step within some directions, and then `update`.
+
+        The step's margins become the direction in slot `into`, unless that is negative.
+        """
+        cdef Request request
+        request.job, request.directions = ADVANCE, self.directions(direction_margins, slots)
+        request.given, request.into = &step[0], into
+        return self.run(request, 0)[0]
+
     def tangent_residuals(self, const double[:, ::1] shifts, double[:, ::1] out):
         """Write the residuals u that the tangent gives after `shifts` of the margins z.
 
@@ -200,8 +241,11 @@ cdef class RowLosses:
                     state, first, n, request.directions, work, work + (m + 1) * m
                 )
             elif request.job == CHANGE:
-                combine(state, first, n, request.directions, request.given, work)
+                write_shifts(state, first, n, request, work)
                 total += self.loss.change(state, first, n, work)
+            elif request.job == ADVANCE:
+                shift_margins(state, first, n, request)
+                total += self.loss.update(state, first, n)
             else:
                 total += self.loss.tangent(state, first, n, request.given, request.out)
         return total

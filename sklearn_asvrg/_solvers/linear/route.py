@@ -254,7 +254,7 @@ def choose_preconditioner(
     ranks, class_size = costs.block_sizes(), costs.n_rows / costs.n_outputs
     rank = int(np.count_nonzero(costs.heavy_rows(ranks) <= allowance))
     if 2 * rank >= class_size and costs.columns.n_workers == 1 and fits_float32(hessian, moments):
-        rank = max(int(min(rank, 2 * class_size)), 1)
+        rank = max(int(min(rank, class_size)), 1)
         return Choice(Factor.HEAVY_ROWS, rank, costs.heavy_rows(rank))
     rank = int(np.count_nonzero(costs.pivots(ranks) <= allowance))
     if rank > costs.n_outputs and costs.per_row >= MIN_PIVOT_DENSITY * costs.n_columns:

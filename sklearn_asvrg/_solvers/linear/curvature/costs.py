@@ -15,6 +15,8 @@ from .blocks import ROWS_PER_COLUMN
 # Measured: a value that is sparse or has to be fetched, the loss for one row and output, an
 # iteration's Python, and clearing, scaling and copying an entry of a block.
 GATHER, LOSS, OVERHEAD, ENTRY = 3, 60, 3e5, 20
+# To weigh a dense row for a block and to fetch it, however few of its columns are wanted.
+VISIT = 60
 # The Python that chooses a block's columns and size.
 PLANNING = 2 * OVERHEAD
 # A worker's number in a sum, sent and received at 10 Gb/s.
@@ -69,7 +71,7 @@ class Costs:
     def row(self, size: Any, stored: Any) -> Any:
         """Of one row's products in a block of `size` columns, of which it stores `stored`."""
         if self.dense:
-            return GATHER * (size + 1) + size**2 / 2 / DENSE_VALUE
+            return VISIT + GATHER * size + size**2 / 2 / DENSE_VALUE
         return self.one_pass / self.n_rows + GATHER * (GATHER + stored**2 / 2)
 
     def factor(self, size: Any) -> Any:
@@ -80,7 +82,8 @@ class Costs:
     def coupled(self, size: Any, stored: Any, n_sampled: Any) -> Any:
         """Of a block for all classes, from about so many rows for each."""
         n_pairs = max(self.n_outputs * (self.n_outputs - 1) // 2, 1)
-        rows = n_pairs * (n_sampled * self.row(size, stored) + GATHER * self.n_rows)
+        each_row = self.row(size, stored) if size else GATHER  # The intercepts need no X.
+        rows = n_pairs * (n_sampled * each_row + GATHER * self.n_rows)
         return rows + self.factor(self.n_outputs * (size + 1.0))
 
     def per_class(self, size: Any, stored: Any, n_sampled: Any) -> Any:

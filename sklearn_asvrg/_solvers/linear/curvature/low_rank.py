@@ -63,7 +63,7 @@ class LowRank:
 def from_heavy_rows(hessian: Hessian, moments: ColumnMoments, rank: int, damping: float) -> LowRank:
     """U is each output's rows of most curvature, centred and times the curvatures' roots."""
     U = hessian.objective.heavy_rows(rank, moments.means[:-1].T.copy())
-    return LowRank(hessian, moments, U, overlap=2, damping=damping)
+    return LowRank(hessian, moments, U, overlap=4, damping=damping)
 
 
 def from_pivots(hessian: Hessian, moments: ColumnMoments, pivots: np.ndarray) -> LowRank:

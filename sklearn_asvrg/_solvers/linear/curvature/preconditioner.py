@@ -95,7 +95,7 @@ class Preconditioner:
             return not self.deferred or budget.slow
         period = min(self.cost, RENEWAL * self.cost**0.5)
         if self.kind is Factor.HEAVY_ROWS:
-            period *= 2  # The rows that matter change as the fit goes.
+            period *= 3  # The rows that matter change as the fit goes.
         elif not self.complete and (self.deferred or not budget.arriving):
             period = max(period, 2 * self.born)  # It is rough anyway, and is renewed to grow.
         # A rough factor saves only about half of the iterations that are left.
