@@ -101,7 +101,9 @@ class PrimalStopping:
         return NO_COLUMNS
 
     def _cost(self, size: float, stored: float) -> float:
-        """Of an exact block, in iterations."""
+        """Of an exact block, in iterations. That of the intercepts alone needs no pass over X."""
+        if not size:
+            return 0
         costs = self.newton.costs
         return costs.coupled(size, stored, costs.n_rows) / costs.iteration
 

@@ -82,8 +82,7 @@ class Costs:
     def coupled(self, size: Any, stored: Any, n_sampled: Any) -> Any:
         """Of a block for all classes, from about so many rows for each."""
         n_pairs = max(self.n_outputs * (self.n_outputs - 1) // 2, 1)
-        each_row = self.row(size, stored) if size else GATHER  # The intercepts need no X.
-        rows = n_pairs * (n_sampled * each_row + GATHER * self.n_rows)
+        rows = n_pairs * (n_sampled * self.row(size, stored) + GATHER * self.n_rows)
         return rows + self.factor(self.n_outputs * (size + 1.0))
 
     def per_class(self, size: Any, stored: Any, n_sampled: Any) -> Any:
