@@ -24,30 +24,32 @@ def frequent_columns(X: Any, limit: int) -> np.ndarray:
 
 
 class Chunk:
-    """`block` has the values of `columns`, and a last column to spare. `others` lists the rest.
+    """`block` has the values of `columns` less their `origin`, and then a column of ones.
 
-    `margins` are those of the `point` so far.
+    `others` lists the other columns that the rows use.
     """
 
-    def __init__(self, X: Any, columns: np.ndarray, point: np.ndarray, n_jobs: int | None) -> None:
-        self.X, self.n_jobs, (n_rows, n_features) = X, n_jobs, X.shape
-        width = len(columns) + 1
+    def __init__(self, X: Any, columns: np.ndarray, origin: np.ndarray, n_jobs: int | None) -> None:
+        self.X, self.columns, self.origin, self.n_jobs = X, columns, origin, n_jobs
+        (n_rows, n_features), width = X.shape, len(columns) + 1
         require_memory(12 * (X.size + n_rows * width), "a rescaled copy of the chunk")
-        self.block, self.margins = np.zeros((n_rows, width)), np.empty((n_rows, point.shape[1]))
+        self.block, n_threads = np.empty((n_rows, width)), thread_count(n_jobs, X.size)
         if sp.issparse(X):
-            n_threads = thread_count(n_jobs, X.nnz)
-            self.rows, self.threads = (
-                Rows(X),
-                (count_chunks(SPARSE_VALUE * X.nnz, n_threads), n_threads),
-            )
-            self.others, self.slots, self.starts = rescaling.survey(
-                self.rows, columns, point, self.block, self.margins, *self.threads
-            )
+            self.rows = Rows(X)
+            self.threads = count_chunks(SPARSE_VALUE * X.nnz, n_threads), n_threads
+            self.block[:] = np.append(-origin, 1)
+            found = rescaling.survey(self.rows, columns, self.block, *self.threads)
+            self.others, self.numbering, self.starts = found
         else:
-            self.block[:, :-1] = X if len(columns) == n_features else X[:, columns]
+            values = X if len(columns) == n_features else X[:, columns]
+            rescaling.centre_block(np.require(values, None, "A"), origin, self.block, n_threads)
             self.others = np.delete(np.arange(n_features), columns)
-            self.margins[:] = X @ point[:-1]
-        self.margins += point[-1]
+
+    def centre(self, weights: np.ndarray) -> None:
+        """Move the origin to the rows' weighted mean."""
+        means = (weights / weights.sum() @ self.block)[:-1]
+        self.block -= np.append(means, 0)
+        self.origin = self.origin + means
 
     def block_gram(self, factors: np.ndarray) -> np.ndarray:
         """Return block' diag(factors) block."""
@@ -56,17 +58,31 @@ class Chunk:
         lower = matrix.gram(factors[np.newaxis], np.zeros(1), np.arange(width), np.zeros(width))
         return np.where(np.tri(width, dtype=bool), lower[0, :-1, :-1], lower[0, :-1, :-1].T)
 
-    def rescaled(self, scales: np.ndarray, basis: np.ndarray) -> Any:
-        """Return the other columns times their `scales`, and after them `block @ basis`."""
-        basis = np.ascontiguousarray(basis)
-        n_threads = thread_count(self.n_jobs, work := self.block.size * len(basis))
-        n_parts = count_chunks(work, n_threads)
-        parts = np.array_split(self.block, n_parts) if n_parts > 1 else [self.block]
-        parts = [matmul(part, basis, False, n_threads) for part in parts]
-        block = np.vstack(parts) if n_parts > 1 else parts[0]
-        if not sp.issparse(self.X):
-            return np.hstack([self.X[:, self.others] * scales, block]) if len(scales) else block
-        shape = len(block), len(scales) + len(basis)
-        starts = self.starts.astype(sp.get_index_dtype(maxval=max(self.starts[-1], *shape)))
-        operands = self.rows, self.slots, np.append(scales, 0), block, starts
-        return sp.csr_array((*rescaling.fill(*operands, *self.threads), starts), shape=shape)
+    def rescaled(
+        self, scales: np.ndarray, basis: np.ndarray, point: np.ndarray
+    ) -> tuple[Any, np.ndarray]:
+        """Return the other columns times their `scales` and then `block @ basis`, as one matrix.
+
+        Also return the rows' margins at a `point` of X's own columns, which the same pass finds.
+        """
+        in_block, weights = point[self.columns], point.take(self.others, axis=0)
+        margins = self._block_times(np.vstack([in_block, point[-1] + self.origin @ in_block]))
+        block = self._block_times(basis)
+        if sp.issparse(self.X):
+            shape = len(block), len(scales) + len(basis)
+            starts = self.starts.astype(sp.get_index_dtype(maxval=max(self.starts[-1], *shape)))
+            terms = np.column_stack([scales, weights])
+            operands = self.rows, self.numbering, terms, block, starts, margins
+            return sp.csr_array((*rescaling.fill(*operands, *self.threads), starts), shape), margins
+        if not len(scales):
+            return block, margins
+        others = self.X[:, self.others]
+        return np.hstack([others * scales, block]), margins + others @ weights
+
+    def _block_times(self, matrix: np.ndarray) -> np.ndarray:
+        matrix, work = np.ascontiguousarray(matrix), self.block.size * matrix.shape[1]
+        n_threads = thread_count(self.n_jobs, work)
+        if (n_parts := count_chunks(work, n_threads)) == 1:
+            return matmul(self.block, matrix, False, n_threads)
+        parts = np.array_split(self.block, n_parts)
+        return np.vstack([matmul(part, matrix, False, n_threads) for part in parts])

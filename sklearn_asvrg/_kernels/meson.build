@@ -90,7 +90,7 @@ kernels = {
   'matrix/column_major': [],
   'matrix/compression': ['avx2'],
   'matrix/dense': ['avx2'],
-  'matrix/rescaling': [],
+  'matrix/rescaling': ['avx2'],
   'matrix/rows': [],
   'matrix/selection': [],
   'matrix/sparse': both,

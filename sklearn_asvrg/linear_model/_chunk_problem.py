@@ -47,10 +47,8 @@ class ChunkProblem:
         [shard] = self.task.rows.gather(lambda shard: shard)
         self.rows = replace(shard, y=response.targets(shard.y), weights=response.row_weights(shard))
         self.offsets = response.offsets(self.rows.offsets)
-        if self.offsets is not None:
-            chunk.margins += self.offsets
-        chunk.block -= np.append(self.prior.origin, 0)
-        chunk.block[:, -1] = self.prior.intercept
+        if not self.prior.intercept:
+            chunk.block[:, -1] = 0
         self._pose()
 
     def solve(self, settings: Any, observe: Callable[[Progress], bool]) -> Solution:
@@ -103,8 +101,10 @@ class ChunkProblem:
         self.whitening = whitening._replace(basis=whitening.basis.copy())
         if self.free:
             self.whitening.basis[-1] = 0
-        self.X = self.chunk.rescaled(self.whitening.scales, self.whitening.basis)
-        self.objective = self._objective_of(self.X, self.chunk.margins)
+        self.X, margins = self.chunk.rescaled(whitening.scales, self.whitening.basis, self.mean)
+        if self.offsets is not None:
+            margins += self.offsets
+        self.objective = self._objective_of(self.X, margins)
 
     def _objective_of(self, X: Any, offsets: np.ndarray) -> LinearObjective:
         rows = self.rows

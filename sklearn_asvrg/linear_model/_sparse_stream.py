@@ -106,9 +106,8 @@ class SparseChunkProblem(ChunkProblem):
             added = sp.csr_array(arrays, (len(extra.X), self.X.shape[1]))
         else:
             added = np.hstack([np.zeros((len(extra.X), n_others)), extra.X])
-        own = np.broadcast_to(
-            0.0 if self.offsets is None else self.offsets, self.chunk.margins.shape
-        )
+        shape = len(rows.y), self.loss.n_outputs
+        own = np.broadcast_to(0.0 if self.offsets is None else self.offsets, shape)
         X = sp.vstack([self.X, added], "csr") if sp.issparse(added) else np.vstack([self.X, added])
         targets, weights = np.r_[rows.y, extra.targets], np.r_[rows.weights, extra.weights]
         offsets = np.vstack([own, -(added @ self.start)])

@@ -78,16 +78,18 @@ def chunk_problem(
             prior, mean = prior.faded_under_l1(fading, ridge, l1, mean)
         elif fading < 1:
             prior, mean = prior.faded_under_l1(fading, ridge, l1, mean)
-        chunk = Chunk(rows.X, prior.columns, mean, rows.n_jobs)
+        chunk = Chunk(rows.X, prior.columns, prior.origin, rows.n_jobs)
     else:
         most = int(MAX_REMEMBERED / n_responses**0.5)  # All their blocks take the room of one.
         is_coupled = response.n_outputs > 1 and mean.size <= most and not l1_ratio
         n_coupled = mean.size if is_coupled else 0
         columns = np.arange(len(mean) - 1) if n_coupled else frequent_columns(rows.X, most)
-        chunk = Chunk(rows.X, columns, mean, rows.n_jobs)
+        chunk = Chunk(rows.X, columns, np.zeros(len(columns)), rows.n_jobs)
+        if estimator.fit_intercept:
+            chunk.centre(weights)
         prior = Posterior(
             columns,
-            origin=(weights / weights.sum() @ chunk.block)[:-1] * estimator.fit_intercept,
+            origin=chunk.origin,
             block=np.zeros((len(columns) + 1, len(columns) + 1)),
             diagonal=np.zeros(rows.X.shape[1]),
             coupled=np.zeros((n_coupled, n_coupled)),

@@ -3,20 +3,16 @@ import numpy as np
 from .rows import Rows
 
 def survey(
-    X: Rows,
-    columns: np.ndarray,
-    weights: np.ndarray,
-    block: np.ndarray,
-    margins: np.ndarray,
-    n_chunks: int,
-    n_threads: int,
+    X: Rows, columns: np.ndarray, block: np.ndarray, n_chunks: int, n_threads: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+def centre_block(X: np.ndarray, origin: np.ndarray, block: np.ndarray, n_threads: int) -> None: ...
 def fill(
     X: Rows,
-    slots: np.ndarray,
-    scales: np.ndarray,
+    words: np.ndarray,
+    terms: np.ndarray,
     block: np.ndarray,
     starts: np.ndarray,
+    margins: np.ndarray,
     n_chunks: int,
     n_threads: int,
 ) -> tuple[np.ndarray, np.ndarray]: ...

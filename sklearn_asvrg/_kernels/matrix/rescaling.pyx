@@ -1,36 +1,44 @@
 """A copy of a CSR matrix in which each column is scaled, or moved to a dense block at the end.
 
-`slots` has each used column's place in the copy. Those from `n_scaled` on are the block's.
-Its values are float32: they are measured in standard errors, so their last digits tell nothing.
+The scaled columns are those outside the block that some row uses. They are numbered in their order,
+through a bit for each column of X, as a table of their numbers would not stay in the cache.
+The copy's values are float32: they are measured in standard errors, so their last digits tell
+nothing.
 """
 
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
+from cython cimport floating
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
+from ..simd cimport vectorised
 from ..simd.tasks cimport task_start
-from .rows cimport CSR32, Matrix, Rows, column_at, index_type, row_start, value_at
-from .sparse_rows cimport row_dot, row_from
+from .rows cimport CSR32, Matrix, Rows, index_type, row_start, value_at
 
-
-cdef enum:  # A column's marks.
-    USED = 1
-    IN_BLOCK = 2
+ctypedef fused copy_index:
+    int32_t
+    int64_t
 
 cdef enum:
     STRETCH = 256  # of a row's values
 
 
-cdef struct Survey:
-    const int64_t* columns  # the block's, in order
-    int64_t width  # of the block, which is one more
-    const double* weights
-    int64_t n_outputs
-    double* block
-    double* margins
-    int64_t* lengths
+cdef struct Word:  # of 32 columns
+    uint32_t are_scaled
+    uint32_t n_scaled_before
+
+
+cdef inline uint32_t count_bits(uint32_t bits) noexcept nogil:
+    """Compilers know this idiom, and use the processor's instruction if it has one."""
+    bits -= (bits >> 1) & 0x55555555U
+    bits = (bits & 0x33333333U) + ((bits >> 2) & 0x33333333U)
+    return (((bits + (bits >> 4)) & 0x0F0F0F0FU) * 0x01010101U) >> 24
+
+
+cdef inline uint32_t bit_of(int64_t column) noexcept nogil:
+    return 1U << (column & 31)
 
 
 cdef inline int64_t place_of(const int64_t* columns, int64_t n, int64_t column) noexcept nogil:
@@ -41,111 +49,179 @@ cdef inline int64_t place_of(const int64_t* columns, int64_t n, int64_t column) 
     return start
 
 
-cdef void survey_rows(
-    Matrix X, const index_type* columns, Survey s, int64_t first, int64_t last, uint8_t* marks
+cdef struct Block:
+    const int64_t* columns  # in order
+    const uint32_t* bits  # of those columns
+    int64_t width  # which is one more than their number
+    double* values
+
+
+cdef vectorised survey_rows(
+    Matrix X, const index_type* columns, Block block, int64_t first, int64_t last, uint32_t* used,
+    int64_t* lengths,
 ) noexcept nogil:
-    cdef int64_t i, k, output, start, stop, n_found, end, place
+    cdef int64_t i, k, start, stop, n_found, end, place, column
     cdef int64_t[STRETCH] found
-    cdef uint8_t mark
-    cdef double margin
     for i in range(first, last):
         start, stop = row_start(&X, i), row_start(&X, i + 1)
-        if s.n_outputs == 1:
-            s.margins[i] = row_dot(row_from(&X, start, stop - start, 0), s.weights)
-        else:
-            for output in range(s.n_outputs):
-                margin = 0
-                for k in range(start, stop):
-                    margin += value_at(&X, k) * s.weights[columns[k] * s.n_outputs + output]
-                s.margins[i * s.n_outputs + output] = margin
-        s.lengths[i] = stop - start + s.width
+        lengths[i] = stop - start + block.width
         while start < stop:
             # The block's values are listed by counting, as a branch would often be mispredicted.
             end, n_found = min(start + STRETCH, stop), 0
             for k in range(start, end):
-                mark = marks[columns[k]]
-                marks[columns[k]], found[n_found] = mark | USED, k
-                n_found += mark >= IN_BLOCK
+                column, found[n_found] = columns[k], k
+                used[column >> 5] |= bit_of(column)
+                n_found += (block.bits[column >> 5] & bit_of(column)) != 0
             for k in range(n_found):
-                place = place_of(s.columns, s.width - 1, columns[found[k]])
-                s.block[i * s.width + place] += value_at(&X, found[k])
-            s.lengths[i] -= n_found
+                place = place_of(block.columns, block.width - 1, columns[found[k]])
+                block.values[i * block.width + place] += value_at(&X, found[k])
+            lengths[i] -= n_found
             start = end
 
 
 cdef void survey_part(
-    Matrix X, Survey s, int64_t first, int64_t last, uint8_t* marks
+    Matrix X, Block block, int64_t first, int64_t last, uint32_t* used, int64_t* lengths
 ) noexcept nogil:
     if X.layout == CSR32:
-        survey_rows(X, <const int32_t*> X.columns, s, first, last, marks)
+        survey_rows(X, <const int32_t*> X.columns, block, first, last, used, lengths)
     else:
-        survey_rows(X, <const int64_t*> X.columns, s, first, last, marks)
+        survey_rows(X, <const int64_t*> X.columns, block, first, last, used, lengths)
 
 
-def survey(
-    Rows X, columns, const double[:, ::1] weights, double[:, ::1] block, double[:, ::1] margins,
-    int64_t n_chunks, int n_threads,
-):
-    """Add the values of `columns` to the first of `block`'s, and write X times `weights`.
+cdef tuple numbered(const uint32_t[::1] bits):
+    """Return the columns whose bits are set, and the `Word`s that give their numbers."""
+    cdef uint32_t[:, ::1] words = np.empty((bits.shape[0], 2), np.uint32)
+    cdef int64_t word, n = 0
+    cdef uint32_t left
+    for word in range(bits.shape[0]):
+        words[word, 0], words[word, 1] = bits[word], n
+        n += count_bits(bits[word])
+    cdef int64_t[::1] columns = np.empty(n, np.int64)
+    n = 0
+    for word in range(bits.shape[0]):
+        left = bits[word]
+        while left:
+            columns[n] = 32 * word + count_bits(~left & (left - 1))  # of the lowest that is set
+            left, n = left & (left - 1), n + 1
+    return columns.base, words.base
 
-    Return the other used columns, the slots, and the copy's row starts.
+
+def survey(Rows X, columns, double[:, ::1] block, int64_t n_chunks, int n_threads):
+    """Add the values of `columns` to the first of `block`'s.
+
+    Return the other used columns, their numbering for `fill`, and the copy's row starts.
     """
     cdef int64_t chunk, task, n = X.matrix.n_rows, n_parts = n_chunks * n_threads
-    flags = np.zeros((n_threads, X.shape[1]), np.uint8)
-    flags[:, columns] = IN_BLOCK
-    cdef uint8_t[:, ::1] marks = flags
+    cdef uint32_t[:, ::1] used = np.zeros((n_threads, X.shape[1] // 32 + 1), np.uint32)
+    cdef uint32_t[::1] in_block = np.zeros(used.shape[1], np.uint32)
     cdef const int64_t[::1] ordered = np.append(columns, 0)
     cdef int64_t[::1] lengths = np.zeros(n + 1, np.int64)
-    cdef Survey s = Survey(
-        &ordered[0], block.shape[1], &weights[0, 0], weights.shape[1], &block[0, 0],
-        &margins[0, 0], &lengths[1],
-    )
+    for task in range(len(columns)):
+        in_block[ordered[task] >> 5] |= bit_of(ordered[task])
+    cdef Block own = Block(&ordered[0], &in_block[0], block.shape[1], &block[0, 0])
     for chunk in range(0, n_parts, n_threads):
         PyErr_CheckSignals()
         for task in prange(chunk, chunk + n_threads, nogil=True, num_threads=n_threads):
             survey_part(
-                X.matrix, s, task_start(n, task, n_parts), task_start(n, task + 1, n_parts),
-                &marks[task - chunk, 0],
+                X.matrix, own, task_start(n, task, n_parts), task_start(n, task + 1, n_parts),
+                &used[task - chunk, 0], &lengths[1],
             )
-    for task in range(1, n_threads):
-        flags[0] |= flags[task]
-    flags[0, columns] = 0
-    used, slots = np.flatnonzero(flags[0].view(bool)), np.empty(X.shape[1], np.int32)
-    slots[used], slots[columns] = np.arange(len(used)), len(used)
-    return used, slots, np.cumsum(lengths)
+    others, words = numbered(np.bitwise_or.reduce(used.base) & ~in_block.base)
+    return others, words, np.cumsum(lengths.base)
 
 
-cdef void fill_rows(
-    Matrix X, int64_t first, int64_t last, const int32_t* slots, const double* scales,
-    int64_t n_scaled, const double* block, int64_t width, const index_type* starts,
-    index_type* columns, float* values,
+def centre_block(
+    const floating[:, :] X, const double[::1] origin, double[:, ::1] block, int n_threads
+):
+    """Write a dense X less its `origin` to the first of `block`'s columns, and ones to the last."""
+    cdef int64_t i, j, width = X.shape[1]
+    for i in prange(X.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
+        for j in range(width):
+            block[i, j] = X[i, j] - origin[j]
+        block[i, width] = 1
+
+
+cdef struct Copy:
+    const Word* words
+    const double* terms  # for each scaled column: its scale, and then its weights
+    int64_t n_scaled
+    int64_t n_outputs
+    const double* block
+    int64_t width
+    float* values
+    double* margins
+
+
+cdef vectorised fill_rows(
+    Matrix X, const index_type* columns, const floating* values, Copy to, int64_t first,
+    int64_t last, const copy_index* starts, copy_index* numbers,
 ) noexcept nogil:
-    cdef int64_t i, k, at, slot
+    cdef int64_t i, k, output, at, start, stop, end, n, column, n_terms = 1 + to.n_outputs
+    cdef double[STRETCH] kept
+    cdef const double* terms
+    cdef double margin
+    cdef Word word
     for i in range(first, last):
-        at = starts[i]
-        for k in range(row_start(&X, i), row_start(&X, i + 1)):
-            # The next value overwrites one of the block's, which saves a branch.
-            slot = slots[column_at(&X, k)]
-            columns[at], values[at] = slot, scales[slot] * value_at(&X, k)
-            at += slot < n_scaled
-        for k in range(width):
-            columns[at + k], values[at + k] = n_scaled + k, block[i * width + k]
+        at, start, stop = starts[i], row_start(&X, i), row_start(&X, i + 1)
+        while start < stop:
+            end, n = min(start + STRETCH, stop), 0
+            for k in range(start, end):
+                # The next value overwrites one of the block's, which saves a branch.
+                column, kept[n] = columns[k], values[k]
+                word = to.words[column >> 5]
+                numbers[at + n] = word.n_scaled_before + count_bits(
+                    word.are_scaled & (bit_of(column) - 1)
+                )
+                n += (word.are_scaled & bit_of(column)) != 0
+            for output in range(to.n_outputs):
+                margin = 0
+                for k in range(n):  # One fetch of a column's terms serves both.
+                    terms = to.terms + numbers[at + k] * n_terms
+                    to.values[at + k] = kept[k] * terms[0]
+                    margin += kept[k] * terms[1 + output]
+                to.margins[i * to.n_outputs + output] += margin
+            at, start = at + n, end
+        for k in range(to.width):
+            numbers[at + k], to.values[at + k] = to.n_scaled + k, to.block[i * to.width + k]
+
+
+cdef void fill_part(
+    Matrix X, Copy to, int64_t first, int64_t last, const copy_index* starts, copy_index* numbers
+) noexcept nogil:
+    cdef const int32_t* narrow = <const int32_t*> X.columns
+    cdef const int64_t* wide = <const int64_t*> X.columns
+    if X.layout == CSR32 and X.single:
+        fill_rows(X, narrow, <const float*> X.values, to, first, last, starts, numbers)
+    elif X.layout == CSR32:
+        fill_rows(X, narrow, <const double*> X.values, to, first, last, starts, numbers)
+    elif X.single:
+        fill_rows(X, wide, <const float*> X.values, to, first, last, starts, numbers)
+    else:
+        fill_rows(X, wide, <const double*> X.values, to, first, last, starts, numbers)
 
 
 def fill(
-    Rows X, const int32_t[::1] slots, const double[::1] scales, const double[:, ::1] block,
-    const index_type[::1] starts, int64_t n_chunks, int n_threads,
+    Rows X, const uint32_t[:, ::1] words, const double[:, ::1] terms, const double[:, ::1] block,
+    const copy_index[::1] starts, double[:, ::1] margins, int64_t n_chunks, int n_threads,
 ):
-    """Return the copy's values and indices. `scales` ends with one for the block, which is idle."""
+    """Return the copy's values and indices, and add the scaled columns' part to X's `margins`.
+
+    `terms` has a row for each of those columns: its scale, and then its weights.
+    """
     cdef int64_t chunk, task, n = X.matrix.n_rows, n_parts = n_chunks * n_threads
-    cdef index_type[::1] columns = np.empty(starts[n], f"i{sizeof(index_type)}")
+    cdef copy_index[::1] numbers = np.empty(starts[n], f"i{sizeof(copy_index)}")
     cdef float[::1] values = np.empty(starts[n], np.float32)
+    cdef Copy to = Copy(
+        <const Word*> &words[0, 0], NULL, terms.shape[0], margins.shape[1], &block[0, 0],
+        block.shape[1], &values[0], &margins[0, 0],
+    )
+    if to.n_scaled:
+        to.terms = &terms[0, 0]
     for chunk in range(0, n_parts, n_threads):
         PyErr_CheckSignals()
         for task in prange(chunk, chunk + n_threads, nogil=True, num_threads=n_threads):
-            fill_rows(
-                X.matrix, task_start(n, task, n_parts), task_start(n, task + 1, n_parts),
-                &slots[0], &scales[0], scales.shape[0] - 1, &block[0, 0], block.shape[1],
-                &starts[0], &columns[0], &values[0],
+            fill_part(
+                X.matrix, to, task_start(n, task, n_parts), task_start(n, task + 1, n_parts),
+                &starts[0], &numbers[0],
             )
-    return values.base, columns.base
+    return values.base, numbers.base
