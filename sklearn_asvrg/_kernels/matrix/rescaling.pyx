@@ -25,9 +25,9 @@ cdef enum:
     STRETCH = 256  # of a row's values
 
 
-cdef struct Word:  # of 32 columns
-    uint32_t are_scaled
-    uint32_t n_scaled_before
+cdef struct Word:  # A set of columns has one for each 32 of X's.
+    uint32_t bits
+    uint32_t n_before  # in the earlier words
 
 
 cdef inline uint32_t count_bits(uint32_t bits) noexcept nogil:
@@ -41,17 +41,18 @@ cdef inline uint32_t bit_of(int64_t column) noexcept nogil:
     return 1U << (column & 31)
 
 
-cdef inline int64_t place_of(const int64_t* columns, int64_t n, int64_t column) noexcept nogil:
-    cdef int64_t half, start = 0
-    while n > 1:
-        half = n // 2
-        start, n = start + half * (columns[start + half - 1] < column), n - half
-    return start
+cdef inline bint has(const Word* words, int64_t column) noexcept nogil:
+    return (words[column >> 5].bits & bit_of(column)) != 0
+
+
+cdef inline int64_t number_of(const Word* words, int64_t column) noexcept nogil:
+    """Return how many of a set's columns come before this one."""
+    cdef Word word = words[column >> 5]
+    return word.n_before + count_bits(word.bits & (bit_of(column) - 1))
 
 
 cdef struct Block:
-    const int64_t* columns  # in order
-    const uint32_t* bits  # of those columns
+    const Word* columns
     int64_t width  # which is one more than their number
     double* values
 
@@ -71,9 +72,9 @@ cdef vectorised survey_rows(
             for k in range(start, end):
                 column, found[n_found] = columns[k], k
                 used[column >> 5] |= bit_of(column)
-                n_found += (block.bits[column >> 5] & bit_of(column)) != 0
+                n_found += has(block.columns, column)
             for k in range(n_found):
-                place = place_of(block.columns, block.width - 1, columns[found[k]])
+                place = number_of(block.columns, columns[found[k]])
                 block.values[i * block.width + place] += value_at(&X, found[k])
             lengths[i] -= n_found
             start = end
@@ -107,18 +108,18 @@ cdef tuple numbered(const uint32_t[::1] bits):
 
 
 def survey(Rows X, columns, double[:, ::1] block, int64_t n_chunks, int n_threads):
-    """Add the values of `columns` to the first of `block`'s.
+    """Add the values of `columns`, which are in order, to the first of `block`'s.
 
     Return the other used columns, their numbering for `fill`, and the copy's row starts.
     """
-    cdef int64_t chunk, task, n = X.matrix.n_rows, n_parts = n_chunks * n_threads
+    cdef int64_t chunk, task, column, n = X.matrix.n_rows, n_parts = n_chunks * n_threads
     cdef uint32_t[:, ::1] used = np.zeros((n_threads, X.shape[1] // 32 + 1), np.uint32)
     cdef uint32_t[::1] in_block = np.zeros(used.shape[1], np.uint32)
-    cdef const int64_t[::1] ordered = np.append(columns, 0)
     cdef int64_t[::1] lengths = np.zeros(n + 1, np.int64)
-    for task in range(len(columns)):
-        in_block[ordered[task] >> 5] |= bit_of(ordered[task])
-    cdef Block own = Block(&ordered[0], &in_block[0], block.shape[1], &block[0, 0])
+    for column in columns:
+        in_block[column >> 5] |= bit_of(column)
+    cdef const uint32_t[:, ::1] block_words = numbered(in_block)[1]
+    cdef Block own = Block(<const Word*> &block_words[0, 0], block.shape[1], &block[0, 0])
     for chunk in range(0, n_parts, n_threads):
         PyErr_CheckSignals()
         for task in prange(chunk, chunk + n_threads, nogil=True, num_threads=n_threads):
@@ -160,7 +161,6 @@ cdef vectorised fill_rows(
     cdef double[STRETCH] kept
     cdef const double* terms
     cdef double margin
-    cdef Word word
     for i in range(first, last):
         at, start, stop = starts[i], row_start(&X, i), row_start(&X, i + 1)
         while start < stop:
@@ -168,11 +168,8 @@ cdef vectorised fill_rows(
             for k in range(start, end):
                 # The next value overwrites one of the block's, which saves a branch.
                 column, kept[n] = columns[k], values[k]
-                word = to.words[column >> 5]
-                numbers[at + n] = word.n_scaled_before + count_bits(
-                    word.are_scaled & (bit_of(column) - 1)
-                )
-                n += (word.are_scaled & bit_of(column)) != 0
+                numbers[at + n] = number_of(to.words, column)
+                n += has(to.words, column)
             for output in range(to.n_outputs):
                 margin = 0
                 for k in range(n):  # One fetch of a column's terms serves both.
