@@ -14,10 +14,12 @@ EXHAUSTIVE = (
     "engines/test_certificate.py",
     "engines/test_columns.py",
     "engines/test_dask_*.py",
+    "engines/test_examples.py",
     "engines/test_network_commdir.py",
     "engines/test_parameter_server.py",
     "engines/test_search.py",
     "benchmarks/test_papers.py",
+    "benchmarks/test_races.py",
     "linear_model/test_scale.py",
     "neural_network/test_overfitting.py",
 )

@@ -16,7 +16,7 @@ from sklearn_asvrg._kernels.loss.logistic import LogLoss
 from sklearn_asvrg._model.penalty import Penalty
 from sklearn_asvrg._objectives.linear import LinearObjective
 from sklearn_asvrg._objectives.protocols import LinearLoss
-from sklearn_asvrg._runtime.columns import Columns
+from sklearn_asvrg._runtime.columns import Columns, columns_held
 from sklearn_asvrg._solvers.linear.gap import Gap
 from sklearn_asvrg._solvers.linear.problem import BlindModel, LinearProblem
 from sklearn_asvrg._solvers.linear.solver import iterations
@@ -71,7 +71,9 @@ def commdir(run, directions, memory=None, dual=False, tol=0.0):
     """Only an engine of one process starts with the dual stage."""
     engine = run.objective if dual else run
     blind = BlindModel(engine, np.zeros(1), run.objective.rows.weights.sum())
-    columns = Columns(engine.column_counts(), 1 if dual else WORKERS)
+    columns = columns_held([run.objective.held_counts()])
+    if not dual:
+        columns = Columns(columns.counts, WORKERS, columns.kept, columns.n_features)
     engine.keep_columns(columns.kept)
     penalty = Penalty(columns, 1, l2=1 / run.C, intercept_l2=np.inf)
     problem = LinearProblem(engine, penalty, blind, np.dtype(float), directions, memory, 1)
@@ -79,7 +81,7 @@ def commdir(run, directions, memory=None, dual=False, tol=0.0):
         for progress in iterations(problem, Gap(tol), None):
             value = run.C * progress.objective
             if np.isnan(value):  # The dual stage had no need of it, so the clock stops.
-                paused, point = time.thread_time(), columns.part(progress.point())
+                paused, point = time.thread_time(), progress.point()
                 value = run.C * run.objective.move_to(point) + point @ point / 2
                 run.start += time.thread_time() - paused
             run.record(value, run.C * progress.gradient_norm)

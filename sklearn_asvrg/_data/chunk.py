@@ -39,7 +39,7 @@ class Chunk:
             self.threads = count_chunks(SPARSE_VALUE * X.nnz, n_threads), n_threads
             self.block[:] = np.append(-origin, 1)
             found = rescaling.survey(self.rows, columns, self.block, *self.threads)
-            self.others, self.numbering, self.starts = found
+            self.others, self.starts = found
         else:
             values = X if len(columns) == n_features else X[:, columns]
             rescaling.centre_block(np.require(values, None, "A"), origin, self.block, n_threads)
@@ -72,7 +72,7 @@ class Chunk:
             shape = len(block), len(scales) + len(basis)
             starts = self.starts.astype(sp.get_index_dtype(maxval=max(self.starts[-1], *shape)))
             terms = np.column_stack([scales, weights])
-            operands = self.rows, self.numbering, terms, block, starts, margins
+            operands = self.rows, self.others, terms, block, starts, margins
             return sp.csr_array((*rescaling.fill(*operands, *self.threads), starts), shape), margins
         if not len(scales):
             return block, margins

@@ -31,8 +31,8 @@ class DenseMatrix(Matrix):
         (rough := copy(self)).precision = np.float32
         return rough
 
-    def column_counts(self) -> np.ndarray:
-        return np.full(self.n_columns + 1, float(self.n_rows))
+    def _count(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.arange(self.n_features), np.full(self.n_features + 1, float(self.n_rows))
 
     def column_squares(self, factors: np.ndarray) -> np.ndarray:
         return self.moments(factors[np.newaxis], np.zeros(self.n_columns))[1, :, 0]

@@ -7,12 +7,13 @@ the intercept. Whatever belongs to rows is (n_outputs, n_rows). Both are float64
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels.linalg.vectors import add_scaled
-from .._runtime.columns import MAX_KEPT
+from .._runtime.columns import MAX_KEPT, HeldCounts
 from .._runtime.memory import aligned_zeros
 from .subset import ColumnSubset
 
@@ -55,9 +56,13 @@ class Matrix(ABC):
     @abstractmethod
     def _select(self, columns: np.ndarray) -> "Matrix": ...
 
+    @cached_property
+    def held_counts(self) -> HeldCounts:
+        """They are those of X's own columns, whichever are kept."""
+        return HeldCounts(*self._count(), self.n_features)
+
     @abstractmethod
-    def column_counts(self) -> np.ndarray:
-        """Return how many rows store each of all the columns, the ones included."""
+    def _count(self) -> tuple[np.ndarray, np.ndarray]: ...
 
     @abstractmethod
     def column_squares(self, factors: np.ndarray) -> np.ndarray:

@@ -48,8 +48,8 @@ class SparseMatrix(Matrix):
         super().keep_columns(columns)
         (self.sources, self.blocks), self.places, self.width = self.given, columns, self.n_features
         self._packings: dict[int, _Packing] = {}
-        vars(self).pop("slots", None)
-        vars(self).pop("_sample", None)
+        for name in ("slots", "counts", "_sample"):
+            vars(self).pop(name, None)
         # A fit has four vectors of float64 for every column, in which each used one has its own
         # cache line. A copy of the indices, where it is smaller, saves a quarter of the time.
         n_bytes = sum(X.nnz * X.indices.itemsize for X in self.sources)
@@ -61,13 +61,12 @@ class SparseMatrix(Matrix):
         ordered = (columns[1:] > columns[:-1]).all()
         features = columns if ordered else np.sort(columns)
         self.places, self.width = None if ordered else features.searchsorted(columns), len(columns)
-        numbers = np.zeros(self.n_features, np.int32)
-        numbers[features] = np.arange(self.width)
+        features = features.astype(np.int64, copy=False)
         self.sources = [
             sp.csr_array(
                 (
                     X.data[: X.nnz],
-                    renumber(rows.arrays[1][: X.nnz], numbers, self.n_threads),
+                    renumber(rows.arrays[1][: X.nnz], features, self.n_features, self.n_threads),
                     X.indptr,
                 ),
                 (X.shape[0], self.width),
@@ -87,16 +86,23 @@ class SparseMatrix(Matrix):
         slots[slice(None) if self.places is None else self.places] = np.arange(self.n_columns)
         return slots
 
-    def column_counts(self) -> np.ndarray:
-        # Each group of rows has a byte for each column. Beyond two, they must not outgrow X.
-        n_groups = min(self.n_threads, max(2, self.n_stored // max(self.width, 1)))
-        n_parts = [n_groups * count_chunks(SPARSE_VALUE * X.nnz, n_groups) for X in self.sources]
-        groups = [split_rows(X.indptr, n) for X, n in zip(self.sources, n_parts, strict=True)]
-        counts = np.empty(self.width + 1)
-        sparse_counts.count(self.blocks, groups, n_groups, counts, self.n_threads)
+    def _count(self) -> tuple[np.ndarray, np.ndarray]:
+        # Each group of rows has a byte for each column. Beyond two, they must not outgrow X's
+        # indices, which take four for each value.
+        n_groups = min(self.n_threads, max(2, 4 * self.n_stored // max(self.n_features, 1)))
+        sources, blocks = self.given
+        n_parts = [n_groups * count_chunks(SPARSE_VALUE * X.nnz, n_groups) for X in sources]
+        groups = [split_rows(X.indptr, n) for X, n in zip(sources, n_parts, strict=True)]
+        held, counts = sparse_counts.count(blocks, groups, n_groups, self.n_threads)
         counts[-1] = self.n_rows
-        self.counts = counts if self.places is None else counts[np.append(self.places, -1)]
-        return self.counts
+        return held, counts
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How many rows store each kept column."""
+        if self.kept is self.held_counts.held:
+            return self.held_counts.counts[:-1]
+        return self.held_counts.whole()[slice(-1) if self.kept is None else self.kept]
 
     def column_squares(self, factors: np.ndarray) -> np.ndarray:
         self._scatter(factors[np.newaxis], 2, None, out := np.empty((self.n_columns + 1, 1)))
@@ -141,9 +147,8 @@ class SparseMatrix(Matrix):
         return max(map(bytes_per_value, self.blocks))
 
     def _copied_fraction(self, columns: np.ndarray) -> float:
-        features = columns if self.kept is None else self.kept[columns]
         size = self.n_stored * (4 + self.sources[0].dtype.itemsize)
-        return self.counts[features].sum() * (4 + self._value_bytes) / (size + 1)
+        return self.counts[columns].sum() * (4 + self._value_bytes) / (size + 1)
 
     def _select(self, columns: np.ndarray) -> Matrix:
         features = self.place_of(columns)
@@ -269,7 +274,7 @@ def without_repeats(X: Any) -> Any:
     """Return X, or a copy with their sums if a row of a CSR matrix stores a column twice."""
     if isinstance(X, np.ndarray) or (matrix := SparseMatrix([X], 1)).blocks[0].ordered:
         return X
-    if matrix.column_counts()[:-1].sum() < X.nnz:
+    if matrix.counts.sum() < X.nnz:
         X = X.copy()
         X.sum_duplicates()
     return X

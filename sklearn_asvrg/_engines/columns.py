@@ -1,19 +1,19 @@
 """What travels to and from a worker's objective: only its own columns, and half of a block."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, reduce
+from functools import cache
 from inspect import signature
 from math import isqrt
 from typing import Any, Protocol
 
 import numpy as np
 
-from .._runtime.columns import ByColumn, ColumnList, Columns, Triangles
+from .._runtime.columns import ByColumn, ColumnList, Columns, HeldCounts, Triangles, columns_held
 from .interface import Result, Sharded
 
 
 class HoldsColumns(Protocol):
-    def column_counts(self) -> np.ndarray: ...
+    def held_counts(self) -> HeldCounts: ...
 
     def keep_columns(self, columns: np.ndarray | None) -> None: ...
 
@@ -22,19 +22,12 @@ def same_columns(
     objectives: Sharded[HoldsColumns], interface: type[Result]
 ) -> tuple[Result, Columns]:
     """`Sharded.by_column` with plain sums: all keep the columns that any of them holds."""
-    counts = objectives.gather(_count)
-    columns = Columns(reduce(np.add, counts), len(counts))
+    columns = columns_held(objectives.gather(count_held))
     return objectives.map(keep, columns.kept).summed(interface), columns
 
 
-def _count(objective: HoldsColumns) -> np.ndarray:
-    return objective.column_counts()
-
-
-def count_held(objective: HoldsColumns) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return the columns that some row stores, their counts and the rows', and X's width."""
-    held = np.flatnonzero((counts := objective.column_counts())[:-1] > 0)
-    return held, counts[np.append(held, -1)], len(counts) - 1
+def count_held(objective: HoldsColumns) -> HeldCounts:
+    return objective.held_counts()
 
 
 def keep(objective: HoldsColumns, columns: np.ndarray | None) -> HoldsColumns:

@@ -92,7 +92,7 @@ kernels = {
   'matrix/dense': ['avx2'],
   'matrix/rescaling': ['avx2'],
   'matrix/rows': [],
-  'matrix/selection': [],
+  'matrix/selection': ['avx2'],
   'matrix/sparse': both,
   'matrix/sparse_counts': ['avx2'],
   'matrix/sparse_gram': [],

@@ -11,6 +11,7 @@ from .._data.dense import DenseMatrix
 from .._data.sparse import SparseMatrix
 from .._kernels.linear import heavy_rows
 from .._kernels.loss.row_losses import Loss, RowLosses
+from .._runtime.columns import HeldCounts
 from .._runtime.memory import require_memory
 from .._runtime.threads import thread_count
 from .._runtime.work import LOSS_WORK
@@ -83,10 +84,10 @@ class LinearObjective(LinearLoss):
         The points have rows for some of X's own columns, or for all. The next call must move.
         """
         kept = self.whole.kept
-        if features is not None:
-            self.restrict(features if kept is None else kept.searchsorted(features))
-        elif kept is not None:
+        if features is None and kept is not None:
             points = points[np.append(kept, -1)]
+        elif features is not None and features is not kept:
+            self.restrict(features if kept is None else kept.searchsorted(features))
         self.keep_margins(points)
         self.restrict(None)
         if self.offsets is not None:
@@ -147,8 +148,8 @@ class LinearObjective(LinearLoss):
         arrays = self.whole.stored_values()
         return float(max(max(each.max(initial=0), -each.min(initial=0)) for each in arrays))
 
-    def column_counts(self) -> np.ndarray:
-        return self.matrix.column_counts()
+    def held_counts(self) -> HeldCounts:
+        return self.whole.held_counts
 
     def keep_columns(self, columns: np.ndarray | None) -> None:
         self.matrix.keep_columns(columns)

@@ -120,9 +120,6 @@ class LinearLoss(SubspaceLoss, Protocol):
     def largest_value(self) -> float:
         """Return the largest size of a stored value."""
 
-    def column_counts(self) -> np.ndarray:
-        """Return how many rows store each column, and last how many there are."""
-
     def keep_columns(self, columns: np.ndarray | None) -> None:
         """From now on vectors stand for these columns, or for all. No row may use another."""
 

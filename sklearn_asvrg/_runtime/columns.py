@@ -6,7 +6,8 @@ step must be the same in all processes, and so comes from a method of `Columns`,
 together. A list of columns comes from `where` or `largest`: it is no index into a vector.
 """
 
-from typing import Annotated, Any, TypeVar
+from collections.abc import Sequence
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,21 +23,36 @@ Triangles = Annotated[np.ndarray, "a stack of lower triangles, of which the zero
 MAX_KEPT = 2 / 3
 
 
-class Columns:
-    """One process owns them all, but for those that no row uses.
+class HeldCounts(NamedTuple):
+    """The columns that some rows store, of X's `n_features`."""
 
-    `counts` is how many rows store each of X's columns, and last how many rows there are.
+    held: np.ndarray  # in increasing order
+    counts: np.ndarray  # how many rows store each, and last how many rows there are
+    n_features: int
+
+    def whole(self) -> np.ndarray:
+        """Return the counts of all X's columns."""
+        if len(self.held) == self.n_features:
+            return self.counts
+        return spread(self.counts[:, np.newaxis], self.held, self.n_features).ravel()
+
+
+class Columns:
+    """One process owns them all, or the `kept` ones of X's `n_features`, as no row uses the rest.
+
+    `counts` is how many rows store each of those, and last how many rows there are.
     """
 
     counts_intercept = True  # whether this process's intercept goes into sums over a vector
 
-    def __init__(self, counts: np.ndarray, n_workers: int = 1, compact: bool = True) -> None:
-        self.n_features, self.n_workers = len(counts) - 1, n_workers
-        self.kept: np.ndarray | None = None  # X's columns that this process owns, if not all
-        n_used = np.count_nonzero(is_used := counts > 0)
-        if compact and 1 < n_used <= MAX_KEPT * len(counts):
-            used = np.flatnonzero(is_used)
-            self.kept, counts = used[:-1], counts[used]
+    def __init__(
+        self,
+        counts: np.ndarray,
+        n_workers: int = 1,
+        kept: np.ndarray | None = None,
+        n_features: int | None = None,
+    ) -> None:
+        self.n_features, self.n_workers, self.kept = n_features or len(counts) - 1, n_workers, kept
         self.counts, self.size = counts, len(counts) - 1  # a vector; the columns of all processes
         self.n_sent = self.size if n_workers > 1 else 0  # the rows of a vector that a worker sends
 
@@ -77,15 +93,33 @@ class Columns:
             return point
         return point.reshape(self.n_features + 1, -1).take(np.append(self.kept, -1), axis=0).ravel()
 
-    def whole(self, vector: np.ndarray, n_threads: int = 1) -> np.ndarray:
+    def whole(self, vector: np.ndarray) -> np.ndarray:
         """Undo `part`. Unused columns get zeros."""
         if self.kept is None:
             return vector
-        rows = np.ascontiguousarray(vector, float).reshape(len(self.counts), -1)
-        point = np.zeros((self.n_features + 1, rows.shape[1]))
-        put_rows(rows, self.kept.astype(np.int64, copy=False), point, n_threads)
-        point[-1] = rows[-1]
-        return point.ravel()
+        return spread(vector.reshape(len(self.counts), -1), self.kept, self.n_features).ravel()
+
+
+def columns_held(shards: Sequence[HeldCounts]) -> Columns:
+    """Return the columns of a process that solves for all these shards' rows."""
+    total = shards[0]
+    if len(shards) > 1:
+        counts = np.zeros(total.n_features + 1)
+        for shard in shards:
+            counts[np.append(shard.held, -1)] += shard.counts
+        held = np.flatnonzero(counts[:-1])
+        total = HeldCounts(held, counts[np.append(held, -1)], total.n_features)
+    if 1 < len(total.counts) <= MAX_KEPT * (total.n_features + 1):
+        return Columns(total.counts, len(shards), total.held, total.n_features)
+    return Columns(total.whole(), len(shards))
+
+
+def spread(rows: np.ndarray, kept: np.ndarray, n_features: int, n_threads: int = 1) -> np.ndarray:
+    """Return a vector of all X's columns, from the rows of the `kept` ones and the intercept."""
+    vector = np.zeros((n_features + 1, rows.shape[1]), rows.dtype)
+    put_rows(np.ascontiguousarray(rows), kept.astype(np.int64, copy=False), vector, n_threads)
+    vector[-1] = rows[-1]
+    return vector
 
 
 def largest_positions(values: np.ndarray, count: int) -> np.ndarray:

@@ -15,4 +15,4 @@ class Progress:
     gradient_norm: float
     gap: float  # an estimate of (f - f*) / f
     passes: int
-    point: Callable[[], np.ndarray]  # valid until the next iteration
+    point: Callable[[], np.ndarray]  # the solver's own flat vector, until the next iteration

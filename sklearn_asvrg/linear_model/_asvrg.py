@@ -260,10 +260,11 @@ class LogisticRegressionASVRG(ASVRGMixin, LogisticModel):
             entry = history_entry(epoch, solver.schedule.n_rows, units * total, norm)
             if not proof and slowdown.after(objective):
                 tol = self.tol if keeps else self.tol / BOUND_SHARPNESS
-                proof = solve(exact, point(), Gap(tol), MAX_ITERATIONS_PER_EPOCH * self.max_iter)
+                start = exact.columns.part(point())
+                proof = solve(exact, start, Gap(tol), MAX_ITERATIONS_PER_EPOCH * self.max_iter)
                 proof.gap.tol = self.tol
             if proof and keeps:
-                objective, final = proof.objective, proof.point
+                objective = proof.objective
                 entry |= {
                     "objective": units * objective,
                     "passes": entry["passes"] + proof.passes,
@@ -275,10 +276,10 @@ class LogisticRegressionASVRG(ASVRGMixin, LogisticModel):
                 break
         n_iter = len(reporter.entries)
         if not (proof and keeps):
-            final = point()
-            proof = proof or solve(exact, final, Gap(self.tol), n_iter)
-            objective = objective_at(exact, final)
-        solution = replace(proof, point=final, objective=objective, n_iter=n_iter, stopped=stopped)
+            own = exact.columns.part(final := point())
+            proof = proof or solve(exact, own, Gap(self.tol), n_iter)
+            proof = replace(proof, point=final, columns=None, objective=objective_at(exact, own))
+        solution = replace(proof, n_iter=n_iter, stopped=stopped)
         self._warn_unless_solved(solution, C, "epochs")
         stored = as_stored(problem, exact, solution)
         self.__dict__.update(attributes(stored.point), dual_gap_=stored.gap)

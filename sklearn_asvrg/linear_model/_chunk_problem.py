@@ -53,16 +53,18 @@ class ChunkProblem:
 
     def solve(self, settings: Any, observe: Callable[[Progress], bool]) -> Solution:
         """`settings` has the estimator's parameters."""
-        objective, columns = same_columns(Local(self.objective), LinearLoss)
+        objective, self.columns = same_columns(Local(self.objective), LinearLoss)
         blind = blind_model(objective, self.task, self.response, self.free)
         options = self.mean.dtype, settings.directions, settings.memory, self.rows.n_jobs
-        penalty = self._penalty(columns)
+        penalty = self._penalty(self.columns)
         problem = LinearProblem(objective, penalty, blind, *options, self.loss.is_quadratic)
-        return solve(problem, self._first_point(), Gap(settings.tol), settings.max_iter, observe)
+        if (start := self._first_point()) is not None:
+            start = self.columns.part(start)
+        return solve(problem, start, Gap(settings.tol), settings.max_iter, observe)
 
     def moved(self, step: np.ndarray) -> np.ndarray:
         """Return the model's point after a solver's step."""
-        self._move(point := self.mean.copy(), step)
+        self._move(point := self.mean.copy(), self.columns.whole(step))
         return point
 
     def conclude(self, step: np.ndarray) -> tuple[np.ndarray, Posterior]:

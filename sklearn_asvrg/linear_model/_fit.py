@@ -202,8 +202,8 @@ class CommDirModel(LinearModel):
             for position in positions:
                 problem = task.problem(response := task.responses[position], bool(l1_ratio))
                 posed = problem.under(C, l1_ratio, self)
-                own_start = None if start is None else response.part(start)
-                observe = partial(course.observe, position, partial(in_type, dtype=dtype))
+                own_start = None if start is None else problem.columns.part(response.part(start))
+                observe = partial(course.observe, position, problem.shown)
                 solution = solve(posed, own_start, self._gap(problem), self.max_iter, observe)
                 course.add(position, solution, *as_stored(problem, posed, solution))
         if course.unsolved:
@@ -320,7 +320,7 @@ class OnePenalty(CommDirModel):
         for position, response in enumerate(responses):
             chunk = chunk_problem(self, task, response, position, len(responses), start)
             solution = chunk.solve(self, partial(course.observe, position, chunk.moved))
-            point, posterior = chunk.conclude(solution.point)
+            point, posterior = chunk.conclude(solution.whole_point(chunk.columns.n_features))
             course.add(position, solution, point, float(solution.gap.at(solution.objective)))
             posteriors.append(posterior)
         if course.unsolved:

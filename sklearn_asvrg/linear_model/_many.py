@@ -87,16 +87,19 @@ class Many:
         ends = self._block(positions, self.covariance).solve(self.settings.max_iter, dtype)
         for at, (solution, history) in zip(positions, ends, strict=True):
             if solution.is_solved or solution.n_iter == self.settings.max_iter:
-                point, gap = solution.point, float(solution.gap.at(solution.objective))
-                solved.append(
-                    Solved(at, solution, Stored(point.astype(dtype, copy=False), gap), history)
-                )
+                rounded = replace(solution, point=solution.point.astype(dtype, copy=False))
+                point = rounded.whole_point(self.task.shards.n_features)
+                stored = Stored(point, float(solution.gap.at(solution.objective)))
+                solved.append(Solved(at, solution, stored, history))
             else:
                 solved.append(self._alone(at, solution.point, history))
         return solved
 
     def _start_of(self, position: int) -> np.ndarray | None:
-        return None if self.start is None else self.task.responses[position].part(self.start)
+        if self.start is None:
+            return None
+        problem = self._problem(position)
+        return problem.columns.part(problem.response.part(self.start))
 
     def _alone(self, position: int, start: np.ndarray | None, history: list[Progress]) -> Solved:
         """Go on from the iterations of `history`."""

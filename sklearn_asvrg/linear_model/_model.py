@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -44,17 +45,23 @@ def reciprocal(values: Any) -> Any:
 
 def as_stored(problem: Problem, posed: LinearProblem, solution: Solution) -> Stored:
     """The point takes X's type, unless rounding would undo the fit or cross a bound."""
-    point, gap, terms = solution.point, solution.gap, problem.task.terms
-    terms.clip(point, problem.n_outputs)
+    gap, terms, n_threads = solution.gap, problem.task.terms, posed.penalty.n_threads
+
+    def whole(own: Solution) -> np.ndarray:
+        point = own.whole_point(problem.columns.n_features, n_threads)
+        terms.clip(point, problem.n_outputs)
+        return point
+
     reached = gap.at(solution.objective)
     if problem.dtype == np.float32:
-        rounded = in_type(point, problem.dtype, posed.penalty.n_threads)
-        after = gap.at(objective_at(posed, rounded))
+        rounded = replace(solution, point=in_type(solution.point, problem.dtype, n_threads))
+        after = gap.at(objective_at(posed, rounded.own_point(problem.columns)))
         is_as_good = after <= max(gap.tol, float(np.finfo(np.float32).eps)) or reached > gap.tol
-        is_allowed = not terms.is_bounded or terms.allow(rounded.astype(float), problem.n_outputs)
+        point = whole(rounded)
+        is_allowed = not terms.is_bounded or terms.allow(point.astype(float), problem.n_outputs)
         if is_as_good and is_allowed:
-            return Stored(rounded, float(after))
-    return Stored(point, float(reached))
+            return Stored(point, float(after))
+    return Stored(whole(solution), float(reached))
 
 
 def add_offset(margins: np.ndarray, offset: Any, softmax: bool) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -42,11 +42,16 @@ def walk(
         settings.max_iter,
     )
     for solutions in path.through(Cs[order].tolist()):
-        for solution in solutions:
-            if solution.columns is None:
-                problem.task.terms.clip(solution.point, problem.n_outputs)
+        if problem.task.terms.excludes_zero:
+            solutions = [_within_bounds(solution, problem) for solution in solutions]
         yield order[done : done + len(solutions)], solutions
         done += len(solutions)
+
+
+def _within_bounds(solution: Solution, problem: Problem) -> Solution:
+    point = solution.whole_point(problem.columns.n_features)
+    problem.task.terms.clip(point, problem.n_outputs)
+    return replace(solution, point=point, columns=None)
 
 
 def news_of(name: str, response: Response, C: float, solution: Solution) -> str:

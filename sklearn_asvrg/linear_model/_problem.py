@@ -25,7 +25,7 @@ from .._solvers.linear import route
 from .._solvers.linear.gap import Gap
 from .._solvers.linear.problem import BlindModel, LinearProblem
 from .._solvers.linear.solver import Solution
-from ._responses import Classes, Response, Targets
+from ._responses import Classes, Response, Targets, in_type
 from ._terms import Terms
 
 
@@ -128,6 +128,10 @@ class Problem:
         return LinearProblem(
             self.objective, penalty, self.blind, self.dtype, *options, n_jobs, is_quadratic
         )
+
+    def shown(self, point: np.ndarray) -> np.ndarray:
+        """Return a solver's point with all of X's columns, and in X's type."""
+        return in_type(self.columns.whole(point), self.dtype)
 
     def _own(self, term: Any) -> PerColumn:
         """Return a term's values for the columns that this process solves for."""

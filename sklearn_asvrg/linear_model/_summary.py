@@ -214,7 +214,7 @@ def _column_sums(shard: Shard, response: Response) -> np.ndarray:
     matrix.transposed_product(
         shard.weights[np.newaxis], sums := np.empty((matrix.n_columns + 1, 1))
     )
-    return np.array([matrix.column_counts(), sums[:, 0]])
+    return np.array([matrix.held_counts.whole(), sums[:, 0]])
 
 
 def _measure(

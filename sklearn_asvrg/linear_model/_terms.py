@@ -38,6 +38,11 @@ class Terms(NamedTuple):
     def is_bounded(self) -> bool:
         return bool(np.count_nonzero((self.lower > -np.inf) | (self.upper < np.inf)))
 
+    @property
+    def excludes_zero(self) -> bool:
+        """Whether any weight's bounds do."""
+        return bool(np.count_nonzero((self.lower > 0) | (self.upper < 0)))
+
     def clip(self, point: np.ndarray, n_outputs: int) -> None:
         """A solver gives 0 to a column that no row uses, whatever its bounds are."""
         if self.is_bounded:

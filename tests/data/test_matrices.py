@@ -40,7 +40,6 @@ def prepare(case, n_threads, drop_unused):
     """Return the matrix, the values of the columns that it keeps, and where it stores one."""
     blocks, values = case
     matrix, sparse = as_matrix(blocks, n_threads), sp.issparse(blocks[0])
-    matrix.column_counts()
     if sparse and drop_unused and values.any():
         matrix.keep_columns(kept := np.flatnonzero(values.any(axis=0)))
         values = values[:, kept]
@@ -107,7 +106,7 @@ def test_hashed_columns_are_numbered_anew_and_X_is_left_alone(index_type, shuffl
 @given(in_blocks(), thread_counts)
 def test_column_counts(case, n_threads):
     matrix, _, stored = prepare(case, n_threads, False)
-    np.testing.assert_array_equal(matrix.column_counts(), with_ones(stored).sum(axis=0))
+    np.testing.assert_array_equal(matrix.held_counts.whole(), with_ones(stored).sum(axis=0))
 
 
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
@@ -176,3 +175,12 @@ def test_the_tasks_of_a_wide_matrix_share_their_sums(n_threads, n_outputs):
     whole = with_ones(X.toarray())
     expected = whole.T @ factors.T, (whole**2).T @ factors.T
     np.testing.assert_allclose(matrix.moments(factors, np.zeros(40_000)), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 3])
+def test_counts_that_wrap_their_bytes(n_threads):
+    counts = np.array([0, 1, 255, 256, 0, 510, 511, 512, 768, 1536])
+    X = sp.csr_array(1.0 * (np.arange(1536)[:, np.newaxis] < counts))
+    held, found, _ = SparseMatrix([X], n_threads).held_counts
+    np.testing.assert_array_equal(held, np.flatnonzero(counts))
+    np.testing.assert_array_equal(found, [*counts[held], 1536])

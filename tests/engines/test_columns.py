@@ -19,6 +19,7 @@ from sklearn_asvrg import (
 )
 from sklearn_asvrg._engines.dask.actor import Message
 from sklearn_asvrg._engines.dask.workers import DaskWorkers
+from sklearn_asvrg._runtime.columns import HeldCounts
 
 at_any_width = partial(patch, "sklearn_asvrg._solvers.linear.route.MIN_SHARDED_WEIGHTS", 0)
 WIDE = Case(*make_rows(sparse=True))
@@ -50,7 +51,8 @@ def test_operations_over_all_columns_match_those_on_one_array(ranks):
         from sklearn_asvrg._engines.mpi import world
         from sklearn_asvrg._engines.mpi.ownership import OwnedColumns
 
-        columns = OwnedColumns(world(), Mock(column_counts=lambda: 1.0 * holds[rank]))
+        counts = HeldCounts(np.flatnonzero(holds[rank, :-1]), np.ones(holds[rank].sum()), 300)
+        columns = OwnedColumns(world(), Mock(held_counts=lambda: counts))
         rows, own = np.append(columns.held.kept, -1), columns.part(point).reshape(-1, 3)
         held = holds[rank, rows]
         assert holds[rank, columns.kept].all()

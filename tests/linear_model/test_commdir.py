@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_asvrg import LogisticRegressionCommDir as Model
+from sklearn_asvrg._objectives.dual import Division
 
 
 @parametrize_with_checks([Model()])
@@ -68,6 +70,20 @@ def test_X_is_not_copied(layout, dtype):
         X = np.asarray(rng.random((30_000, 150), dtype), order=layout)
     peak = peak_bytes(lambda: Model(n_jobs=2).fit(X, np.arange(X.shape[0]) % 2))
     assert peak < X.size * X.dtype.itemsize / 2
+
+
+def test_copies_of_the_weights_keep_a_small_block_on_a_small_X():
+    X = sp.random_array((8000, 2000), density=0.2, format="csr", rng=0)
+    with patch("sklearn_asvrg._solvers.linear.dual.capping.divide", return_value=Division(2, 2)):
+        peak = peak_bytes(lambda: Model(n_jobs=4).fit(X, np.arange(8000) % 2))
+    assert peak < X.data.nbytes / 2
+
+
+def test_unused_columns_take_little_more_than_their_coefficients():
+    X, y = clicks(3000)
+    X = sp.csr_array((X.data.astype(np.float32), X.indices * 100, X.indptr), (3000, 2**24))
+    with patch("sklearn_asvrg._runtime.memory.NEGLIGIBLE_BYTES", np.inf):  # Its probe would count.
+        assert peak_bytes(lambda: Model(n_jobs=2).fit(X, y)) < 1.25 * 4 * X.shape[1]
 
 
 @pytest.mark.parametrize("make", [table, clicks])

@@ -1,5 +1,7 @@
 """With default settings, a fit ends within `tol` of the optimum and raises no warning."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -8,8 +10,10 @@ from scipy.optimize import brentq
 from scipy.special import expit
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import normalize
 
 from sklearn_asvrg import LogisticRegressionCommDir as Model
+from sklearn_asvrg._kernels.matrix import dense
 
 TOL = 1e-6
 classes = pytest.mark.parametrize("n_classes", [2, 4])
@@ -338,3 +342,15 @@ def test_many_small_classes_take_few_iterations(container):
     model = Model(C=10).fit(container(X), y)
     assert gap(model, X, y) < TOL
     assert model.n_iter_ < 0.6 * Model(C=10, directions="bfgs").fit(X, y).n_iter_
+
+
+def test_a_proof_measures_no_pairs_of_many_classes():
+    """For a few columns of wide rows, that takes longer than the whole fit."""
+    rng = np.random.default_rng(0)
+    y, sizes = np.arange(2500) % 100, np.arange(1, 513) ** -0.5
+    X = (rng.normal(size=(100, 512))[y] + 2.5 * rng.normal(size=(2500, 512)) + 0.7) * sizes
+    X = normalize(X).astype(np.float32)
+    with patch.object(dense, "gram", wraps=dense.gram) as gram:
+        model = Model(C=100).fit(X, y)
+    assert model.dual_gap_ <= TOL
+    assert gram.call_count < 99

@@ -170,3 +170,11 @@ def test_a_search_pickles_to_about_its_model():
     with warnings.catch_warnings(action="ignore"):
         stock = dropin.LogisticRegressionCV(cv=2, use_legacy_attributes=False).fit(X, y)
     assert pickle.loads(pickle.dumps(stock)).coefs_paths_.shape == (2, 1, 10, 1, 20_001)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_column_that_no_row_uses_keeps_within_its_bounds(l1_ratio):
+    X, y = load_diabetes(return_X_y=True)
+    X, lower = sp.hstack([X, sp.csr_array((len(y), 20))], "csr"), np.r_[np.full(29, -np.inf), 2]
+    path = LinearRegressorCommDir(l1_ratio=l1_ratio, bounds=(lower, None)).path(X, y, Cs=30)
+    assert_array_equal(sp.csr_array(path.coefs).toarray()[:, -1], 2)

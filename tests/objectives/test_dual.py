@@ -33,7 +33,7 @@ def dual_of(X, labels, weights, n_classes, C, n_tasks, n_copies=1, capped=NO_CAP
     problem = LinearObjective(
         [X], logistic_loss(1 if n_classes == 2 else n_classes), labels, weights, 1
     )
-    return Dual(problem, problem.column_counts()[:-1], C, *capped, Division(n_copies, n_tasks))
+    return Dual(problem, problem.matrix.counts, C, *capped, Division(n_copies, n_tasks))
 
 
 def shares_of(counts, n_copies):
@@ -62,7 +62,7 @@ def test_epochs_keep_the_weights_of_the_rows_probabilities(
     scales[rows := np.append(capped, -1)] = rng.random(len(capped) + 1)
     n_copies = n_copies if n_classes == 2 else 1
     dual = dual_of(X, labels, weights, n_classes, C, n_threads, n_copies, (capped, scales[rows]))
-    shares = shares_of(dual.matrix.counts[:-1], n_copies)[:, np.newaxis]
+    shares = shares_of(dual.matrix.counts, n_copies)[:, np.newaxis]
     whole, costs = np.c_[values, np.ones(len(values))], C * weights[:, np.newaxis]
     assert_allclose(dual.records["norm"][:-1], whole**2 @ scales, rtol=1e-6)
 

@@ -83,6 +83,7 @@ def test_a_regression_target_is_refused(kind, rounding):
 
 
 @every_estimator
+@pytest.mark.exhaustive
 def test_repeated_fits_leak_nothing(kind):
     """Kernels allocate through NumPy alone, so tracemalloc sees all that they could leak."""
     model, problems = make(kind, max_iter=2), [table(60, 3, 3), clicks(60, 1100, 2, per_row=3)]

@@ -88,7 +88,7 @@ def test_the_optimum_is_proven(name, make, n_classes):
         problem = task.problem(*task.responses, l1=False).under(1.0, 0.0, settings)
         problem = replace(problem, penalty=replace(problem.penalty, **own))
         solution = solve(problem, None, Gap(1e-6), 1000)
-    point = solution.point.reshape(X.shape[1] + 1, -1)
+    point = solution.whole_point(X.shape[1]).reshape(X.shape[1] + 1, -1)
     reached, best = reference(X, y, problem.penalty, point)
     assert solution.objective == pytest.approx(reached, rel=1e-10)
     assert solution.gap.bound <= best * (1 + 1e-12)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.columns import Columns
+from ..._runtime.columns import Columns, columns_held
 from ..columns import (
     Held,
     add_rows,
@@ -51,11 +51,7 @@ class OnWorkers:
 
     def by_column(self, interface: type) -> tuple[Any, Columns]:
         """The client owns all the columns."""
-        answers = self.gather(count_held)
-        counts = np.zeros(answers[0][2] + 1)
-        for held, own, _ in answers:
-            counts[np.append(held, -1)] += own
-        columns = Columns(counts, len(answers))
+        columns = columns_held(answers := self.gather(count_held))
         features = np.arange(columns.size) if columns.kept is None else columns.kept
         helds = [Held(features.searchsorted(held), columns.size) for held, *_ in answers]
         objectives = self._make([partial(keep, columns=features[held.kept]) for held in helds])

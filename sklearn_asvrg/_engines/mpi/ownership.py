@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime.columns import Columns, top
-from ..columns import Held, HoldsColumns, add_rows, count_held, stacked, unstacked
+from ..columns import Held, HoldsColumns, add_rows, stacked, unstacked
 from .ranks import Ranks
 
 
@@ -22,7 +22,7 @@ class OwnedColumns(Columns):
     kept: np.ndarray
 
     def __init__(self, ranks: Ranks, objective: HoldsColumns) -> None:
-        held, counts, n_features = count_held(objective)
+        held, counts, n_features = objective.held_counts()
         self.ranks, self.n_features, self.n_workers = ranks, n_features, ranks.size
         self.counts_intercept = ranks.rank == 0
         owners = _elect(ranks, held, n_features)
@@ -108,7 +108,7 @@ class OwnedColumns(Columns):
         among = np.flatnonzero(found | (columns < 0))
         return among, np.where(columns < 0, -1, rows)[among]
 
-    def whole(self, vector: np.ndarray, n_threads: int = 1) -> np.ndarray:
+    def whole(self, vector: np.ndarray) -> np.ndarray:
         rows = vector.reshape(len(self.counts), -1)
         point = np.zeros((self.n_features + 1, rows.shape[1]))
         own = self.kept.astype(np.min_scalar_type(self.n_features)), rows

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cython cimport floating
 from cython.parallel cimport prange
 from libc.float cimport FLT_MAX
 from libc.math cimport copysign, fabs
@@ -44,7 +45,7 @@ def clear(double[::1] vector, int n_threads):
 
 
 def put_rows(
-    const double[:, ::1] source, const int64_t[::1] rows, double[:, ::1] out, int n_threads
+    const floating[:, ::1] source, const int64_t[::1] rows, floating[:, ::1] out, int n_threads
 ):
     """out[rows] = source"""
     cdef int64_t i, k

@@ -4,11 +4,11 @@ from .rows import Rows
 
 def survey(
     X: Rows, columns: np.ndarray, block: np.ndarray, n_chunks: int, n_threads: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+) -> tuple[np.ndarray, np.ndarray]: ...
 def centre_block(X: np.ndarray, origin: np.ndarray, block: np.ndarray, n_threads: int) -> None: ...
 def fill(
     X: Rows,
-    words: np.ndarray,
+    others: np.ndarray,
     terms: np.ndarray,
     block: np.ndarray,
     starts: np.ndarray,

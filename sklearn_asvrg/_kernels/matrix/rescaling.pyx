@@ -1,9 +1,7 @@
 """A copy of a CSR matrix in which each column is scaled, or moved to a dense block at the end.
 
-The scaled columns are those outside the block that some row uses. They are numbered in their order,
-through a bit for each column of X, as a table of their numbers would not stay in the cache.
-The copy's values are float32: they are measured in standard errors, so their last digits tell
-nothing.
+The scaled columns are those outside the block that some row uses. The copy's values are
+float32: they are measured in standard errors, so their last digits tell nothing.
 """
 
 import numpy as np
@@ -15,6 +13,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from ..simd cimport vectorised
 from ..simd.tasks cimport task_start
+from .column_sets cimport Word, add_columns, bit_of, count_bits, has, number_of
 from .rows cimport CSR32, Matrix, Rows, index_type, row_start, value_at
 
 ctypedef fused copy_index:
@@ -23,32 +22,6 @@ ctypedef fused copy_index:
 
 cdef enum:
     STRETCH = 256  # of a row's values
-
-
-cdef struct Word:  # A set of columns has one for each 32 of X's.
-    uint32_t bits
-    uint32_t n_before  # in the earlier words
-
-
-cdef inline uint32_t count_bits(uint32_t bits) noexcept nogil:
-    """Compilers know this idiom, and use the processor's instruction if it has one."""
-    bits -= (bits >> 1) & 0x55555555U
-    bits = (bits & 0x33333333U) + ((bits >> 2) & 0x33333333U)
-    return (((bits + (bits >> 4)) & 0x0F0F0F0FU) * 0x01010101U) >> 24
-
-
-cdef inline uint32_t bit_of(int64_t column) noexcept nogil:
-    return 1U << (column & 31)
-
-
-cdef inline bint has(const Word* words, int64_t column) noexcept nogil:
-    return (words[column >> 5].bits & bit_of(column)) != 0
-
-
-cdef inline int64_t number_of(const Word* words, int64_t column) noexcept nogil:
-    """Return how many of a set's columns come before this one."""
-    cdef Word word = words[column >> 5]
-    return word.n_before + count_bits(word.bits & (bit_of(column) - 1))
 
 
 cdef struct Block:
@@ -89,13 +62,11 @@ cdef void survey_part(
         survey_rows(X, <const int64_t*> X.columns, block, first, last, used, lengths)
 
 
-cdef tuple numbered(const uint32_t[::1] bits):
-    """Return the columns whose bits are set, and the `Word`s that give their numbers."""
-    cdef uint32_t[:, ::1] words = np.empty((bits.shape[0], 2), np.uint32)
+cdef listed(const uint32_t[::1] bits):
+    """Return the columns whose bits are set."""
     cdef int64_t word, n = 0
     cdef uint32_t left
     for word in range(bits.shape[0]):
-        words[word, 0], words[word, 1] = bits[word], n
         n += count_bits(bits[word])
     cdef int64_t[::1] columns = np.empty(n, np.int64)
     n = 0
@@ -104,22 +75,26 @@ cdef tuple numbered(const uint32_t[::1] bits):
         while left:
             columns[n] = 32 * word + count_bits(~left & (left - 1))  # of the lowest that is set
             left, n = left & (left - 1), n + 1
-    return columns.base, words.base
+    return columns.base
+
+
+cdef uint32_t[:, ::1] words_of(const int64_t[::1] columns, int64_t n_features):
+    cdef uint32_t[:, ::1] words = np.zeros((n_features // 32 + 1, 2), np.uint32)
+    if columns.shape[0]:
+        add_columns(<Word*> &words[0, 0], &columns[0], columns.shape[0])
+    return words
 
 
 def survey(Rows X, columns, double[:, ::1] block, int64_t n_chunks, int n_threads):
     """Add the values of `columns`, which are in order, to the first of `block`'s.
 
-    Return the other used columns, their numbering for `fill`, and the copy's row starts.
+    Return the other used columns, and the copy's row starts.
     """
-    cdef int64_t chunk, task, column, n = X.matrix.n_rows, n_parts = n_chunks * n_threads
+    cdef int64_t chunk, task, n = X.matrix.n_rows, n_parts = n_chunks * n_threads
     cdef uint32_t[:, ::1] used = np.zeros((n_threads, X.shape[1] // 32 + 1), np.uint32)
-    cdef uint32_t[::1] in_block = np.zeros(used.shape[1], np.uint32)
     cdef int64_t[::1] lengths = np.zeros(n + 1, np.int64)
-    for column in columns:
-        in_block[column >> 5] |= bit_of(column)
-    cdef const uint32_t[:, ::1] block_words = numbered(in_block)[1]
-    cdef Block own = Block(<const Word*> &block_words[0, 0], block.shape[1], &block[0, 0])
+    cdef uint32_t[:, ::1] in_block = words_of(columns, X.shape[1])
+    cdef Block own = Block(<const Word*> &in_block[0, 0], block.shape[1], &block[0, 0])
     for chunk in range(0, n_parts, n_threads):
         PyErr_CheckSignals()
         for task in prange(chunk, chunk + n_threads, nogil=True, num_threads=n_threads):
@@ -127,8 +102,8 @@ def survey(Rows X, columns, double[:, ::1] block, int64_t n_chunks, int n_thread
                 X.matrix, own, task_start(n, task, n_parts), task_start(n, task + 1, n_parts),
                 &used[task - chunk, 0], &lengths[1],
             )
-    others, words = numbered(np.bitwise_or.reduce(used.base) & ~in_block.base)
-    return others, words, np.cumsum(lengths.base)
+    others = listed(np.bitwise_or.reduce(used.base) & ~in_block.base[:, 0])
+    return others, np.cumsum(lengths.base)
 
 
 def centre_block(
@@ -198,16 +173,17 @@ cdef void fill_part(
 
 
 def fill(
-    Rows X, const uint32_t[:, ::1] words, const double[:, ::1] terms, const double[:, ::1] block,
+    Rows X, others, const double[:, ::1] terms, const double[:, ::1] block,
     const copy_index[::1] starts, double[:, ::1] margins, int64_t n_chunks, int n_threads,
 ):
-    """Return the copy's values and indices, and add the scaled columns' part to X's `margins`.
+    """Return the copy's values and indices, and add the `others`' part to X's `margins`.
 
     `terms` has a row for each of those columns: its scale, and then its weights.
     """
     cdef int64_t chunk, task, n = X.matrix.n_rows, n_parts = n_chunks * n_threads
     cdef copy_index[::1] numbers = np.empty(starts[n], f"i{sizeof(copy_index)}")
     cdef float[::1] values = np.empty(starts[n], np.float32)
+    cdef uint32_t[:, ::1] words = words_of(others, X.shape[1])
     cdef Copy to = Copy(
         <const Word*> &words[0, 0], NULL, terms.shape[0], margins.shape[1], &block[0, 0],
         block.shape[1], &values[0], &margins[0, 0],

@@ -5,10 +5,11 @@ import numpy as np
 from cpython.exc cimport PyErr_CheckSignals
 from cython cimport floating
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from ..simd cimport vectorised
 from ..simd.tasks cimport task_start
+from .column_sets cimport Word, add_columns, number_of
 from .rows cimport CSR64, index_type, row_start, value_at
 from .sparse_rows cimport SparseRows, Surveyed
 
@@ -117,21 +118,27 @@ def select_dense(
     return out.base
 
 
-cdef void renumber_range(
-    const index_type* columns, const int32_t* places, int64_t first, int64_t last, index_type* out
+cdef vectorised renumber_range(
+    const index_type* columns, const Word* words, int64_t first, int64_t last, index_type* out
 ) noexcept nogil:
     cdef int64_t k
     for k in range(first, last):
-        out[k] = places[columns[k]]
+        out[k] = number_of(words, columns[k])
 
 
-def renumber(const index_type[::1] indices, const int32_t[::1] places, int n_threads):
-    """Return places[indices], in the indices' type."""
+def renumber(
+    const index_type[::1] indices, const int64_t[::1] columns, int64_t n_features, int n_threads
+):
+    """Return each index's position among some ordered `columns`, in the indices' type."""
     cdef int64_t task, n = indices.shape[0]
     cdef index_type[::1] out = np.empty_like(indices)
-    for task in prange(n_threads if n else 0, nogil=True, num_threads=n_threads):
+    if not n:
+        return out.base
+    cdef uint32_t[:, ::1] words = np.zeros((n_features // 32 + 1, 2), np.uint32)
+    add_columns(<Word*> &words[0, 0], &columns[0], columns.shape[0])
+    for task in prange(n_threads, nogil=True, num_threads=n_threads):
         renumber_range(
-            &indices[0], &places[0], task_start(n, task, n_threads),
+            &indices[0], <const Word*> &words[0, 0], task_start(n, task, n_threads),
             task_start(n, task + 1, n_threads), &out[0],
         )
     return out.base

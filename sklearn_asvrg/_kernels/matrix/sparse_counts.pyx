@@ -1,4 +1,4 @@
-"""How many rows of a CSR matrix store each column.
+"""Which columns the rows of a CSR matrix store, and how many rows store each.
 
 Each group of rows counts in bytes, which stay in the cache where wider counters would not.
 """
@@ -7,7 +7,7 @@ import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
 from ..simd cimport vectorised
@@ -28,21 +28,74 @@ cdef vectorised count_rows(
     n_carries[0] = n
 
 
-cdef vectorised add_up(
-    const uint8_t* counts, int64_t n_groups, int64_t n_columns, int64_t first, int64_t last,
-    double* out,
-) noexcept nogil:
-    cdef int64_t start, group, j
+cdef struct Bytes:
+    const uint8_t* counts  # a line for each group
+    int64_t n_groups
+    int64_t n_columns
+
+
+cdef inline void add_up(Bytes given, int64_t first, int64_t n, uint32_t* sums) noexcept nogil:
+    cdef int64_t group, j
+    for j in range(n):
+        sums[j] = given.counts[first + j]
+    for group in range(1, given.n_groups):
+        for j in range(n):
+            sums[j] += given.counts[group * given.n_columns + first + j]
+
+
+cdef vectorised count_held(Bytes given, int64_t first, int64_t last, int64_t* out) noexcept nogil:
+    cdef uint32_t sums[RUN]
+    cdef int64_t start, j, n, n_held = 0
     for start from first <= start < last by RUN:
-        for j in range(start, min(start + RUN, last)):
-            out[j] = counts[j]
-        for group in range(1, n_groups):
-            for j in range(start, min(start + RUN, last)):
-                out[j] += counts[group * n_columns + j]
+        n = min(<int64_t> RUN, last - start)
+        add_up(given, start, n, sums)
+        for j in range(n):
+            n_held += sums[j] > 0
+    out[0] = n_held
 
 
-def count(blocks, all_bounds, int64_t n_groups, double[::1] out, int n_threads):
-    """Write the counts over some `SparseRows`. Their bounds are for chunks of `n_groups` groups."""
+cdef vectorised list_held(
+    Bytes given, int64_t first, int64_t last, int64_t* held, double* counts
+) noexcept nogil:
+    cdef uint32_t sums[RUN]
+    cdef int64_t found[RUN]
+    cdef int64_t start, j, n, n_found
+    for start from first <= start < last by RUN:
+        n, n_found = min(<int64_t> RUN, last - start), 0
+        add_up(given, start, n, sums)
+        for j in range(n):  # They are listed by counting, as a branch would often be mispredicted.
+            found[n_found] = j
+            n_found += sums[j] > 0
+        for j in range(n_found):
+            held[j], counts[j] = start + found[j], sums[found[j]]
+        held, counts = held + n_found, counts + n_found
+
+
+cdef tuple held_among(Bytes given, int n_threads):
+    """Return the columns whose sums are not 0, and those sums with room for one more."""
+    cdef int64_t task, n = given.n_columns - 1
+    cdef int64_t[::1] starts = np.zeros(n_threads + 1, np.int64)
+    for task in prange(n_threads, nogil=True, num_threads=n_threads):
+        count_held(
+            given, task_start(n, task, n_threads), task_start(n, task + 1, n_threads),
+            &starts[task + 1],
+        )
+    starts = np.cumsum(starts)
+    cdef int64_t[::1] held = np.empty(starts[n_threads] + 1, np.int64)
+    cdef double[::1] counts = np.empty(starts[n_threads] + 1)
+    for task in prange(n_threads, nogil=True, num_threads=n_threads):
+        list_held(
+            given, task_start(n, task, n_threads), task_start(n, task + 1, n_threads),
+            &held[starts[task]], &counts[starts[task]],
+        )
+    return held.base[:starts[n_threads]], counts.base
+
+
+def count(blocks, all_bounds, int64_t n_groups, int n_threads):
+    """Return the columns that some `SparseRows` store, and their counts with room for one more.
+
+    The blocks' bounds are for chunks of `n_groups` groups.
+    """
     cdef int64_t chunk, task, i, n = blocks[0].shape[1]
     cdef uint8_t[:, ::1] counts = np.empty((n_groups, n + 1), np.uint8)
     cdef int64_t[:, ::1] carries, scratch, n_carries = np.empty((n_groups, PADDING), np.int64)
@@ -52,8 +105,8 @@ def count(blocks, all_bounds, int64_t n_groups, double[::1] out, int n_threads):
     for task in prange(n_groups, nogil=True, num_threads=n_threads):
         memset(&counts[task, 0], 0, n)
     for X, bounds in zip(blocks, all_bounds):
-        # A byte wraps once for its start, and then once in 256 counts.
-        carries = np.empty((n_groups, min(n, X.n_stored) + X.n_stored // 256 + 1), np.int64)
+        # A byte wraps once for its start, and then once in 255 counts.
+        carries = np.empty((n_groups, min(n, X.n_stored) + X.n_stored // 255 + 1), np.int64)
         scratch = X.scratch(n_groups)
         for chunk in range(0, bounds.shape[0] - 1, n_groups):
             PyErr_CheckSignals()
@@ -63,9 +116,7 @@ def count(blocks, all_bounds, int64_t n_groups, double[::1] out, int n_threads):
                     &carries[task, 0], &n_carries[task, 0], &scratch[task, 0],
                 )
             wrapped += [np.array(carries[i, : n_carries[i, 0]]) for i in range(n_groups)]
-    for task in prange(n_threads, nogil=True, num_threads=n_threads):
-        add_up(
-            &counts[0, 0], n_groups, n + 1, task_start(n, task, n_threads),
-            task_start(n, task + 1, n_threads), &out[0],
-        )
-    np.add.at(np.asarray(out), np.concatenate(wrapped), 256.0)
+    held, sums = held_among(Bytes(&counts[0, 0], n_groups, n + 1), n_threads)
+    columns, n_wraps = np.unique(np.concatenate(wrapped), return_counts=True)
+    sums[held.searchsorted(columns)] += 255 * n_wraps
+    return held, sums

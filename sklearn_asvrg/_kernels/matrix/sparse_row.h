@@ -92,10 +92,13 @@ static inline void row_prefetch(Row row, const double *v) {
 #undef LOOP
 }
 
-/* Add 1 to the bytes of the row's columns. List those that wrap, and return how many did. */
+/* Add 1 to the bytes of the row's columns. A byte wraps to 1, so that 0 still means none. List
+   the columns whose bytes wrap, and return how many did. */
 static inline int64_t row_count(Row row, uint8_t *counts, int64_t *wrapped) {
     int64_t n = 0;
-#define LOOP for (int64_t k = 0; k < row.length; k++) if (!++counts[j[k]]) wrapped[n++] = j[k];
+#define LOOP                                 \
+    for (int64_t k = 0; k < row.length; k++) \
+        if (!++counts[j[k]]) counts[wrapped[n++] = j[k]] = 1;
     if (row.wide) { const int64_t *j = row.columns; LOOP }
     else { const int32_t *j = row.columns; LOOP }
 #undef LOOP

@@ -24,7 +24,7 @@ from .subspace import Subspace
 
 def _penalty(ridges: np.ndarray, n_threads: int) -> Penalty:
     """Each parameter is a column of its own, and the last takes the intercept's place."""
-    columns = Columns(np.broadcast_to(1.0, len(ridges)), compact=False)
+    columns = Columns(np.broadcast_to(1.0, len(ridges)))
     return Penalty(columns, 1, n_threads, l2=ridges[:-1, np.newaxis], intercept_l2=ridges[-1])
 
 

@@ -180,7 +180,8 @@ class Block:
                 entropy = rows.losses[lane] - np.vdot(own, point) - divergences[lane]
                 gap.raise_to(penalty.dual_bound(entropy, own, point, None).bound)
             value = float(rows.losses[lane] + penalty.value(point))
-            solutions.append(Solution(penalty.columns.whole(point.ravel()), value, gap, 0, False))
+            kept = penalty.columns.kept
+            solutions.append(Solution(point.ravel(), value, gap, 0, False, columns=kept))
         return solutions
 
 

@@ -61,7 +61,7 @@ class Path:
             solutions = repeated(partial(self._together, ahead)) if len(ahead) > 1 else []
             if not solutions:
                 solutions = [self._alone(Cs[done])]
-            if all(solution.columns is not None for solution in solutions):
+            if all(solution.columns is solutions[0].columns for solution in solutions):
                 yield solutions
             else:
                 yield from ([solution] for solution in solutions)
@@ -76,9 +76,9 @@ class Path:
             start = self.anchors[-1].point
             if self._reaches(C):
                 start = self._point_at(C, keeps_signs=not problem.penalty.is_smooth)
-            start = problem.columns.whole(start.ravel())
+            start = start.ravel()
         solution = solve(problem, start, self.new_gap(), self.max_iter)
-        point = problem.columns.part(solution.point).reshape(-1, problem.n_outputs)
+        point = solution.own_point(problem.columns).reshape(-1, problem.n_outputs)
         self.anchors = [*self.anchors[-1:], _Anchor(C, point.copy())]
         self.is_unbounded, self.lane = solution.gap.unbounded, None
         return solution
@@ -112,10 +112,10 @@ class Path:
             )
             is_anchor = index in (len(Cs) // 2 - 1, len(Cs) - 1)
             if not lane.gap.is_met(lane.value):
-                start = solution.whole_point(first.columns.n_features)
+                start = solution.own_point(first.columns)
                 solution = solve(problem, start, self.new_gap(), self.max_iter)
                 if is_anchor:
-                    point = first.columns.part(solution.point).reshape(middle.shape)
+                    point = solution.own_point(first.columns).reshape(middle.shape)
                     anchors.append(_Anchor(C, point.copy()))
             elif is_anchor:
                 anchors.append(_Anchor(C, np.zeros_like(middle), products[index].copy()))
@@ -158,7 +158,7 @@ def first_pull(problem: LinearProblem, max_iter: int) -> float:
             upper=np.where(penalty.is_free, penalty.upper, rest)[()],
         )
         solution = solve(replace(problem, penalty=held), None, Gap(REST_TOL), max_iter)
-        point = problem.columns.part(solution.point)
+        point = solution.own_point(problem.columns)
     anchor = _Anchor(1, point.reshape(-1, problem.n_outputs))
 
     def pulls_beyond_rounding() -> np.ndarray:

@@ -71,7 +71,8 @@ def _in_row_space(
     def lifted(progress: Progress) -> np.ndarray:
         return span.lift(progress.point().reshape(-1, problem.n_outputs)).ravel()
 
-    penalty = replace(problem.penalty, columns=Columns(span.objective.column_counts()), n_threads=1)
+    columns = Columns(span.objective.held_counts().counts)
+    penalty = replace(problem.penalty, columns=columns, n_threads=1)
     smaller = replace(problem, objective=span.objective, penalty=penalty)
     if start is not None:
         start = span.project(start.reshape(-1, problem.n_outputs)).ravel()
@@ -85,12 +86,11 @@ def _in_dual(
 ) -> Generator[Progress, None, End]:
     """Improve `point` in place."""
     stopping = DualStopping(gap, stage := Catalyst(hessian, caps, point, warm), hessian)
-    whole = partial(hessian.columns.whole, point, hessian.penalty.n_threads)
     epochs = stage.epochs()
     while True:
         value, estimate = stopping.after(*next(epochs))
         hessian.passes += 2
-        yield Progress("dual", value, np.nan, estimate, hessian.passes, whole)
+        yield Progress("dual", value, np.nan, estimate, hessian.passes, point.view)
         if end := stopping.end(value):
             return end
 
@@ -148,5 +148,5 @@ def _progress(stopping: PrimalStopping, iterate: Iterate) -> Progress:
     gap, newton = stopping.gap, stopping.newton
     estimate = min(gap.at(iterate.value), gap.scaled(iterate.reduction, iterate.value))
     passes = 2 * newton.budget.spent + 1 + newton.hessian.passes
-    point = partial(newton.columns.whole, stopping.space.point, newton.hessian.penalty.n_threads)
+    point = stopping.space.point.view
     return Progress("commdir", iterate.value, iterate.gradient_norm, estimate, passes, point)

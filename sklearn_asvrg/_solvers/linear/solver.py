@@ -14,6 +14,7 @@ from itertools import islice
 
 import numpy as np
 
+from ..._runtime.columns import Columns, spread
 from ..progress import Progress
 from ..recovery import repeated, resumed
 from . import smooth
@@ -32,15 +33,20 @@ class Solution:
     stopped: bool  # at the observer's wish
     passes: int = 0
     gradient_norm: float = np.nan
-    columns: np.ndarray | None = None  # all of X's, unless a path knows the others' weights to be 0
+    columns: np.ndarray | None = None  # all of X's, unless the others' weights are known to be 0
 
-    def whole_point(self, n_features: int) -> np.ndarray:
+    def whole_point(self, n_features: int, n_threads: int = 1) -> np.ndarray:
         """Return the flat point with a row for each of X's columns."""
         if self.columns is None:
             return self.point
-        point = np.zeros((n_features + 1, self.point.shape[1]))
-        point[np.append(self.columns, -1)] = self.point
-        return point.ravel()
+        rows = self.point.reshape(len(self.columns) + 1, -1)
+        return spread(rows, self.columns, n_features, n_threads).ravel()
+
+    def own_point(self, columns: Columns) -> np.ndarray:
+        """Return the flat point with a row for each of a problem's `columns`."""
+        if self.columns is columns.kept:
+            return self.point.ravel()
+        return columns.part(self.whole_point(columns.n_features))
 
     @property
     def is_solved(self) -> bool:
@@ -55,7 +61,10 @@ def solve(
     max_iter: int,
     observe: Callable[[Progress], bool] = lambda progress: False,
 ) -> Solution:
-    """Iterate until the gap is met, rounding allows no more, or `observe` says so."""
+    """Iterate until the gap is met, rounding allows no more, or `observe` says so.
+
+    `start`, and the points that `observe` sees, have a row for each of the problem's own columns.
+    """
     n_iter = 0
     for last in islice(resumed(partial(iterations, problem, gap), start), max_iter):
         n_iter += 1
@@ -64,13 +73,14 @@ def solve(
     point, objective = last.point(), last.objective
     if stopped or n_iter == max_iter:
         objective = repeated(partial(_conclude, problem, gap, point))
-    return Solution(point, objective, gap, n_iter, stopped, last.passes, last.gradient_norm)
+    kept = problem.columns.kept
+    if problem.columns.n_workers > 1:  # Each may keep other columns.
+        point, kept = problem.columns.whole(point), None
+    return Solution(point, objective, gap, n_iter, stopped, last.passes, last.gradient_norm, kept)
 
 
 def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> Iterator[Progress]:
     """Report each iteration, and raise the gap's bound. The last objective is a fresh one."""
-    if start is not None:
-        start = problem.columns.part(start)
     method = smooth if problem.penalty.is_smooth else proximal
     if problem.penalty.has_free_columns:
         return vanishing_ridge(problem, gap, start, method.iterations)
@@ -78,11 +88,10 @@ def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> It
 
 
 def objective_at(problem: LinearProblem, point: np.ndarray) -> float:
-    """Return f at a point that has a row for each of X's columns."""
+    """Return f at a point that has a row for each of the problem's own columns."""
     if not problem.penalty.is_smooth:
         problem.objective.restrict(None)
-    own = problem.columns.part(point).astype(float, copy=False)
-    return repeated(partial(problem.value_at, own))
+    return repeated(partial(problem.value_at, point.astype(float, copy=False)))
 
 
 def _conclude(problem: LinearProblem, gap: Gap, point: np.ndarray) -> float:
@@ -90,5 +99,5 @@ def _conclude(problem: LinearProblem, gap: Gap, point: np.ndarray) -> float:
     value = objective_at(problem, point)
     if not (gap.is_met(value) or problem.penalty.has_free_columns):
         method = smooth if problem.penalty.is_smooth else proximal
-        method.attempt_bound(problem, gap, problem.columns.part(point))
+        method.attempt_bound(problem, gap, point)
     return value

@@ -15,7 +15,6 @@ Here the loss includes any penalty of the user's on the other columns.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -143,7 +142,7 @@ def vanishing_ridge(
             yield replace(last, passes=passes + last.passes)
         is_solved = own_gap.is_met(last.objective)
         passes += last.passes + 3
-        point = columns.part(last.point()).reshape(before.shape).copy()
+        point = last.point().reshape(before.shape).copy()
         if not penalty.is_smooth:
             objective.restrict(None)
         receding = objective.receding_curvature(before.ravel(), point.ravel(), RECESSION)
@@ -181,8 +180,7 @@ def vanishing_ridge(
     if problem.penalty.intercept_l2 == 0 and not problem.penalty.is_bounded:
         sizes.clear_constants(point)
     loss = problem.value_at(point := point.ravel())
-    whole = partial(columns.whole, point)
-    yield replace(last, objective=loss, gap=gap.at(loss), passes=passes + 1, point=whole)
+    yield replace(last, objective=loss, gap=gap.at(loss), passes=passes + 1, point=point.view)
 
 
 def _ridge_cost(columns: Columns, l2: PerColumn, point: np.ndarray) -> float:
@@ -204,6 +202,6 @@ def _cut_short(
             return
         if last.gap <= gap.tol and not has_looked:
             has_looked = True
-            point = columns.part(last.point()).reshape(len(columns.counts), -1)
+            point = last.point().reshape(len(columns.counts), -1)
             if _ridge_cost(columns, l2, point) >= LARGE_SHARE * last.objective:
                 return

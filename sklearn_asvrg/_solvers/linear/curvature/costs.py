@@ -15,8 +15,8 @@ from .blocks import ROWS_PER_COLUMN
 # Measured: a value that is sparse or has to be fetched, the loss for one row and output, an
 # iteration's Python, and clearing, scaling and copying an entry of a block.
 GATHER, LOSS, OVERHEAD, ENTRY = 3, 60, 3e5, 20
-# To weigh a dense row for a block and to fetch it, however few of its columns are wanted.
-VISIT = 60
+# A block fetches up to so many values of a dense row, however few of them it wants.
+FETCHED = 256
 # The Python that chooses a block's columns and size.
 PLANNING = 2 * OVERHEAD
 # A worker's number in a sum, sent and received at 10 Gb/s.
@@ -71,7 +71,8 @@ class Costs:
     def row(self, size: Any, stored: Any) -> Any:
         """Of one row's products in a block of `size` columns, of which it stores `stored`."""
         if self.dense:
-            return VISIT + GATHER * size + size**2 / 2 / DENSE_VALUE
+            unwanted = min(self.n_columns, FETCHED) * (1 - size / self.n_columns)
+            return unwanted / 2 + GATHER * (size + 1) + size**2 / 2 / DENSE_VALUE
         return self.one_pass / self.n_rows + GATHER * (GATHER + stored**2 / 2)
 
     def factor(self, size: Any) -> Any:

@@ -69,7 +69,7 @@ class Hessian:
     def restricted(self, columns: np.ndarray, penalty: Penalty) -> "Hessian":
         """Return that of some columns, for use while the objective is restricted to them."""
         counts = self.columns.counts[np.append(columns, -1)]
-        own = Columns(counts, self.columns.n_workers, compact=False)
+        own = Columns(counts, self.columns.n_workers)
         return Hessian(self.objective, penalty.restricted(columns, own), 1, self.is_constant)
 
     def moments(self) -> ColumnMoments:

@@ -109,12 +109,12 @@ def _costs(working: WorkingSet, metric: Metric) -> tuple[float, float]:
 
 def _progress(stopping: ProximalStopping) -> Progress:
     working, value = stopping.working, stopping.working.steps.value
-    point = partial(_whole_point, working)
+    point = partial(_point_of, working)
     return Progress("proximal", value, np.nan, stopping.gap.at(value), working.passes, point)
 
 
-def _whole_point(working: WorkingSet) -> np.ndarray:
+def _point_of(working: WorkingSet) -> np.ndarray:
     point = working.point.copy()
     if working.whole.n_outputs > 1:
         point[-1] -= point[-1].mean()
-    return working.whole.columns.whole(point.ravel())
+    return point.ravel()
