@@ -51,7 +51,7 @@ class Catalyst:
         self.step, self.growth, self.batch = caps.step, 1.0, caps.batch
         # The capped columns' centre and w(u) are kept apart.
         self.centre = aligned_zeros(self.point[:-1].shape, dual.n_threads)
-        self.capped_centre = self.point[caps.rows]
+        self.capped_centre = self.last_capped = self.point[caps.rows]
         self.own = np.zeros_like(self.capped_centre)
         intercept_l2 = hessian.penalty.intercept_curvature / self.ridge
         self.l2 = np.where(caps.rows >= 0, 1.0, intercept_l2)[:, np.newaxis]  # in ridges
@@ -68,11 +68,10 @@ class Catalyst:
         while True:
             pull = self.own - self.l2 * self.capped_centre
             capped = self.capped_centre + self.step * scales * pull
-            capped, moved = dual.epoch(self.step, self.batch, capped)
+            ends, moved = dual.epoch(self.step, self.batch, capped)
             self.own += moved / self.step
-            move = self.newton.step(capped, self.own - self.l2 * capped, self.step)
-            capped += move * self.batch / self.caps.batch
-            own_norm, distance = self._recentre(capped)
+            move = self.newton.step(ends, self.own - self.l2 * ends, self.step)
+            own_norm, distance = self._recentre(ends, ends + move * self.batch / self.caps.batch)
             gap = dual.totals.gap + distance / 2 + self.newton.gap(-self.slopes) + LEAST_DIVISOR
             gaps.append(gap)
             is_rising = len(gaps) > TREND and gap > gaps[-1 - TREND]
@@ -86,19 +85,23 @@ class Catalyst:
         """w - w(u) for the capped columns: the objective's gradient, if u is the model's."""
         return self.l2 * self.point[self.caps.rows] - self.own
 
-    def _recentre(self, capped: np.ndarray) -> tuple[float, float]:
-        """Return ||w(u)||^2, and ||w(u) - w||^2 for the columns that are not capped."""
+    def _recentre(self, ends: np.ndarray, capped: np.ndarray) -> tuple[float, float]:
+        """Return ||w(u)||^2, and ||w(u) - w||^2 for the columns that are not capped.
+
+        Newton's move takes the capped ones from their `ends` to `capped`. The rows follow it only
+        in the next epoch. Until then it would widen the gap, so the point keeps the ends.
+        """
         dual, rows, step = self.dual, self.caps.rows, self.step
         n_copies = self.caps.division.n_copies
         balanced = balanced_step(dual.totals.mean_condition, n_copies)
         self.growth = max(1, min(self.growth, MAX_STEP * n_copies**0.5 / balanced))
         self.step = balanced * self.growth
         most = MAX_MOMENTUM if dual.n_epochs > 1 else 0.0
-        self.capped_centre = capped + momentum(self.step, most) * (capped - self.point[rows])
+        self.capped_centre = capped + momentum(self.step, most) * (capped - self.last_capped)
         self.centre[rows[:-1]] = self.point[rows] = 0
         vectors = dual.weights, dual.shares, dual.places, self.centre, self.point[:-1]
         own_norm, distance, proximal = recentre(*vectors, step, self.step, most, dual.n_threads)
-        self.point[rows] = capped
+        self.point[rows], self.last_capped = ends, capped
         imbalance = BALANCE * proximal / max(dual.totals.gap, LEAST_DIVISOR)
         self.growth *= min(imbalance**CORRECTION, MAX_CORRECTION)
         return own_norm + np.vdot(capped, self.l2 * capped), distance

@@ -12,7 +12,7 @@ from ...._objectives.dual import ColumnSizes, Division
 
 # What a step takes, in visits to a stored value: to solve a row, to handle a task's part of a row,
 # to read what another task has sent, and to copy a weight and merge it later.
-ROW_COST, PART_COST, LETTER_COST, COPY_COST = 20, 1, 70, 3.5
+ROW_COST, PART_COST, LETTER_COST, COPY_COST = 20, 1, 70, 2.5
 # What a batch's two waits take, and how much more for each doubling of the tasks.
 WAIT_COST, DOUBLING_COST = 600, 200
 # What one thread does between two epochs. Copies double it, as they cap more columns.
