@@ -81,7 +81,7 @@ class CappedNewton:
         self.next_refresh, self.last = REFRESH_FACTOR * dual.n_epochs, None
         n_sampled = ROWS_PER_COLUMN * max(len(caps.rows), n_rows**0.5) * dual.n_epochs**0.5
         weights = dual.responses(step)
-        least = weights.sum(axis=1) / n_sampled if n_sampled < n_rows else np.zeros(len(weights))
+        least = weights.sum(axis=1) / n_sampled
         grams = dual.matrix.gram(weights, least, caps.rows[:-1], self.origin)
         diagonal = grams.diagonal(axis1=1, axis2=2).copy()
         # Collinear columns have the penalty alone: between its 1 and the proximal 1 / step.
