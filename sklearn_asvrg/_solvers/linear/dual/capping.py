@@ -35,6 +35,8 @@ BATCH_VALUES = 2**13
 RAW = 10
 # The most capped columns, for one output.
 MAX_CAPPED = 1024
+# The first sample for the capped columns' Hessian has this many rows for each.
+ROWS_PER_COLUMN = 10
 # A batch has at least this many rows, if the load allows.
 LEAST_BATCH = 4
 # A factor of count^3 / this many stored values takes a small part of as long as visiting them.
@@ -53,17 +55,20 @@ class Caps:
     batch: int  # its rows for each task
     step: float  # for the first epoch
     condition: float  # of a usual row
+    rows_per_column: float  # in the Hessian's first sample
 
     def calmer(self) -> "Caps":
-        """Return those of a second attempt, with one copy of the weights and a smaller batch.
+        """Return those of a second attempt, which has one copy, a smaller batch and no sample.
 
         The load is that of a mean row. Rows with less norm or more curvature overshoot further.
+        And if a sample misses a stiff direction, every Newton step overshoots along it.
         """
         return replace(
             self,
             division=self.division._replace(n_copies=1),
             batch=math.ceil(self.batch / CALMING),
             step=balanced_step(self.condition),
+            rows_per_column=math.inf,
         )
 
 
@@ -117,6 +122,7 @@ def choose_caps(sizes: ColumnSizes, penalty: Penalty, n_threads: int) -> Caps | 
         batch=batch,
         step=balanced_step(conditions[chosen], n_copies),
         condition=conditions[chosen],
+        rows_per_column=ROWS_PER_COLUMN * n_copies**0.5,  # Their threads share the work.
     )
 
 

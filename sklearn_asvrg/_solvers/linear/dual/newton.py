@@ -18,9 +18,6 @@ from .capping import Caps
 RELAXATION = 0.8
 # The Hessian is measured after epochs 1, 5, 25 and so on.
 REFRESH_FACTOR = 5
-# Its first sample has this many rows for each column. One that misses a stiff direction makes every
-# later step overshoot along it.
-ROWS_PER_COLUMN = 24
 # The limits of the secant's share in a move. A share of 1 would repeat the last epoch's end.
 LEAST_MIX, MOST_MIX = -3, 0.5
 
@@ -79,7 +76,7 @@ class CappedNewton:
         """Measure the Hessian, from ever more rows."""
         dual, caps, n_rows, raw = self.dual, self.caps, self.hessian.n_rows, self.raw
         self.next_refresh, self.last = REFRESH_FACTOR * dual.n_epochs, None
-        n_sampled = ROWS_PER_COLUMN * max(len(caps.rows), n_rows**0.5) * dual.n_epochs**0.5
+        n_sampled = caps.rows_per_column * max(len(caps.rows), n_rows**0.5) * dual.n_epochs**0.5
         weights = dual.responses(step)
         least = weights.sum(axis=1) / n_sampled
         grams = dual.matrix.gram(weights, least, caps.rows[:-1], self.origin)
