@@ -18,6 +18,11 @@ from .capping import Caps
 RELAXATION = 0.8
 # The Hessian is measured after epochs 1, 5, 25 and so on.
 REFRESH_FACTOR = 5
+# A move has overshot if the residual then points back, and Newton's decrement has risen by this
+# factor. The Hessian is measured anew, and the moves are shortened by the root of the rise.
+OVERSHOOT = 2
+# They are shortened by at most the first factor, and grow back by the second in each epoch.
+MOST_CUT, REGROWTH = 4, 1.3
 # The limits of the secant's share in a move. A share of 1 would repeat the last epoch's end.
 LEAST_MIX, MOST_MIX = -3, 0.5
 
@@ -28,10 +33,12 @@ class Epoch(NamedTuple):
     ends: np.ndarray  # their weights after Newton's move
     residual: np.ndarray
     move: np.ndarray
+    decrement: float  # residual' H^-1 residual
 
 
 class CappedNewton:
     last: Epoch | None = None
+    length = 1.0  # of a move, as a fraction of the relaxed step
 
     def __init__(self, dual: Dual, caps: Caps, hessian: Hessian) -> None:
         self.dual, self.caps, self.hessian, self.next_refresh = dual, caps, hessian, 1
@@ -47,13 +54,12 @@ class CappedNewton:
         its steps are far too long or too short. A secant through the last epoch mends the worst
         (Anderson, JACM 1965).
         """
-        if self.dual.n_epochs >= self.next_refresh:
-            self._refresh(step)
-        move = RELAXATION * self.newton.solve(residual)
+        whole = self._whole_step(residual, step)
+        move = RELAXATION * self.length * whole
         if self.dual.n_outputs > 1:
             # A block for each class has as little as half the curvature of their joint move.
             move = (move - move.mean(axis=1, keepdims=True)) / 2
-        last, self.last = self.last, Epoch(weights + move, residual, move)
+        last, self.last = self.last, Epoch(weights + move, residual, move, np.vdot(residual, whole))
         if last is None:
             return move
         turn = move - last.move
@@ -71,6 +77,20 @@ class CappedNewton:
         if self.hessian.penalty.fit_intercept:
             total += self.caps.overlap * np.vdot(residual[-1], residual[-1])
         return total / 2
+
+    def _whole_step(self, residual: np.ndarray, step: float) -> np.ndarray:
+        """Return H^-1 residual, with a new H if one is due or the last move has overshot."""
+        if self.last:
+            whole = self.newton.solve(residual)
+            rise = np.vdot(residual, whole) / max(self.last.decrement, LEAST_DIVISOR)
+            if rise > OVERSHOOT and np.vdot(residual, self.last.move) < 0:
+                self.length /= min(rise**0.5, MOST_CUT)
+            else:
+                self.length = min(REGROWTH * self.length, 1)
+                if self.dual.n_epochs < self.next_refresh:
+                    return whole
+        self._refresh(step)
+        return self.newton.solve(residual)
 
     def _refresh(self, step: float) -> None:
         """Measure the Hessian, from ever more rows."""
