@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_asvrg import LinearRegressorCommDir, LinearSVCCommDir, LogisticRegressionCommDir
-from sklearn_asvrg._objectives.dual import ColumnSizes, Division
+from sklearn_asvrg._objectives.dual import ColumnSizes, Division, Dual
 from sklearn_asvrg._solvers.linear import route
 from sklearn_asvrg._solvers.linear.dual import capping
 from sklearn_asvrg._solvers.linear.dual.tasks import divide
@@ -134,3 +134,27 @@ def test_epochs_that_diverge_begin_again_once_with_a_smaller_batch():
     shortfalls = np.maximum(1 - signs * model.decision_function(X), 0)
     gradient = weights - 2 * X.T @ (signs * shortfalls)
     assert gradient @ gradient / 2 < 1e-5 * (shortfalls @ shortfalls + weights @ weights / 2)
+
+
+def understate_curvature(monkeypatch, factor):
+    """As a sample does that misses the stiff rows, so that Newton's moves overshoot."""
+    responses = Dual.responses
+    monkeypatch.setattr(Dual, "responses", lambda *args: responses(*args) / factor)
+
+
+def test_newtons_moves_are_shortened_once_they_overshoot(monkeypatch):
+    X, y = clicks(20_000, 5000)
+    usual = LinearRegressorCommDir(n_jobs=1).fit(X, 1.0 * y)
+    understate_curvature(monkeypatch, 100)
+    model = clone(usual).fit(X, 1.0 * y)
+    assert set(model.history_["stage"]) == {"dual"} and model.n_iter_ < 2 * usual.n_iter_
+
+
+def test_a_fit_that_ends_on_a_diverged_epoch_is_no_worse_than_a_constant(monkeypatch):
+    X, y = clicks(20_000, 5000)
+    understate_curvature(monkeypatch, 1e4)
+    stages = LinearRegressorCommDir(n_jobs=1).fit(X, 1.0 * y).history_["stage"]
+    assert stages[-1] == "commdir"
+    with pytest.warns(ConvergenceWarning):
+        model = LinearRegressorCommDir(n_jobs=1, max_iter=sum(stages == "dual")).fit(X, 1.0 * y)
+    assert model.score(X, y) > -1e-9

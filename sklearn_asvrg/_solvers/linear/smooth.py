@@ -38,10 +38,10 @@ def iterations(problem: LinearProblem, gap: Gap, start: np.ndarray | None) -> It
         point, warm = problem.start(found)
         hessian.passes += ROW_SPACE_PASSES
     if caps := route.dual_caps(problem):
-        end = yield from _in_dual(hessian, caps, gap, point, warm)
+        end = yield from _in_dual(problem, hessian, caps, gap, point, warm)
         if end is End.DIVERGED:
             point, warm = problem.start(start)
-            end = yield from _in_dual(hessian, caps.calmer(), gap, point, warm)
+            end = yield from _in_dual(problem, hessian, caps.calmer(), gap, point, warm)
         if end is End.PROVEN:
             return
         point, warm = problem.start(point)
@@ -82,7 +82,7 @@ def _in_row_space(
 
 
 def _in_dual(
-    hessian: Hessian, caps: Caps, gap: Gap, point: np.ndarray, warm: bool
+    problem: LinearProblem, hessian: Hessian, caps: Caps, gap: Gap, point: np.ndarray, warm: bool
 ) -> Generator[Progress, None, End]:
     """Improve `point` in place."""
     stopping = DualStopping(gap, stage := Catalyst(hessian, caps, point, warm), hessian)
@@ -90,8 +90,10 @@ def _in_dual(
     while True:
         value, estimate = stopping.after(*next(epochs))
         hessian.passes += 2
+        if (end := stopping.end(value)) is End.DIVERGED:  # The fit may be cut short here.
+            point[:], _ = problem.start(point)
         yield Progress("dual", value, np.nan, estimate, hessian.passes, point.view)
-        if end := stopping.end(value):
+        if end:
             return end
 
 
