@@ -158,3 +158,17 @@ def test_a_fit_that_ends_on_a_diverged_epoch_is_no_worse_than_a_constant(monkeyp
     with pytest.warns(ConvergenceWarning):
         model = LinearRegressorCommDir(n_jobs=1, max_iter=sum(stages == "dual")).fit(X, 1.0 * y)
     assert model.score(X, y) > -1e-9
+
+
+def test_rare_raw_columns_cost_few_more_epochs():
+    """A sample that is sized for the frequent columns would have a handful of their rows."""
+    ratios = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        X = sp.random_array((1500, 3000), density=20 / 3000, format="csr", rng=rng).sign() / 4.5
+        amounts = rng.normal(size=(1500, 3))
+        y = (X @ rng.normal(size=(3000, 3)) + amounts).argmax(axis=1)
+        with_raw = sp.hstack([X, 100 * amounts * (rng.random((1500, 3)) < 0.02)], "csr")
+        model = LogisticRegressionCommDir(C=0.1, n_jobs=1)
+        ratios.append(model.fit(with_raw, y).n_iter_ / model.fit(X, y).n_iter_)
+    assert max(ratios) < 2

@@ -18,6 +18,8 @@ from .capping import Caps
 RELAXATION = 0.8
 # The Hessian is measured after epochs 1, 5, 25 and so on.
 REFRESH_FACTOR = 5
+# A raw column's curvature rests on its few largest values, so a sample has this many of its rows.
+RAW_ROWS = 200
 # A move has overshot if the residual then points back, and Newton's decrement has risen by this
 # factor. The Hessian is measured anew, and the moves are shortened by the root of the rise.
 OVERSHOOT = 2
@@ -97,6 +99,8 @@ class CappedNewton:
         dual, caps, n_rows, raw = self.dual, self.caps, self.hessian.n_rows, self.raw
         self.next_refresh, self.last = REFRESH_FACTOR * dual.n_epochs, None
         n_sampled = caps.rows_per_column * max(len(caps.rows), n_rows**0.5) * dual.n_epochs**0.5
+        rarest_raw = self.hessian.counts[caps.rows[raw[:-1]]].min(initial=n_rows)
+        n_sampled = max(n_sampled, RAW_ROWS * n_rows / rarest_raw)
         weights = dual.responses(step)
         least = weights.sum(axis=1) / n_sampled
         grams = dual.matrix.gram(weights, least, caps.rows[:-1], self.origin)
