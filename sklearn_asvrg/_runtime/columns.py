@@ -34,7 +34,7 @@ class HeldCounts(NamedTuple):
         """Return the counts of all X's columns."""
         if len(self.held) == self.n_features:
             return self.counts
-        return spread(self.counts[:, np.newaxis], self.held, self.n_features).ravel()
+        return spread(self.counts, self.held, self.n_features)
 
 
 class Columns:
@@ -95,9 +95,7 @@ class Columns:
 
     def whole(self, vector: np.ndarray) -> np.ndarray:
         """Undo `part`. Unused columns get zeros."""
-        if self.kept is None:
-            return vector
-        return spread(vector.reshape(len(self.counts), -1), self.kept, self.n_features).ravel()
+        return spread(vector, self.kept, self.n_features)
 
 
 def columns_held(shards: Sequence[HeldCounts]) -> Columns:
@@ -114,12 +112,17 @@ def columns_held(shards: Sequence[HeldCounts]) -> Columns:
     return Columns(total.whole(), len(shards))
 
 
-def spread(rows: np.ndarray, kept: np.ndarray, n_features: int, n_threads: int = 1) -> np.ndarray:
-    """Return a vector of all X's columns, from the rows of the `kept` ones and the intercept."""
-    vector = np.zeros((n_features + 1, rows.shape[1]), rows.dtype)
-    put_rows(np.ascontiguousarray(rows), kept.astype(np.int64, copy=False), vector, n_threads)
-    vector[-1] = rows[-1]
-    return vector
+def spread(
+    vector: np.ndarray, kept: np.ndarray | None, n_features: int, n_threads: int = 1
+) -> np.ndarray:
+    """Return a flat vector of all X's columns, from that of the `kept` ones, or of all."""
+    if kept is None:
+        return vector
+    rows = np.ascontiguousarray(vector).reshape(len(kept) + 1, -1)
+    whole = np.zeros((n_features + 1, rows.shape[1]), rows.dtype)
+    put_rows(rows, kept.astype(np.int64, copy=False), whole, n_threads)
+    whole[-1] = rows[-1]
+    return whole.ravel()
 
 
 def largest_positions(values: np.ndarray, count: int) -> np.ndarray:

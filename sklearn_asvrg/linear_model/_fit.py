@@ -200,9 +200,9 @@ class CommDirModel(LinearModel):
                     reporter.record(course.entry(solved.position, progress))
         else:
             for position in positions:
-                problem = task.problem(response := task.responses[position], bool(l1_ratio))
+                problem = task.problem(task.responses[position], bool(l1_ratio))
                 posed = problem.under(C, l1_ratio, self)
-                own_start = None if start is None else problem.columns.part(response.part(start))
+                own_start = problem.start_from(start)
                 observe = partial(course.observe, position, problem.shown)
                 solution = solve(posed, own_start, self._gap(problem), self.max_iter, observe)
                 course.add(position, solution, *as_stored(problem, posed, solution))

@@ -82,7 +82,9 @@ class Many:
 
     def _solve_group(self, positions: list[int]) -> list[Solved]:
         if self.covariance is None:
-            return [self._alone(at, self._start_of(at), []) for at in positions]
+            return [
+                self._alone(at, self._problem(at).start_from(self.start), []) for at in positions
+            ]
         dtype, solved = self.task.shards.dtype, []
         ends = self._block(positions, self.covariance).solve(self.settings.max_iter, dtype)
         for at, (solution, history) in zip(positions, ends, strict=True):
@@ -94,12 +96,6 @@ class Many:
             else:
                 solved.append(self._alone(at, solution.point, history))
         return solved
-
-    def _start_of(self, position: int) -> np.ndarray | None:
-        if self.start is None:
-            return None
-        problem = self._problem(position)
-        return problem.columns.part(problem.response.part(self.start))
 
     def _alone(self, position: int, start: np.ndarray | None, history: list[Progress]) -> Solved:
         """Go on from the iterations of `history`."""

@@ -129,6 +129,10 @@ class Problem:
             self.objective, penalty, self.blind, self.dtype, *options, n_jobs, is_quadratic
         )
 
+    def start_from(self, model: np.ndarray | None) -> np.ndarray | None:
+        """Return the solver's point for this response, if there is a model of all outputs."""
+        return None if model is None else self.columns.part(self.response.part(model))
+
     def shown(self, point: np.ndarray) -> np.ndarray:
         """Return a solver's point with all of X's columns, and in X's type."""
         return in_type(self.columns.whole(point), self.dtype)

@@ -30,9 +30,14 @@ cdef inline int64_t number_of(const Word* words, int64_t column) noexcept nogil:
     return word.n_before + count_bits(word.bits & (bit_of(column) - 1))
 
 
-cdef inline void add_columns(Word* words, const int64_t* columns, int64_t n) noexcept nogil:
-    """Write some columns, in increasing order, into words that are all 0."""
+cdef inline uint32_t[:, ::1] words_of(const int64_t[::1] columns, int64_t n_features):
+    """Return the set of some columns, which are in increasing order. Each row is a `Word`."""
+    import numpy as np  # A declaration file has no imports of its own.
+
+    cdef uint32_t[:, ::1] result = np.zeros((n_features // 32 + 1, 2), np.uint32)
+    cdef Word* words = <Word*> &result[0, 0]
     cdef int64_t i
-    for i in reversed(range(n)):
+    for i in reversed(range(columns.shape[0])):
         words[columns[i] >> 5].bits |= bit_of(columns[i])
         words[columns[i] >> 5].n_before = i
+    return result

@@ -13,7 +13,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from ..simd cimport vectorised
 from ..simd.tasks cimport task_start
-from .column_sets cimport Word, add_columns, bit_of, count_bits, has, number_of
+from .column_sets cimport Word, bit_of, count_bits, has, number_of, words_of
 from .rows cimport CSR32, Matrix, Rows, index_type, row_start, value_at
 
 ctypedef fused copy_index:
@@ -76,13 +76,6 @@ cdef listed(const uint32_t[::1] bits):
             columns[n] = 32 * word + count_bits(~left & (left - 1))  # of the lowest that is set
             left, n = left & (left - 1), n + 1
     return columns.base
-
-
-cdef uint32_t[:, ::1] words_of(const int64_t[::1] columns, int64_t n_features):
-    cdef uint32_t[:, ::1] words = np.zeros((n_features // 32 + 1, 2), np.uint32)
-    if columns.shape[0]:
-        add_columns(<Word*> &words[0, 0], &columns[0], columns.shape[0])
-    return words
 
 
 def survey(Rows X, columns, double[:, ::1] block, int64_t n_chunks, int n_threads):

@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from ..simd cimport vectorised
 from ..simd.tasks cimport task_start
-from .column_sets cimport Word, add_columns, number_of
+from .column_sets cimport Word, number_of, words_of
 from .rows cimport CSR64, index_type, row_start, value_at
 from .sparse_rows cimport SparseRows, Surveyed
 
@@ -132,11 +132,8 @@ def renumber(
     """Return each index's position among some ordered `columns`, in the indices' type."""
     cdef int64_t task, n = indices.shape[0]
     cdef index_type[::1] out = np.empty_like(indices)
-    if not n:
-        return out.base
-    cdef uint32_t[:, ::1] words = np.zeros((n_features // 32 + 1, 2), np.uint32)
-    add_columns(<Word*> &words[0, 0], &columns[0], columns.shape[0])
-    for task in prange(n_threads, nogil=True, num_threads=n_threads):
+    cdef uint32_t[:, ::1] words = words_of(columns, n_features)
+    for task in prange(n_threads if n else 0, nogil=True, num_threads=n_threads):
         renumber_range(
             &indices[0], <const Word*> &words[0, 0], task_start(n, task, n_threads),
             task_start(n, task + 1, n_threads), &out[0],

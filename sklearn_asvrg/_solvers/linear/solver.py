@@ -37,10 +37,7 @@ class Solution:
 
     def whole_point(self, n_features: int, n_threads: int = 1) -> np.ndarray:
         """Return the flat point with a row for each of X's columns."""
-        if self.columns is None:
-            return self.point
-        rows = self.point.reshape(len(self.columns) + 1, -1)
-        return spread(rows, self.columns, n_features, n_threads).ravel()
+        return spread(self.point, self.columns, n_features, n_threads)
 
     def own_point(self, columns: Columns) -> np.ndarray:
         """Return the flat point with a row for each of a problem's `columns`."""
