@@ -296,7 +296,7 @@ class Penalty:
 
         def bound_at(scale: float) -> float:
             """Entropy is concave and not negative at 0, so scale * u has at least scale * H."""
-            intercept = self._intercept_bound(scale * products[-1], point[-1])
+            intercept = self.intercept_bound(scale * products[-1], point[-1])
             tilted = self.shrinkage.least_tilted(products, scale)
             return scale * entropy + tilted + intercept
 
@@ -320,10 +320,11 @@ class Penalty:
             excess = self.column_excess(residual).sum()
         along, excess = self.columns.sum((along, excess))
         on_weights = self.value(point) - self.intercept_curvature * (point[-1] @ point[-1]) / 2
-        intercept = self._intercept_bound(products[-1], point[-1])
+        intercept = self.intercept_bound(products[-1], point[-1])
         return DualBound(entropy + along + on_weights - excess + intercept, residual, excess)
 
-    def _intercept_bound(self, balance: np.ndarray, intercepts: np.ndarray) -> float:
+    def intercept_bound(self, balance: np.ndarray, intercepts: np.ndarray) -> float:
+        """Return the intercepts' part of `dual_bound`, where the residuals sum to `balance`."""
         if self.intercept_l2 == 0:
             return balance @ intercepts
         return -(balance @ balance) / (2 * self.intercept_l2)

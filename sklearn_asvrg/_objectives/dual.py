@@ -3,6 +3,7 @@
 Each row has a margin t of its own, and so a residual u = s l'(t). These define the weights
 w(u) = -C X'u. The dual's value is the rows' entropy, C sum(s l(t) - t u), less ||w(u)||^2 / 2.
 No value of the objective is below it. Under softmax a row keeps its probabilities q = l'(t) + y.
+The lanes of a `LaneObjective` are separate problems, whose sum is treated as one.
 """
 
 from collections.abc import Iterator
@@ -15,9 +16,11 @@ from scipy.linalg import norm
 from .._data.sparse import SparseMatrix
 from .._kernels.linalg.vectors import add_scaled
 from .._kernels.linear import batches, copies, dual, visits
+from .._kernels.loss.row_losses import RowLosses
 from .._kernels.matrix.sparse import WIDTH
 from .._runtime.memory import aligned_empty, aligned_zeros, require_memory
 from .._runtime.work import SPARSE_VALUE, count_chunks, heed_cancellation
+from .lanes import LaneObjective
 from .linear import LinearObjective
 from .protocols import LinearLoss
 
@@ -51,10 +54,15 @@ class ColumnSizes(NamedTuple):
     mean_curvature: float  # of a row's weighted loss, at the start
     unevenness: float  # of the rows' weights: their mean square over their squared mean
     saturates: bool  # whether the curvature falls as the rows are fitted
-    work_per_row: float  # in stored values
+    stored_per_row: float
     n_rows: int
     width: int  # of the matrix's blocks
     n_outputs: int
+
+    @property
+    def work_per_row(self) -> float:
+        """In stored values."""
+        return self.stored_per_row * -(-self.n_outputs // WIDTH)
 
 
 class Division(NamedTuple):
@@ -118,7 +126,7 @@ def column_sizes(objective: LinearObjective, counts: np.ndarray, n_largest: int)
         objective.rows.loss.usual_curvature(objective.rows.targets) * mean_weight,
         n_rows * (norm(weights, check_finite=False) / total) ** 2,
         objective.rows.loss.saturates,
-        matrix.n_stored / n_rows * -(-objective.n_outputs // WIDTH),
+        matrix.n_stored / n_rows,
         n_rows,
         matrix.width,
         objective.n_outputs,
@@ -134,7 +142,7 @@ class Dual:
 
     def __init__(
         self,
-        objective: LinearObjective,
+        objective: LinearObjective | LaneObjective,
         counts: np.ndarray,
         C: float,
         columns: np.ndarray,
@@ -143,7 +151,8 @@ class Dual:
     ) -> None:
         self.losses, self.matrix = objective.rows, cast(SparseMatrix, objective.matrix)
         self.n_outputs, self.n_threads = objective.n_outputs, division.n_threads
-        self.division = division
+        self.division, self.is_softmax = division, self.losses.loss.n_outputs > 1
+        self.targets = np.ascontiguousarray(np.atleast_2d(self.losses.targets).T)  # for each record
         [self.X], [self.rows], self.C = self.matrix.sources, self.matrix.blocks, C
         self.offsets = objective.offsets
         self.n_epochs, self.totals, self.rng = 0, Totals(0, 0, 0, 0), np.random.default_rng(0)
@@ -174,10 +183,10 @@ class Dual:
             self.C * np.vdot(own[:-1], own[:-1]), LEAST_DIVISOR
         )
         scale = np.clip(scale, 1e-6, 1 - 1e-12)
-        if self.n_outputs == 1:
-            self._start_scalar(scale)
-        else:
+        if self.is_softmax:
             self._start_softmax(scale)
+        else:
+            self._start_scalar(scale)
         self._add_up()
         return np.multiply(own, -self.C * scale, out=own)
 
@@ -205,7 +214,7 @@ class Dual:
             order = visits.plan(*rows, *sampling, batch, *self.division)
             X = self.rows, self.cuts, self.bounds, self.slots, order
             duals = self.records, self.state, self.copies
-            batches.visit(self.losses, *X, *duals, step, capped, self.offsets)
+            batches.visit(self.losses.loss, self.targets, *X, *duals, step, capped, self.offsets)
         if self.shares is not None:
             copies.merge(self.weights, self.copies, self.shares, 1 / step, self.n_threads)
         self._add_up()
@@ -229,19 +238,20 @@ class Dual:
 
     def _start_scalar(self, scale: float) -> None:
         """A row's own margin is only a guess until its first visit, and so is its curvature."""
-        losses, records = self.losses, self.records[:-1]
-        weights = np.where(losses.weights > 0, losses.weights, np.inf)
-        slopes, curvatures = losses.residuals[0] / weights, losses.second_derivatives()[0] / weights
+        losses, records = self.losses, self.records[:-1].T
+        weights = np.where(np.greater(losses.weights, 0), losses.weights, np.inf)
+        slopes, curvatures = losses.residuals / weights, losses.second_derivatives() / weights
         records["slope"], records["curvature"] = scale * slopes, scale * curvatures
-        records["margin"] = losses.margins[0] + np.log(scale) * np.sign(slopes)
+        records["margin"] = losses.margins + np.log(scale) * np.sign(slopes)
 
     def _start_softmax(self, scale: float) -> None:
-        q = np.maximum(scale * self.losses.cache[: self.n_outputs], LEAST_PROBABILITY)
+        probabilities = cast(RowLosses, self.losses).cache[: self.n_outputs]
+        q = np.maximum(scale * probabilities, LEAST_PROBABILITY)
         own_class = self.losses.targets.astype(int), np.arange(q.shape[1])
         q[own_class] = 0
         q[own_class] = 1 - q.sum(axis=0)
         self.state[:-1, 0], self.state[:-1, 1] = np.log(q.T), q.T
-        self.records["curvature"][:-1] = 1 - np.square(q).sum(axis=0)
+        self.records["curvature"][:-1, 0] = 1 - np.square(q).sum(axis=0)
 
     def _lay_out_weights(
         self, columns: np.ndarray, features: np.ndarray, scales: np.ndarray
@@ -274,14 +284,15 @@ class Dual:
             shares[self.capped.places] = 1 / n_copies
 
     def _describe(self, features: np.ndarray, scales: np.ndarray) -> None:
-        n_rows, n_outputs = self.matrix.n_rows, self.n_outputs
+        (n_rows, n_lanes), n_outputs = self.targets.shape, self.losses.loss.n_outputs
         starts = self.bounds[:-1] if self.rows.ordered else np.zeros(1, np.int64)
+        record_bytes = n_lanes * dual.RECORD.itemsize
         require_memory(
-            n_rows * (dual.RECORD.itemsize + 8 * len(starts) + 16 * n_outputs), "the rows' duals"
+            n_rows * (record_bytes + 8 * len(starts) + 16 * n_outputs), "the rows' duals"
         )
         # Each of these ends with an empty row, which fills the last batch.
-        shape = n_rows + 1, dual.RECORD.itemsize // 8
-        self.records = aligned_zeros(shape, self.n_threads).view(dual.RECORD)[:, 0]
+        shape = n_rows + 1, record_bytes // 8
+        self.records = aligned_zeros(shape, self.n_threads).view(dual.RECORD)
         self.cuts = np.empty((n_rows + 1) * len(starts) + 1, np.int64)
         self.cuts[n_rows * len(starts) :] = self.matrix.n_stored
         self.state = np.zeros((n_rows + 1 if n_outputs > 1 else 1, 2, n_outputs))
@@ -290,7 +301,7 @@ class Dual:
         numbers = np.zeros(self.matrix.width, np.uint16)
         numbers[features] = 1 + np.arange(len(features))
         n_chunks = count_chunks(SPARSE_VALUE * self.matrix.n_stored, self.n_threads)
-        costs = self.losses.targets, self.losses.weights, self.C
+        costs = self.targets, np.atleast_2d(self.losses.weights), self.C
         outputs = self.records, self.state, self.cuts
         metric = numbers, np.r_[1, scales[:-1]], scales[-1]
         dual.describe(self.rows, *costs, *metric, starts, *outputs, n_chunks, self.n_threads)
@@ -314,8 +325,8 @@ class Dual:
 
     def _add_up(self) -> None:
         stripe = self.stripe if self.shares is None else MOST_RUNS * RUN
-        sums = dual.totals(self.losses, self.records, self.state, stripe, self.n_threads)
-        self.totals = Totals(*sums)
+        rows = self.losses.loss, self.targets, self.records, self.state
+        self.totals = Totals(*dual.totals(*rows, stripe, self.n_threads))
 
 
 def _ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:

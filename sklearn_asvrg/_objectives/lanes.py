@@ -9,11 +9,11 @@ from .._kernels.linear.lanes import LaneLosses
 
 
 class LaneObjective:
-    """Vectors have a column for each lane. `offsets` has a row for each, or one for all."""
+    """Vectors and `offsets` have a column for each lane."""
 
     def __init__(self, matrix: Any, rows: LaneLosses, offsets: np.ndarray | None) -> None:
         self.exact = self.matrix = matrix
-        self.rows, self.offsets = rows, offsets
+        self.rows, self.offsets, self.n_outputs = rows, offsets, len(rows.losses)
 
     def allow_float32(self, allowed: bool) -> None:
         usable = allowed and isinstance(self.exact, DenseMatrix)
@@ -26,7 +26,7 @@ class LaneObjective:
         else:
             margins[:] = points[-1, :, np.newaxis]
         if self.offsets is not None:
-            margins += self.offsets
+            margins += self.offsets.T
         self.rows.update()
 
     def products(self, out: np.ndarray) -> None:
@@ -35,3 +35,8 @@ class LaneObjective:
 
     def add_directions(self, directions: np.ndarray) -> None:
         self.matrix.product(directions, self.rows.new)
+
+    def along_margins(self) -> np.ndarray:
+        """Return the products of the residuals with the margins, less their offsets."""
+        margins = self.rows.margins if self.offsets is None else self.rows.margins - self.offsets.T
+        return np.einsum("ki,ki->k", self.rows.residuals, margins)

@@ -8,6 +8,7 @@ import math
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -19,14 +20,13 @@ from .._objectives.linear import LinearObjective
 from .._runtime.memory import require_memory
 from .._runtime.work import thread_map
 from .._solvers.linear import route
-from .._solvers.linear.lanes import Block, Covariance
+from .._solvers.linear.lanes.ascent import ascend
+from .._solvers.linear.lanes.block import Block, LaneEnd
+from .._solvers.linear.lanes.descent import Covariance, descend
 from .._solvers.linear.solver import Solution, solve
 from .._solvers.progress import Progress
 from ._model import Stored, as_stored
 from ._problem import Problem, Task, best_intercepts
-
-# A lane of a block keeps so many float64 values for each row, and for each column.
-LINES_OF_ROWS, LINES_OF_COLUMNS = 8, 8
 
 
 class Solved(NamedTuple):
@@ -50,7 +50,8 @@ class Many:
     l1_ratio: float
     start: np.ndarray | None
     settings: Any
-    covariance: Covariance | None = None  # if the responses are solved in blocks
+    covariance: Covariance | None = None  # if blocks of the responses take L-CommDir's steps
+    in_dual: bool = False  # whether they take the dual stage's
     own: threading.local = field(default_factory=threading.local)  # each thread's last problem
 
     def solve(self, positions: list[int]) -> Iterator[Solved]:
@@ -58,14 +59,18 @@ class Many:
         [X] = self.task.rows.gather(lambda shard: shard.operands[0])
         posed = self._problem(positions[0]).under(self.C, self.l1_ratio, self.settings)
         posed.start(None)
-        if (width := route.block_width(posed, len(positions))) > 1:
+        blocks = route.blocks_of(posed, len(positions))
+        width, self.in_dual = blocks
+        if width > 1 and not self.in_dual:
             self.covariance = Covariance(posed.hessian(), len(positions))
+        if width > 1:
             # Labels that are about as common take about as many iterations.
             positions.sort(key=lambda at: self.task.responses[at].best_intercepts()[0])
         n_groups = math.ceil(len(positions) / width)
         at_once, n_jobs = route.fits_at_once(X, width, n_groups, self.task.shards.n_jobs)
         n_groups = min(at_once * math.ceil(n_groups / at_once), len(positions))  # No thread idles.
-        groups = [group.tolist() for group in np.array_split(positions, n_groups)]
+        bounds = blocks.bounds(len(positions), n_groups)
+        groups = [positions[first:last] for first, last in pairwise(bounds)]
         if at_once > 1:
             self.task, self.own = self.task.on_threads(n_jobs), threading.local()
         with thread_map(at_once) as run_all:
@@ -81,12 +86,11 @@ class Many:
         return self.own.problem
 
     def _solve_group(self, positions: list[int]) -> list[Solved]:
-        if self.covariance is None:
+        if not (ends := self._together(positions)):
             return [
                 self._alone(at, self._problem(at).start_from(self.start), []) for at in positions
             ]
         dtype, solved = self.task.shards.dtype, []
-        ends = self._block(positions, self.covariance).solve(self.settings.max_iter, dtype)
         for at, (solution, history) in zip(positions, ends, strict=True):
             if solution.is_solved or solution.n_iter == self.settings.max_iter:
                 rounded = replace(solution, point=solution.point.astype(dtype, copy=False))
@@ -96,6 +100,18 @@ class Many:
             else:
                 solved.append(self._alone(at, solution.point, history))
         return solved
+
+    def _together(self, positions: list[int]) -> list[LaneEnd] | None:
+        """Solve a group as one block, if its route allows."""
+        max_iter, problem = self.settings.max_iter, self._problem(positions[0])
+        if self.covariance:
+            return descend(self._block(positions), self.covariance, max_iter)
+        if not self.in_dual:
+            return None
+        posed, warm = problem.under(self.C, self.l1_ratio, self.settings), self.start is not None
+        if caps := route.lane_caps(posed, len(positions)):
+            return ascend(self._block(positions), posed.hessian(), caps, warm, max_iter)
+        return None
 
     def _alone(self, position: int, start: np.ndarray | None, history: list[Progress]) -> Solved:
         """Go on from the iterations of `history`."""
@@ -115,12 +131,12 @@ class Many:
         solution.n_iter += n_earlier
         return Solved(position, solution, as_stored(problem, posed, solution), history)
 
-    def _block(self, positions: Sequence[int], covariance: Covariance) -> Block:
+    def _block(self, positions: Sequence[int]) -> Block:
         task, settings, problem = self.task, self.settings, self._problem(positions[0])
         responses = [task.responses[at] for at in positions]
         shard, objective = cast(Local, task.rows).value, cast(LinearObjective, problem.objective)
         n_rows, columns = len(shard.weights), problem.columns
-        size = LINES_OF_ROWS * n_rows + LINES_OF_COLUMNS * columns.size
+        size = route.LINES_OF_ROWS * n_rows + route.LINES_OF_COLUMNS * columns.size
         require_memory(8 * len(responses) * size, f"a block of {len(responses)} outputs")
 
         targets = np.array([response.targets(shard.y) for response in responses], float)
@@ -131,7 +147,7 @@ class Many:
         offsets = None
         if shard.offsets is not None:
             is_shared = shard.offsets.shape[1] == 1
-            offsets = shard.offsets.T if is_shared else shard.offsets.T[list(positions)]
+            offsets = shard.offsets.take([0 if is_shared else at for at in positions], axis=1)
 
         points = np.zeros((columns.size + 1, len(responses)))
         for lane, response in enumerate(responses):
@@ -141,6 +157,5 @@ class Many:
                 points[:, lane] = columns.part(response.part(self.start))
         gaps = [settings._gap(replace(problem, response=response)) for response in responses]
         penalty = problem.under(self.C, self.l1_ratio, settings).penalty
-        return Block(
-            LaneObjective(objective.matrix, rows, offsets), penalty, covariance, points, gaps
-        )
+        lanes = LaneObjective(objective.matrix, rows, offsets)
+        return Block(lanes, penalty, points, gaps, task.shards.dtype)

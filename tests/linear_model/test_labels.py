@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from logistic_reference import objective
 from loss_reference import Case, draw_case, model_for, shortfall, targets
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -67,14 +68,76 @@ def test_each_label_is_its_own_fit(kind, parameters):
     assert_array_equal(np.bincount(model.history_["output"]), model.n_iter_)
 
 
-@pytest.mark.parametrize(("C", "stage"), [(0.01, "block"), (10, "dual")])
+def wide_sparse_labels(n_labels=9):
+    X, Y = labelled(1500, 3000, n_labels, density=0.015)
+    return sp.csr_array(X), Y
+
+
+def is_shared(model):
+    """The labels of a block in the dual stage take the same epochs."""
+    first, last = (model.history_["gap"][model.history_["output"] == at] for at in (0, 1))
+    return set(model.history_["stage"]) == {"dual"} and np.array_equal(first[:-1], last[:-1])
+
+
+@pytest.mark.parametrize(("C", "stage"), [(0.001, "block"), (10, "dual")])
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_wide_sparse_rows(C, stage, n_jobs):
-    X, Y = labelled(1500, 5000, 9, density=0.015)
-    X, model = sp.csr_array(X), LogisticRegressionCommDir(C=C, tol=1e-11, n_jobs=n_jobs)
+    (X, Y), model = wide_sparse_labels(), LogisticRegressionCommDir(C=C, tol=1e-11, n_jobs=n_jobs)
     assert_same_as_apart(model, X, Y)
     assert model.history_["stage"][0] == stage
+    assert is_shared(model) == (stage == "dual")
     assert_array_equal(clone(model).fit(X, sp.csr_array(Y)).coef_, model.coef_)
+
+
+@both_kinds
+@pytest.mark.parametrize(
+    "parameters", [{"fit_intercept": False}, {"class_weight": "balanced"}], ids=lambda p: min(p)
+)
+def test_labels_share_the_dual_stage_with_weights_and_offsets(kind, parameters):
+    (X, Y), rng = wide_sparse_labels(), np.random.default_rng(1)
+    model = kind(C=0.1, tol=1e-11, **parameters)
+    assert_same_as_apart(model, X, Y, rng.integers(3, size=1500), rng.normal(size=Y.shape))
+    assert is_shared(model)
+
+
+def test_targets_share_the_dual_stage_from_a_cold_and_a_warm_start():
+    X, Y = wide_sparse_labels(33)
+    model, whole = LinearRegressorCommDir(tol=1e-12, warm_start=True), X.toarray() - X.mean(axis=0)
+    for C in (1, 1.1):
+        model.set_params(C=C).fit(X, Y)
+        duals = np.linalg.solve(whole @ whole.T + np.eye(1500) / C, Y - Y.mean(axis=0))
+        assert_allclose(model.coef_, duals.T @ whole, atol=1e-5)
+        assert set(model.history_["stage"]) == {"dual"}
+    assert model.n_iter_.sum() < clone(model).fit(X, Y).n_iter_.sum()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("max_iter", [1, 5, 100])
+def test_the_gap_of_a_shared_dual_stage_is_a_bound_however_it_ends(max_iter, dtype):
+    X, Y = wide_sparse_labels()
+    X, model = X.astype(dtype), LogisticRegressionCommDir(max_iter=max_iter)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model.fit(X, Y)
+    assert bool(caught) == (max_iter < 100) == (model.dual_gap_ > model.tol)
+    assert is_shared(model)
+    assert model.coef_.dtype == dtype
+    for label in range(Y.shape[1]):
+        best = LogisticRegressionCommDir(tol=1e-12).fit(X.astype(float), Y[:, label])
+        least = objective(X, Y[:, label], 1, best.coef_, best.intercept_)
+        value = objective(X, Y[:, label], 1, model.coef_[[label]], model.intercept_[[label]])
+        assert 1 - least / value <= model.dual_gap_ + 1e-12
+
+
+def test_labels_go_on_by_themselves_if_a_shared_dual_stage_diverges(monkeypatch):
+    monkeypatch.setattr("sklearn_asvrg._solvers.linear.dual.stopping.DIVERGENCE", 1e-2)
+    assert_same_as_apart(LogisticRegressionCommDir(tol=1e-11), *wide_sparse_labels(8))
+
+
+def test_labels_are_solved_one_by_one_if_a_block_is_too_large_for_memory(monkeypatch):
+    monkeypatch.setattr("sklearn_asvrg._solvers.linear.route.memory_limit", lambda: 2**22)
+    model = LogisticRegressionCommDir().fit(*wide_sparse_labels())
+    assert model.dual_gap_ <= model.tol
+    assert not is_shared(model)
 
 
 @pytest.mark.parametrize("seed", range(24))

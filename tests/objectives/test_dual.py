@@ -44,7 +44,7 @@ def shares_of(counts, n_copies):
 def probabilities(dual, own):
     if dual.n_outputs > 1:
         return dual.state[:-1, 1]
-    return own + dual.records["slope"][:-1, np.newaxis] * [-1, 1]
+    return own + dual.records["slope"][:-1] * [-1, 1]
 
 
 @given(
@@ -64,7 +64,7 @@ def test_epochs_keep_the_weights_of_the_rows_probabilities(
     dual = dual_of(X, labels, weights, n_classes, C, n_threads, n_copies, (capped, scales[rows]))
     shares = shares_of(dual.matrix.counts, n_copies)[:, np.newaxis]
     whole, costs = np.c_[values, np.ones(len(values))], C * weights[:, np.newaxis]
-    assert_allclose(dual.records["norm"][:-1], whole**2 @ scales, rtol=1e-6)
+    assert_allclose(dual.records["norm"][:-1, 0], whole**2 @ scales, rtol=1e-6)
 
     ends, sums = np.zeros((2, len(rows), dual.n_outputs))
     noise = 1e-12 * costs.sum() * abs(whole).max()

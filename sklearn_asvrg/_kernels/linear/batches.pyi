@@ -2,13 +2,14 @@ from typing import Any
 
 import numpy as np
 
-from ..loss.row_losses import RowLosses
+from ..loss.row_losses import Loss
 from ..matrix.sparse_rows import SparseRows
 
 SPARE_COLUMNS: int
 
 def visit(
-    rows: RowLosses,
+    loss: Loss,
+    targets: np.ndarray,
     X: SparseRows,
     cuts: np.ndarray,
     bounds: np.ndarray,

@@ -56,16 +56,17 @@ SPARE_COLUMNS = APART  # that the weights of one output have beyond X's, for eac
 
 
 cdef struct Ascent:  # of one copy of the weights
-    void* loss  # a `ScalarLoss`, if there is one output
-    const double* targets
+    void* loss  # a `ScalarLoss`, or NULL for softmax
+    const double* targets  # for each record
     int64_t n_rows, n_tasks, n_outputs
+    int64_t n_lanes  # a row's records: one for each output of a scalar loss
     int64_t width  # of a column's weights: the outputs, in whole lanes if there are several
     int64_t size  # of a task's slice of a batch
     int64_t n_batches
     const uint32_t* order  # by task, batch and place in the slice; n_rows stands for no row
     const double* offsets  # fixed parts of the margins, row by row, or NULL
     Record* records
-    double* state  # each row's logits and q, for several outputs
+    double* state  # each row's logits and q, under softmax
     double* weights
     double* intercepts
     double step
@@ -219,45 +220,55 @@ cdef inline float marked(double gap) noexcept nogil:
 
 cdef inline void solve_group(
     const Ascent* a, const uint32_t* order, const double* factors, int64_t own, int64_t at,
-    int64_t n, double* changes,
+    int64_t n, int64_t n_lanes, int64_t width, double* changes,
 ) noexcept nogil:
-    """Solve n rows of a scalar loss, from place `at` of the task's slice on."""
+    """Solve each lane of n rows of a scalar loss, from place `at` of the task's slice on."""
     cdef Group rows
     cdef double costs[GROUP]
     cdef Record* record
-    cdef int64_t i, task
+    cdef const double* margins
+    cdef const double* intercepts = intercepts_for(a, own)
+    cdef int64_t i, k, e, task  # The group's entry e is lane k of row i.
     for i in range(n):
-        record = a.records + order[i]
-        costs[i] = record.cost if record.gap >= 0 else 0
-        rows.targets[i] = a.targets[min(<int64_t> order[i], a.n_rows - 1)]
-        rows.own[i], rows.slopes[i] = record.margin, record.slope
-        rows.curvatures[i], rows.conditions[i], rows.margins[i] = record.curvature, record.norm, 0
-        record.gap = marked(record.gap)
+        for k in range(n_lanes):
+            e, record = i * n_lanes + k, a.records + order[i] * n_lanes + k
+            costs[e] = record.cost if record.gap >= 0 else 0
+            rows.targets[e] = a.targets[min(<int64_t> order[i], a.n_rows - 1) * n_lanes + k]
+            rows.own[e], rows.slopes[e], rows.margins[e] = record.margin, record.slope, 0
+            rows.curvatures[e], rows.conditions[e] = record.curvature, record.norm
+            record.gap = marked(record.gap)
     for task in range(a.n_tasks):
+        margins = margins_from(a, task, own) + at * width
         for i in range(n):
-            rows.margins[i] += margins_from(a, task, own)[at + i]
-    cdef double intercept = intercepts_for(a, own)[0]
+            for k in range(n_lanes):
+                rows.margins[i * n_lanes + k] += margins[i * width + k]
     for i in range(n):
-        rows.margins[i] = factors[i] * rows.margins[i] + intercept
-        rows.conditions[i] *= costs[i] * a.step
-    if a.offsets:
-        for i in range(n):
-            rows.margins[i] += a.offsets[order[i]] if costs[i] else 0
-    solve_scalar(<ScalarLoss> a.loss, &rows, n)
+        for k in range(n_lanes):
+            e = i * n_lanes + k
+            rows.margins[e] = factors[i] * rows.margins[e] + intercepts[k]
+            rows.conditions[e] *= costs[e] * a.step
+    for i in range(n if a.offsets else 0):
+        for k in range(n_lanes):
+            e = i * n_lanes + k
+            rows.margins[e] += a.offsets[order[i] * n_lanes + k] if costs[e] else 0
+    solve_scalar(<ScalarLoss> a.loss, &rows, n * n_lanes)
     for i in range(n):
-        changes[i] = -a.step * costs[i] * rows.changes[i]
+        for k in range(n_lanes):
+            e = i * n_lanes + k
+            changes[i * width + k] = -a.step * costs[e] * rows.changes[e]
     for i in range(n):
-        if costs[i]:
-            record = a.records + order[i]
-            record.margin, record.slope = rows.own[i], rows.slopes[i]
-            record.curvature, record.gap = rows.curvatures[i], marked(rows.gaps[i])
+        for k in range(n_lanes):
+            e, record = i * n_lanes + k, a.records + order[i] * n_lanes + k
+            if costs[e]:
+                record.margin, record.slope = rows.own[e], rows.slopes[e]
+                record.curvature, record.gap = rows.curvatures[e], marked(rows.gaps[e])
 
 
-cdef inline void solve_lanes(
+cdef inline void solve_softmaxes(
     const Ascent* a, const uint32_t* order, int64_t own, int64_t at, int64_t n_rows,
     double* changes, Lanes* work,
 ) noexcept nogil:
-    """The same for several outputs. A lane without a row repeats the first."""
+    """The same for softmax, with a row in each lane of a vector. Spare lanes repeat the first."""
     cdef int64_t i, k, task, lane, row, place, n = a.n_outputs, width = a.width
     cdef Softmaxes rows
     cdef double costs[LANES]
@@ -282,7 +293,6 @@ cdef inline void solve_lanes(
             for k in range(n):
                 rows.margins[k].of[i] += margins[k]
     solve_softmax(&rows, n)
-    memset(changes, 0, 8 * n_rows * width)
     for i in range(n_rows):
         if not costs[i]:
             continue
@@ -293,43 +303,71 @@ cdef inline void solve_lanes(
             changes[i * width + k] = costs[i] * (rows.before[k].of[i] - rows.q[k].of[i])
 
 
-cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
-    cdef int64_t i, k, coming, width = a.width, n = a.size
-    cdef const uint32_t* order = slice_of(a, batch, task)
-    cdef const double* factors = parts_of(a, batch, task, task).factors
-    cdef double* changes = a.work + task * a.work_size
+cdef inline void solve_slice(
+    const Ascent* a, const uint32_t* order, const double* factors, int64_t task, double* changes
+) noexcept nogil:
+    """Write the letter of a slice's changes, which ends with their totals."""
+    cdef int64_t i, k, width = a.width, n = a.size, n_together = GROUP // a.n_lanes
     cdef double* totals = changes + n * width
-    for i in range(a.n_tasks):
-        if i != task:
-            prefetch_bytes(margins_from(a, i, task), 8 * a.letter_size)
-    if width == 1:
+    if width == 1:  # The call is inlined, so that no loop over the lanes is left.
         for i from 0 <= i < n by GROUP:
             solve_group(
-                a, order + i, factors + i, task, i, min(<int64_t> GROUP, n - i), changes + i
+                a, order + i, factors + i, task, i, min(n_together, n - i), 1, 1, changes + i
             )
         totals[0] = sum_doubles(changes, n)
         for i in range(n):
             changes[i] *= factors[i]
+        return
+    memset(changes, 0, 8 * (n + 1) * width)
+    if a.loss:
+        for i from 0 <= i < n by n_together:
+            solve_group(
+                a, order + i, factors + i, task, i, min(n_together, n - i), a.n_lanes, width,
+                changes + i * width,
+            )
     else:
         for i from 0 <= i < n by LANES:
-            solve_lanes(
+            solve_softmaxes(
                 a, order + i, task, i, min(<int64_t> LANES, n - i), changes + i * width,
                 <Lanes*> (changes + a.n_tasks * a.letter_size),
             )
-        memset(totals, 0, 8 * width)
-        for i in range(n):
-            for k in range(width):
-                totals[k] += changes[i * width + k]
-    memcpy(changes_from(a, task), changes, 8 * a.letter_size)
     for i in range(n):
-        a.records[order[i]].gap = fabs(a.records[order[i]].gap)
-        coming = order[n + i]
-        prefetch(a.records + coming)
-        prefetch(&a.records[coming].extra_visits)  # A record may lie across two cache lines.
-        if width == 1:
-            prefetch(a.targets + coming)
+        for k in range(width):
+            totals[k] += changes[i * width + k]
+
+
+cdef inline void release_records(
+    const Ascent* a, const uint32_t* order, int64_t n_lanes
+) noexcept nogil:
+    """Clear a slice's marks, and ask memory for what the next one needs."""
+    cdef int64_t i, k, coming
+    cdef Record* records
+    for i in range(a.size):
+        records, coming = a.records + order[i] * n_lanes, order[a.size + i]
+        for k in range(n_lanes):
+            records[k].gap = fabs(records[k].gap)
+            prefetch(a.records + coming * n_lanes + k)
+        # A record may lie across two cache lines.
+        prefetch(&a.records[(coming + 1) * n_lanes - 1].extra_visits)
+        if a.loss:
+            prefetch_bytes(a.targets + coming * n_lanes, 8 * n_lanes)
         else:
             prefetch_array(a.state + 2 * a.n_outputs * coming, 16 * a.n_outputs)
+
+
+cdef vectorised by_rows(const Ascent* a, int64_t batch, int64_t task) noexcept nogil:
+    cdef const uint32_t* order = slice_of(a, batch, task)
+    cdef double* changes = a.work + task * a.work_size
+    cdef int64_t writer
+    for writer in range(a.n_tasks):
+        if writer != task:
+            prefetch_bytes(margins_from(a, writer, task), 8 * a.letter_size)
+    solve_slice(a, order, parts_of(a, batch, task, task).factors, task, changes)
+    memcpy(changes_from(a, task), changes, 8 * a.letter_size)
+    if a.n_lanes == 1:
+        release_records(a, order, 1)
+    else:
+        release_records(a, order, a.n_lanes)
 
 
 cdef void take_part(const Ascent* a, int64_t own) noexcept nogil:
@@ -399,9 +437,9 @@ cdef Cutter* make_cutters(
 
 
 def visit(
-    rows, SparseRows X, const int64_t[::1] cuts, const int64_t[::1] bounds,
-    const int32_t[::1] slots, const uint32_t[:, :, ::1] order, Record[::1] records,
-    double[:, :, ::1] state, double[:, :, ::1] copies, double step, capped,
+    loss, const double[:, ::1] targets, SparseRows X, const int64_t[::1] cuts,
+    const int64_t[::1] bounds, const int32_t[::1] slots, const uint32_t[:, :, ::1] order,
+    Record[:, ::1] records, double[:, :, ::1] state, double[:, :, ::1] copies, double step, capped,
     const double[:, ::1] offsets,
 ):
     """Maximise over the rows of a `visits.plan` in batches, and keep the `copies` up to date.
@@ -409,18 +447,18 @@ def visit(
     The plan has each copy's tasks in turn. They own the columns between `bounds`.
     """
     cdef const int64_t[::1] capped_bounds = capped.bounds, places = capped.places
-    cdef const double[::1] scales = capped.scales, targets = rows.targets
-    cdef ScalarLoss loss = rows.loss if state.shape[2] == 1 else None
+    cdef const double[::1] scales = capped.scales
     cdef double[:, :, ::1] capped_sums = capped.sums
     cdef int64_t copy, n_copies = copies.shape[0], n_tasks = bounds.shape[0] - 1
     cdef int64_t size = order.shape[2], width = copies.shape[2]
     cdef list held = []
     cdef Ascent a
-    a.loss, a.targets, a.n_rows = <void*> loss, &targets[0], targets.shape[0]
-    a.n_tasks, a.n_outputs, a.width, a.size = n_tasks, state.shape[2], width, size
+    a.loss = <void*> loss if isinstance(loss, ScalarLoss) else NULL
+    a.targets, a.n_rows, a.n_lanes = &targets[0, 0], targets.shape[0], targets.shape[1]
+    a.n_tasks, a.n_outputs, a.width, a.size = n_tasks, a.n_lanes * state.shape[2], width, size
     a.n_batches, a.step = order.shape[1] - BATCHES_AHEAD, step
     a.offsets = NULL if offsets is None else <double*> &offsets[0, 0]
-    a.records, a.state = &records[0], &state[0, 0, 0]
+    a.records, a.state = &records[0, 0], &state[0, 0, 0]
     a.capped_bounds, a.capped = &capped_bounds[0], &places[0]
     a.scales = &scales[0]
     a.letter_size = ((size + 1) * width + LANES - 1) // LANES * LANES

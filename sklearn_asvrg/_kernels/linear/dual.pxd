@@ -3,7 +3,9 @@ cdef enum:
     BATCHES_AHEAD = 4  # empty ones that end a plan, for the prefetches
 
 
-cdef struct Record:  # All that a visit needs of a row lies together, as visits are at random.
+# All that a visit needs of a row lies together, as visits are at random. Several problems of one
+# output may share the visits. Each is then a lane, and a row has a record for each lane in turn.
+cdef struct Record:
     double cost  # C times the weight
     double margin  # for a scalar loss, the row's own t
     double slope  # and l'(t), or 0 before its first visit

@@ -1,6 +1,6 @@
 import numpy as np
 
-from ..loss.row_losses import RowLosses
+from ..loss.row_losses import Loss
 from ..matrix.sparse_rows import SparseRows
 
 RECORD: np.dtype
@@ -28,7 +28,12 @@ def responses(
 ) -> None: ...
 def margins(records: np.ndarray, state: np.ndarray, out: np.ndarray, n_threads: int) -> None: ...
 def totals(
-    rows: RowLosses, records: np.ndarray, state: np.ndarray, stripe: int, n_threads: int
+    loss: Loss,
+    targets: np.ndarray,
+    records: np.ndarray,
+    state: np.ndarray,
+    stripe: int,
+    n_threads: int,
 ) -> np.ndarray: ...
 def momentum(step: float, most: float) -> float: ...
 def recentre(

@@ -32,13 +32,13 @@ RECORD = np.dtype(
 
 cdef struct Description:
     const double* targets
-    const double* weights
+    const double* weights  # a line for each lane
     double C
     const uint16_t* numbers
     const double* scales
     double intercept_scale
     const int64_t* bounds
-    int64_t n_parts, n_outputs
+    int64_t n_parts, n_lanes, n_outputs
 
 
 cdef vectorised describe_rows(
@@ -46,12 +46,14 @@ cdef vectorised describe_rows(
     int64_t* cuts, int64_t* scratch,
 ) noexcept nogil:
     cdef int64_t i, k, start, n = by.n_outputs
-    cdef double norm
+    cdef double norm, cost
     cdef Row row
     for i in range(first, last):
         row = distinct_row(X, i, scratch)
         norm = row_scaled_norm(row, by.numbers, by.scales) + by.intercept_scale
-        records[i] = Record(by.C * by.weights[i], 0, 0, norm, 0, 0, 0)
+        for k in range(by.n_lanes):
+            cost = by.C * by.weights[k * X.matrix.n_rows + i]
+            records[i * by.n_lanes + k] = Record(cost, 0, 0, norm, 0, 0, 0)
         start = cuts[i * by.n_parts] = row_start(&X.matrix, i)
         for k in range(1, by.n_parts):
             row = row_from(&X.matrix, start, row_start(&X.matrix, i + 1) - start, 1)
@@ -64,9 +66,9 @@ cdef vectorised describe_rows(
 
 
 def describe(
-    SparseRows X, const double[::1] targets, const double[::1] weights, double C,
+    SparseRows X, const double[:, ::1] targets, const double[:, ::1] weights, double C,
     const uint16_t[::1] numbers, const double[::1] scales, double intercept_scale,
-    const int64_t[::1] bounds, Record[::1] records, double[:, :, ::1] state, int64_t[::1] cuts,
+    const int64_t[::1] bounds, Record[:, ::1] records, double[:, :, ::1] state, int64_t[::1] cuts,
     int64_t n_chunks, int n_threads,
 ):
     """Start each row with a slope of 0, and note in `cuts` where it reaches each bound.
@@ -74,8 +76,8 @@ def describe(
     Column j has the scale scales[numbers[j]], and the first of those is 1.
     """
     cdef Description by = Description(
-        &targets[0], &weights[0], C, NULL, &scales[0], intercept_scale, &bounds[0],
-        bounds.shape[0], state.shape[2],
+        &targets[0, 0], &weights[0, 0], C, NULL, &scales[0], intercept_scale, &bounds[0],
+        bounds.shape[0], records.shape[1], state.shape[2],
     )
     if scales.shape[0] > 1:
         by.numbers = &numbers[0]
@@ -86,8 +88,8 @@ def describe(
         for task in prange(n_threads, nogil=True, num_threads=n_threads):
             describe_rows(
                 &X.surveyed, by, task_start(n, chunk + task, n_parts),
-                task_start(n, chunk + task + 1, n_parts), &records[0], &state[0, 0, 0], &cuts[0],
-                &scratch[task, 0],
+                task_start(n, chunk + task + 1, n_parts), &records[0, 0], &state[0, 0, 0],
+                &cuts[0], &scratch[task, 0],
             )
 
 
@@ -123,27 +125,29 @@ def split_sizes(const double[::1] squares, const double[::1] counts, double leas
 
 
 def responses(
-    const Record[::1] records, const double[:, :, ::1] state, double step, double[:, ::1] out,
+    const Record[:, ::1] records, const double[:, :, ::1] state, double step, double[:, ::1] out,
     int n_threads,
 ):
     """Write d / (1 + d * step * norm) for each output and row, with d = cost * curvature."""
-    cdef int64_t i, k, n = out.shape[0]
+    cdef int64_t i, k
     cdef double d
     for i in prange(out.shape[1], nogil=True, num_threads=n_threads, schedule="static"):
-        for k in range(n):
-            d = records[i].curvature if n == 1 else state[i, 1, k] * (1 - state[i, 1, k])
-            d = d * records[i].cost
-            out[k, i] = d / (1 + d * step * records[i].norm)
+        for k in range(out.shape[0]):
+            if state.shape[2] == 1:
+                d = records[i, k].curvature * records[i, k].cost
+            else:
+                d = state[i, 1, k] * (1 - state[i, 1, k]) * records[i, 0].cost
+            out[k, i] = d / (1 + d * step * records[i, 0].norm)
 
 
 def margins(
-    const Record[::1] records, const double[:, :, ::1] state, double[:, ::1] out, int n_threads
+    const Record[:, ::1] records, const double[:, :, ::1] state, double[:, ::1] out, int n_threads
 ):
     """Write the rows' own margins."""
-    cdef int64_t i, k, n = out.shape[0]
+    cdef int64_t i, k
     for i in prange(out.shape[1], nogil=True, num_threads=n_threads, schedule="static"):
-        for k in range(n):
-            out[k, i] = records[i].margin if n == 1 else state[i, 0, k]
+        for k in range(out.shape[0]):
+            out[k, i] = records[i, k].margin if state.shape[2] == 1 else state[i, 0, k]
 
 
 cdef enum:
@@ -187,23 +191,23 @@ cdef vectorised total_rows(
 
 
 def totals(
-    rows, const Record[::1] records, const double[:, :, ::1] state, int64_t stripe, int n_threads
+    loss, const double[:, ::1] targets, const Record[:, ::1] records,
+    const double[:, :, ::1] state, int64_t stripe, int n_threads,
 ):
-    """Return the sums of the rows' entropies, gaps, curvatures d, and d^2 times the squared norm.
+    """Return the sums of the records' entropies, gaps, curvatures d, and d^2 times the norm.
 
-    A row's entropy is l(t) - t l'(t). Each sum is weighted by the rows' costs, and so is d. Tasks
-    take stripes of the `RowLosses` in turn.
+    An entropy is l(t) - t l'(t). Each sum is weighted by the costs, and so is d. Tasks take stripes
+    of the rows in turn.
     """
-    cdef ScalarLoss loss = rows.loss if state.shape[2] == 1 else None
-    cdef const double[::1] targets = rows.targets
-    cdef int64_t task, first, n = records.shape[0] - 1
+    cdef ScalarLoss scalar = loss if state.shape[2] == 1 else None
+    cdef int64_t task, first, n = targets.shape[0], n_lanes = targets.shape[1]
     cdef double[:, ::1] parts = np.zeros((n_threads, N_TOTALS + PADDING))
     for task in prange(n_threads, nogil=True, num_threads=n_threads):
         first = task * stripe
         while first < n:
             total_rows(
-                loss, &targets[0], &records[0], &state[0, 0, 0], state.shape[2], first,
-                min(first + stripe, n), &parts[task, 0],
+                scalar, &targets[0, 0], &records[0, 0], &state[0, 0, 0], state.shape[2],
+                first * n_lanes, min(first + stripe, n) * n_lanes, &parts[task, 0],
             )
             first = first + n_threads * stripe
     return np.sum(parts[:, :N_TOTALS], axis=0)

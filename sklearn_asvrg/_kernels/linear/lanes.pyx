@@ -92,9 +92,9 @@ cdef class LaneLosses:
     squares.
     """
 
-    cdef Loss loss
+    cdef readonly Loss loss
     cdef int n_threads
-    cdef const double[:, ::1] targets, weights
+    cdef readonly const double[:, ::1] targets, weights
     cdef double[:, :, ::1] lines, cache
     cdef double[:, ::1] directions, sums
     cdef readonly object margins, residuals, new, losses, totals, squares
@@ -114,9 +114,15 @@ cdef class LaneLosses:
         self.new = directions[:n_lanes]
 
     def update(self):
+        """Return the sum of the `losses`."""
         cdef int64_t lane
         for lane in prange(self.targets.shape[0], nogil=True, num_threads=self.n_threads):
             self.update_lane(lane)
+        return self.losses.sum()
+
+    def second_derivatives(self):
+        """They last until the `new` directions are written."""
+        return self.new
 
     def descend(self, const uint8_t[::1] moving, const double[:, :, ::1] penalties):
         """Minimise the `moving` lanes' objectives within their spans, and return the steps.

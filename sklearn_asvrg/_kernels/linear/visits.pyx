@@ -69,36 +69,55 @@ cdef inline double limited(double visits) noexcept nogil:
     return visits if visits < MAX_EXTRA_VISITS else MAX_EXTRA_VISITS  # NaN included
 
 
+cdef struct Needs:  # Sums over a row's lanes, weighted by their costs.
+    double cost
+    double curvature
+    double gap
+
+
+cdef inline Needs needs_of(const Record* records, int64_t n_lanes) noexcept nogil:
+    cdef Needs needs = Needs(0, 0, 0)
+    cdef int64_t lane
+    for lane in range(n_lanes):
+        needs.cost += records[lane].cost
+        needs.curvature += records[lane].cost * records[lane].curvature
+        needs.gap += records[lane].cost * records[lane].gap
+    return needs
+
+
 cdef vectorised plan_task(
-    Matrix X, Record* records, const uint32_t* runs, int64_t n_runs, int64_t run_length,
-    Sampling by, uint64_t seed, uint32_t* order, int64_t room, int64_t* count,
+    Matrix X, Record* records, int64_t n_lanes, const uint32_t* runs, int64_t n_runs,
+    int64_t run_length, Sampling by, uint64_t seed, uint32_t* order, int64_t room, int64_t* count,
 ) noexcept nogil:
     """List the rows run by run, and then the extra visits in a random order."""
     cdef int64_t run, i, first, last, other, times, n = 0, n_extra = 0
     cdef int64_t start_size = 8 if X.layout == CSR64 else 4
     cdef uint32_t* extras = order + room
-    cdef double extra, cost, wanted, granted
+    cdef double extra, wanted, granted
     cdef Record* record
+    cdef Needs needs
     for run in range(n_runs):
         i = runs[min(run + 2, n_runs - 1)] * run_length
-        prefetch_bytes(records + i, run_length * sizeof(Record))
+        prefetch_bytes(records + i * n_lanes, run_length * sizeof(Record))
         prefetch_bytes(<const char*> X.starts + i * start_size, (run_length + 16) * start_size)
         first, wanted = runs[run] * run_length, 0
         last = min(first + run_length, X.n_rows)
         for i in range(first, last):
-            record, cost, order[n] = records + i, records[i].cost, i
+            record, order[n] = records + i * n_lanes, i
+            needs = needs_of(record, n_lanes)
             # The row stays in the list if n moves past it. A branch would often be mispredicted.
-            n += (cost != 0) & (
-                (cost * record.curvature >= by.least_curvature) | ((i + by.epoch) % SHRUNK == 0)
+            n += (needs.cost != 0) & (
+                (needs.curvature >= by.least_curvature) | ((i + by.epoch) % SHRUNK == 0)
             )
-            extra = by.visits_per_gap * cost * record.gap
+            extra = by.visits_per_gap * needs.gap
             extra /= row_start(&X, i + 1) - row_start(&X, i) + by.row_overhead
             # Two rows that pull against each other pass their gap to and fro, and both need visits.
             record.extra_visits = extra = (record.extra_visits + extra) / 2
             wanted += limited(extra)
         granted = by.most_for_run / max(wanted, by.most_for_run)
         for i in range(first, last):
-            times = min(<int64_t> (granted * limited(records[i].extra_visits)), room - n_extra)
+            extra = granted * limited(records[i * n_lanes].extra_visits)
+            times = min(<int64_t> extra, room - n_extra)
             extras[n_extra] = extras[n_extra + 1] = i  # Up to two cost no branch.
             if times > 2:
                 for other in range(n_extra + 2, n_extra + times):
@@ -110,9 +129,9 @@ cdef vectorised plan_task(
 
 
 def plan(
-    SparseRows X, Record[::1] records, const int64_t[::1] runs, int64_t run_length, int64_t stripe,
-    double least_curvature, double visits_per_gap, double row_overhead, int64_t epoch,
-    int64_t size, int n_copies, int tasks_per_copy,
+    SparseRows X, Record[:, ::1] records, const int64_t[::1] runs, int64_t run_length,
+    int64_t stripe, double least_curvature, double visits_per_gap, double row_overhead,
+    int64_t epoch, int64_t size, int n_copies, int tasks_per_copy,
 ):
     """Return the visits to some runs of rows: for each task and batch, a slice of `size` rows.
 
@@ -145,8 +164,8 @@ def plan(
     cdef int64_t[::1] counts = np.empty(n_tasks, np.int64)
     for task in prange(n_tasks, nogil=True, num_threads=n_tasks):
         plan_task(
-            X.matrix, &records[0], &dealt[task, 0], n_runs[task], run_length, by,
-            seed + (task << 32), &own[task, 0], room, &counts[task],
+            X.matrix, &records[0, 0], records.shape[1], &dealt[task, 0], n_runs[task], run_length,
+            by, seed + (task << 32), &own[task, 0], room, &counts[task],
         )
     cdef int64_t batch, n_batches = (max(counts) + size - 1) // size
     result = np.empty((n_tasks, n_batches + BATCHES_AHEAD, size), np.uint32)

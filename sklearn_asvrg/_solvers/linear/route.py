@@ -4,6 +4,7 @@ A route changes how long a fit takes, and never the optimum that it proves. No c
 the clock. `python benchmarks mechanisms` measures what each route buys.
 """
 
+import math
 from enum import Enum, auto
 from typing import Any, NamedTuple, cast
 
@@ -61,26 +62,62 @@ def copies_folds(X: object, n_outputs: int) -> bool:
 
 # A pass over a sparse X takes this many vectors at once, and BLAS is at its best from this many on.
 SPARSE_LANES, DENSE_LANES = 8, 32
-# Beyond this condition number of a usual row, the dual stage beats a lane of a block.
-MAX_BLOCK_CONDITION = 0.5
+# The dual stage keeps a row's sums in registers for up to this many.
+DUAL_LANES = 3 * SPARSE_LANES
+# Beyond this condition number of a usual row, the dual stage beats L-CommDir in a block.
+MAX_DESCENT_CONDITION = 0.04
+# With fewer stored values for each column, a block's vectors take longer than its passes save.
+MIN_VALUES_PER_COLUMN = 8
+# A lane keeps up to so many float64 values for each row, and for each column.
+LINES_OF_ROWS, LINES_OF_COLUMNS = 14, 8
 # Each thread of a pass over a dense X needs about so many products to be worth its waits.
 DENSE_PRODUCTS_PER_THREAD = 2**22
 
 
+class Blocks(NamedTuple):
+    width: int  # how many problems may share each pass, or 1 if none do
+    in_dual: bool = False  # whether they take the dual stage's epochs, or L-CommDir's iterations
+
+    def bounds(self, n_problems: int, n_groups: int) -> list[int]:
+        """Return where groups of about equal size begin and end.
+
+        An epoch's time goes in steps of SPARSE_LANES, so there a group has a multiple if it can.
+        """
+        unit = SPARSE_LANES if self.in_dual and n_problems >= SPARSE_LANES * n_groups else 1
+        n_units = math.ceil(n_problems / unit)
+        ends = (unit * math.ceil(n_units * group / n_groups) for group in range(n_groups + 1))
+        return [min(end, n_problems) for end in ends]
+
+
 @np.errstate(all="ignore")
-def block_width(problem: LinearProblem, n_problems: int) -> int:
-    """Return how many problems like this one may share each pass, or 1 if none are."""
+def blocks_of(problem: LinearProblem, n_problems: int) -> Blocks:
+    """Return how to solve so many problems like this one."""
     if n_problems < SPARSE_LANES or not _may_have_first_stage(problem):
-        return 1
+        return Blocks(1)
     if problem.penalty.has_free_columns:
-        return 1
-    if (caps := dual_caps(problem)) and caps.condition > MAX_BLOCK_CONDITION:
-        return 1
-    costs = problem.hessian().costs
-    if not costs.dense:
-        return SPARSE_LANES
-    # A lane's lines of rows take as much memory as eight columns of X.
-    return int(np.clip(costs.n_columns // 8, SPARSE_LANES, DENSE_LANES))
+        return Blocks(1)
+    costs, caps = problem.hessian().costs, dual_caps(problem)
+    if caps and costs.n_stored < MIN_VALUES_PER_COLUMN * costs.n_columns:
+        return Blocks(1)
+    in_dual = caps is not None and caps.condition > MAX_DESCENT_CONDITION
+    if in_dual:
+        width = DUAL_LANES
+    elif costs.dense:  # A lane's lines of rows take as much memory as eight columns of X.
+        width = int(np.clip(costs.n_columns // 8, SPARSE_LANES, DENSE_LANES))
+    else:
+        width = SPARSE_LANES
+    lane_bytes = 8 * (LINES_OF_ROWS * costs.n_rows + LINES_OF_COLUMNS * costs.n_columns)
+    width = min(width, SPARSE_LANES * int(memory_limit() / 4 / lane_bytes / SPARSE_LANES))
+    if not width or (in_dual and not lane_caps(problem, width)):
+        return Blocks(1)
+    return Blocks(width, in_dual)
+
+
+@np.errstate(all="ignore")
+def lane_caps(problem: LinearProblem, n_lanes: int) -> Caps | None:
+    """Return the dual stage's caps for a block. A block's proof has no step on raw columns."""
+    caps = dual_caps(problem, n_lanes)
+    return caps if caps and not caps.raw[:-1].any() else None
 
 
 def fits_at_once(X: Any, n_outputs: int, count: int, n_jobs: int | None) -> tuple[int, int]:
@@ -133,13 +170,14 @@ def row_space(problem: LinearProblem, warm: bool) -> RowSpace | None:
     return span if span and span.rounding < problem.penalty.l2 else None
 
 
-def dual_caps(problem: LinearProblem) -> Caps | None:
+def dual_caps(problem: LinearProblem, n_lanes: int = 1) -> Caps | None:
     """Return the dual stage's caps, if the fit is to start there."""
     objective, penalty = problem.objective, problem.penalty
     is_wide = problem.columns.size >= MIN_DUAL_COLUMNS
     if not (_may_have_first_stage(problem) and is_wide and has_dual(objective)):
         return None
     sizes = column_sizes(objective, problem.columns.counts[:-1], MAX_CAPPED)
+    sizes = sizes._replace(n_outputs=n_lanes * sizes.n_outputs)
     caps = choose_caps(sizes, penalty, objective.n_threads)
     return caps if caps and caps.condition <= MAX_DUAL_CONDITION else None
 

@@ -3,9 +3,11 @@
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
+from ..._objectives.linear import LinearObjective
 from ..._objectives.row_space import RowSpace
 from ..._objectives.support_vectors import SupportVectors
 from ..._runtime.columns import Columns
@@ -19,7 +21,7 @@ from .curvature.hessian import Hessian
 from .curvature.preconditioner import Preconditioner
 from .dual.capping import Caps
 from .dual.solver import Catalyst
-from .dual.stopping import DualStopping, End
+from .dual.stopping import DualStopping, End, prove_one
 from .gap import Gap
 from .problem import LinearProblem
 from .stopping import PrimalStopping
@@ -85,16 +87,16 @@ def _in_dual(
     problem: LinearProblem, hessian: Hessian, caps: Caps, gap: Gap, point: np.ndarray, warm: bool
 ) -> Generator[Progress, None, End]:
     """Improve `point` in place."""
-    stopping = DualStopping(gap, stage := Catalyst(hessian, caps, point, warm), hessian)
-    epochs = stage.epochs()
-    while True:
-        value, estimate = stopping.after(*next(epochs))
+    stage = Catalyst(cast(LinearObjective, problem.objective), hessian, caps, point, warm)
+    stopping = DualStopping(gap, partial(prove_one, stage, hessian, gap))
+    end = None
+    while not end:
+        value, estimate, end = stopping.after(*stage.epoch())
         hessian.passes += 2
-        if (end := stopping.end(value)) is End.DIVERGED:  # The fit may be cut short here.
+        if end is End.DIVERGED:  # The fit may be cut short here.
             point[:], _ = problem.start(point)
         yield Progress("dual", value, np.nan, estimate, hessian.passes, point.view)
-        if end:
-            return end
+    return end
 
 
 def _until_support_pays(

@@ -96,12 +96,12 @@ def choose_caps(sizes: ColumnSizes, penalty: Penalty, n_threads: int) -> Caps | 
     typical = np.median(values) if len(top) else 0
     allowed = np.where(overlaps > 0, MAX_LOAD * inertia / overlaps, np.inf)
     allowed[caps > RAW * typical] = 0
-    allowed = allowed[: int(MAX_CAPPED / penalty.n_outputs**0.5) + 1]
+    allowed = allowed[: int(MAX_CAPPED / sizes.n_outputs**0.5) + 1]
 
-    batch_rows = partial(_batch_rows, sizes, allowed, penalty.n_outputs)
+    batch_rows = partial(_batch_rows, sizes, allowed)
     if not batch_rows(1) >= 1:
         return None
-    widest = min(_affordable_columns(sizes, penalty.n_outputs, 2), len(allowed) - 1)
+    widest = min(_affordable_columns(sizes, 2), len(allowed) - 1)
     division = divide(sizes, conditions[widest], n_threads, batch_rows)
     n_copies, n_tasks = division
     batch = int(batch_rows(n_tasks) // n_tasks)
@@ -126,18 +126,18 @@ def choose_caps(sizes: ColumnSizes, penalty: Penalty, n_threads: int) -> Caps | 
     )
 
 
-def _batch_rows(sizes: ColumnSizes, allowed: np.ndarray, n_outputs: int, n_tasks: int) -> float:
+def _batch_rows(sizes: ColumnSizes, allowed: np.ndarray, n_tasks: int) -> float:
     """Return the size of a batch, given the largest that each number of caps allows."""
     wanted = min(sizes.n_rows**0.5, BATCH_VALUES * _growth(n_tasks) / sizes.work_per_row)
-    affordable = _affordable_columns(sizes, n_outputs, n_tasks)
+    affordable = _affordable_columns(sizes, n_tasks)
     wanted = max(min(wanted, allowed[: 1 + affordable].max()), LEAST_BATCH)
     return min(wanted, allowed.max())
 
 
-def _affordable_columns(sizes: ColumnSizes, n_outputs: int, n_tasks: int) -> int:
+def _affordable_columns(sizes: ColumnSizes, n_tasks: int) -> int:
     """Return how many columns' factor, count^3, costs a small part of an epoch."""
     epoch_work = sizes.n_rows * sizes.work_per_row
-    return int(_growth(n_tasks) * (FACTOR_SPEED * epoch_work / n_outputs**2) ** (1 / 3))
+    return int(_growth(n_tasks) * (FACTOR_SPEED * epoch_work / sizes.n_outputs**2) ** (1 / 3))
 
 
 def _growth(n_tasks: int) -> float:

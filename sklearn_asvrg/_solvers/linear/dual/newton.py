@@ -58,7 +58,7 @@ class CappedNewton:
         """
         whole = self._whole_step(residual, step)
         move = RELAXATION * self.length * whole
-        if self.dual.n_outputs > 1:
+        if self.dual.is_softmax:
             # A block for each class has as little as half the curvature of their joint move.
             move = (move - move.mean(axis=1, keepdims=True)) / 2
         last, self.last = self.last, Epoch(weights + move, residual, move, np.vdot(residual, whole))

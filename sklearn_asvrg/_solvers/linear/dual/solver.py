@@ -13,12 +13,13 @@ the weights, each column's step is also times its share in their merge.
 """
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from ...._kernels.linear.dual import momentum, recentre
-from ...._objectives.dual import LEAST_DIVISOR, Dual, has_dual
+from ...._objectives.dual import LEAST_DIVISOR, Dual
+from ...._objectives.lanes import LaneObjective
+from ...._objectives.linear import LinearObjective
 from ...._runtime.memory import aligned_zeros
 from ..curvature.hessian import Hessian
 from .capping import Caps, balanced_step
@@ -39,16 +40,26 @@ MAX_MOMENTUM = 0.4
 
 
 class Catalyst:
-    """Improves `point` in place. If `warm`, the objective stands there; if not, its W is 0."""
+    """Improves `point` in place. If `warm`, the objective stands there; if not, its W is 0.
 
-    def __init__(self, hessian: Hessian, caps: Caps, point: np.ndarray, warm: bool) -> None:
-        assert has_dual(hessian.objective)
+    Where the objective has several lanes, the `hessian` is that of any one.
+    """
+
+    def __init__(
+        self,
+        objective: LinearObjective | LaneObjective,
+        hessian: Hessian,
+        caps: Caps,
+        point: np.ndarray,
+        warm: bool,
+    ) -> None:
         self.ridge = hessian.penalty.l2
         capped = caps.rows[:-1], caps.scales
-        dual = Dual(hessian.objective, hessian.counts, 1 / self.ridge, *capped, caps.division)
+        dual = Dual(objective, hessian.counts, 1 / self.ridge, *capped, caps.division)
         self.dual, self.caps, self.point = dual, caps, point.reshape(-1, dual.n_outputs)
         self.newton = CappedNewton(dual, caps, hessian)
         self.step, self.growth, self.batch = caps.step, 1.0, caps.batch
+        self.gaps: list[float] = []  # since the batch was last halved
         # The capped columns' centre and w(u) are kept apart.
         self.centre = aligned_zeros(self.point[:-1].shape, dual.n_threads)
         self.capped_centre = self.last_capped = self.point[caps.rows]
@@ -61,24 +72,23 @@ class Catalyst:
             self.centre[:], self.own = self.point[:-1], own[caps.rows]
             dual.set_weights(self.centre, self.step * (own[:-1] - self.centre))
 
-    def epochs(self) -> Iterator[tuple[float, float]]:
-        """Yield estimates of the duality gap and of the objective."""
-        dual, gaps = self.dual, []
+    def epoch(self) -> tuple[float, float]:
+        """Return estimates of the duality gap and of the objective."""
+        dual, gaps = self.dual, self.gaps
         scales = self.caps.scales[:, np.newaxis] / self.caps.division.n_copies
-        while True:
-            pull = self.own - self.l2 * self.capped_centre
-            capped = self.capped_centre + self.step * scales * pull
-            ends, moved = dual.epoch(self.step, self.batch, capped)
-            self.own += moved / self.step
-            move = self.newton.step(ends, self.own - self.l2 * ends, self.step)
-            own_norm, distance = self._recentre(ends, ends + move * self.batch / self.caps.batch)
-            gap = dual.totals.gap + distance / 2 + self.newton.gap(-self.slopes) + LEAST_DIVISOR
-            gaps.append(gap)
-            is_rising = len(gaps) > TREND and gap > gaps[-1 - TREND]
-            if is_rising and self.batch > LEAST_BATCH * self.caps.batch:
-                self.batch, gaps = math.ceil(self.batch / 2), []
-            objective = max(dual.totals.entropy - own_norm / 2, 0) + gap
-            yield self.ridge * gap, self.ridge * objective
+        pull = self.own - self.l2 * self.capped_centre
+        capped = self.capped_centre + self.step * scales * pull
+        ends, moved = dual.epoch(self.step, self.batch, capped)
+        self.own += moved / self.step
+        move = self.newton.step(ends, self.own - self.l2 * ends, self.step)
+        own_norm, distance = self._recentre(ends, ends + move * self.batch / self.caps.batch)
+        gap = dual.totals.gap + distance / 2 + self.newton.gap(-self.slopes) + LEAST_DIVISOR
+        gaps.append(gap)
+        is_rising = len(gaps) > TREND and gap > gaps[-1 - TREND]
+        if is_rising and self.batch > LEAST_BATCH * self.caps.batch:
+            self.batch, self.gaps = math.ceil(self.batch / 2), []
+        objective = max(dual.totals.entropy - own_norm / 2, 0) + gap
+        return self.ridge * gap, self.ridge * objective
 
     @property
     def slopes(self) -> np.ndarray:
