@@ -64,10 +64,12 @@ def copies_folds(X: object, n_outputs: int) -> bool:
 SPARSE_LANES, DENSE_LANES = 8, 32
 # The dual stage keeps a row's sums in registers for up to this many.
 DUAL_LANES = 3 * SPARSE_LANES
-# Beyond this condition number of a usual row, the dual stage beats L-CommDir in a block.
-MAX_DESCENT_CONDITION = 0.04
-# With fewer stored values for each column, a block's vectors take longer than its passes save.
-MIN_VALUES_PER_COLUMN = 8
+# Beyond this condition number of a usual row, the dual stage beats L-CommDir in a block, and beats
+# it even one problem at a time beyond the second.
+LEAST_SHARED_CONDITION, MAX_DESCENT_CONDITION = 0.04, 0.5
+# A block's vectors leave the caches at so many columns. From there they take longer than the passes
+# save, unless each column has this many stored values.
+CACHED_COLUMNS, MIN_VALUES_PER_COLUMN = 2**17, 8
 # A lane keeps up to so many float64 values for each row, and for each column.
 LINES_OF_ROWS, LINES_OF_COLUMNS = 14, 8
 # Each thread of a pass over a dense X needs about so many products to be worth its waits.
@@ -97,20 +99,22 @@ def blocks_of(problem: LinearProblem, n_problems: int) -> Blocks:
     if problem.penalty.has_free_columns:
         return Blocks(1)
     costs, caps = problem.hessian().costs, dual_caps(problem)
-    if caps and costs.n_stored < MIN_VALUES_PER_COLUMN * costs.n_columns:
+    if caps and costs.n_columns > max(CACHED_COLUMNS, costs.n_stored / MIN_VALUES_PER_COLUMN):
         return Blocks(1)
-    in_dual = caps is not None and caps.condition > MAX_DESCENT_CONDITION
-    if in_dual:
+    condition = caps.condition if caps else 0
+    # Unless X is wide, L-CommDir's lanes have its covariance, and stay ahead for longer.
+    least_condition = LEAST_SHARED_CONDITION if costs.wide else MAX_DESCENT_CONDITION
+    if in_dual := condition > least_condition and bool(lane_caps(problem, DUAL_LANES)):
         width = DUAL_LANES
+    elif condition > MAX_DESCENT_CONDITION:
+        return Blocks(1)
     elif costs.dense:  # A lane's lines of rows take as much memory as eight columns of X.
         width = int(np.clip(costs.n_columns // 8, SPARSE_LANES, DENSE_LANES))
     else:
         width = SPARSE_LANES
     lane_bytes = 8 * (LINES_OF_ROWS * costs.n_rows + LINES_OF_COLUMNS * costs.n_columns)
     width = min(width, SPARSE_LANES * int(memory_limit() / 4 / lane_bytes / SPARSE_LANES))
-    if not width or (in_dual and not lane_caps(problem, width)):
-        return Blocks(1)
-    return Blocks(width, in_dual)
+    return Blocks(width, in_dual) if width else Blocks(1)
 
 
 @np.errstate(all="ignore")
