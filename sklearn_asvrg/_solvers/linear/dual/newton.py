@@ -25,6 +25,8 @@ RAW_ROWS = 200
 OVERSHOOT = 2
 # They are shortened by at most the first factor, and grow back by the second in each epoch.
 MOST_CUT, REGROWTH = 4, 1.3
+# The lanes of a block measure their Hessians together, once this fraction of them has overshot.
+REFRESH_SHARE = 0.25
 # The limits of the secant's share in a move. A share of 1 would repeat the last epoch's end.
 LEAST_MIX, MOST_MIX = -3, 0.5
 
@@ -35,12 +37,12 @@ class Epoch(NamedTuple):
     ends: np.ndarray  # their weights after Newton's move
     residual: np.ndarray
     move: np.ndarray
-    decrement: float  # residual' H^-1 residual
+    decrement: np.ndarray  # residual' H^-1 residual, in each lane
 
 
 class CappedNewton:
     last: Epoch | None = None
-    length = 1.0  # of a move, as a fraction of the relaxed step
+    length = np.ones(1)  # of each lane's move, as a fraction of the relaxed step
 
     def __init__(self, dual: Dual, caps: Caps, hessian: Hessian) -> None:
         self.dual, self.caps, self.hessian, self.next_refresh = dual, caps, hessian, 1
@@ -61,11 +63,13 @@ class CappedNewton:
         if self.dual.is_softmax:
             # A block for each class has as little as half the curvature of their joint move.
             move = (move - move.mean(axis=1, keepdims=True)) / 2
-        last, self.last = self.last, Epoch(weights + move, residual, move, np.vdot(residual, whole))
+        decrement = self._dot(residual, whole)
+        last, self.last = self.last, Epoch(weights + move, residual, move, decrement)
         if last is None:
             return move
         turn = move - last.move
-        mix = np.vdot(turn, residual) / max(np.vdot(turn, residual - last.residual), LEAST_DIVISOR)
+        curvature = np.maximum(self._dot(turn, residual - last.residual), LEAST_DIVISOR)
+        mix = self._dot(turn, residual) / curvature
         return move - np.clip(mix, LEAST_MIX, MOST_MIX) * (weights + move - last.ends)
 
     def gap(self, residual: np.ndarray) -> float:
@@ -80,17 +84,21 @@ class CappedNewton:
             total += self.caps.overlap * np.vdot(residual[-1], residual[-1])
         return total / 2
 
+    def _dot(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Return each lane's inner product. All the classes of a softmax are one lane."""
+        products = (first * second).sum(axis=0)
+        return products.sum(keepdims=True) if self.dual.is_softmax else products
+
     def _whole_step(self, residual: np.ndarray, step: float) -> np.ndarray:
         """Return H^-1 residual, with a new H if one is due or the last move has overshot."""
         if self.last:
             whole = self.newton.solve(residual)
-            rise = np.vdot(residual, whole) / max(self.last.decrement, LEAST_DIVISOR)
-            if rise > OVERSHOOT and np.vdot(residual, self.last.move) < 0:
-                self.length /= min(rise**0.5, MOST_CUT)
-            else:
-                self.length = min(REGROWTH * self.length, 1)
-                if self.dual.n_epochs < self.next_refresh:
-                    return whole
+            rise = self._dot(residual, whole) / np.maximum(self.last.decrement, LEAST_DIVISOR)
+            has_overshot = (rise > OVERSHOOT) & (self._dot(residual, self.last.move) < 0)
+            shorter = self.length / np.minimum(rise**0.5, MOST_CUT)
+            self.length = np.where(has_overshot, shorter, np.minimum(REGROWTH * self.length, 1))
+            if has_overshot.mean() < REFRESH_SHARE and self.dual.n_epochs < self.next_refresh:
+                return whole
         self._refresh(step)
         return self.newton.solve(residual)
 
