@@ -98,9 +98,9 @@ def _open(problem: LinearProblem, point: np.ndarray) -> tuple[WorkingSet, np.nda
 
 
 def _costs(working: WorkingSet, metric: Metric) -> tuple[float, float]:
-    """Return those of a step, which has three passes, and of the rest of a round."""
+    """Return those of a step, which has three passes and two lassos, and of the rest of a round."""
     costs = working.hessian.costs
-    step_cost = 1.5 * costs.iteration + ENTRY * costs.n_outputs * len(metric.rows) ** 2
+    step_cost = 1.5 * costs.iteration + 2 * ENTRY * costs.n_outputs * len(metric.rows) ** 2
     round_cost = metric.plan.cost + costs.iteration
     if not working.has_all:
         round_cost += 2 * working.whole.costs.iteration
