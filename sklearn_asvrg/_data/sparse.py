@@ -214,7 +214,7 @@ class SparseMatrix(Matrix):
     def product(self, weights: np.ndarray, out: np.ndarray) -> None:
         packing, packed = self._packing(len(out)), weights[np.newaxis, :-1]
         if not packing.in_place:
-            sparse.pack(weights, packing.places, packed := packing.weights, self.n_threads)
+            sparse.pack(weights, packing.places, packed := packing.sums[0], self.n_threads)
         n_groups = self.n_threads
         for rows, bounds, margins in zip(self.blocks, packing.fine, self._write(out), strict=True):
             for first in range(0, len(bounds) - 1, n_groups):
@@ -254,20 +254,13 @@ class _Packing:
         self.ranges = matrix.column_ranges(n_ranges)
         # With one output and all the columns, weights are packed as they are, and so are the sums.
         self.in_place = n_outputs == 1 and matrix.places is None
-        self.shape, self.n_threads, self.n_groups = shape, n_threads, n_groups
+        # No pass needs both the groups' sums and packed weights, so those take the first's room.
+        self.sums = aligned_empty((n_groups - self.in_place, *shape))
         self.groups, self.fine, n_tasks = [], [], min(n_threads, n_ranges * n_groups * shape[0])
         for X in matrix.sources:
             n_chunks = count_chunks(SPARSE_VALUE * shape[0] * X.nnz, n_tasks)
             self.groups.append(split_rows(X.indptr, n_chunks * n_groups))
             self.fine.append(split_rows(X.indptr, n_chunks * n_threads))
-
-    @cached_property
-    def weights(self) -> np.ndarray:
-        return aligned_zeros(self.shape, self.n_threads)
-
-    @cached_property
-    def sums(self) -> np.ndarray:
-        return aligned_empty((self.n_groups - self.in_place, *self.shape))
 
 
 def without_repeats(X: Any) -> Any:

@@ -104,7 +104,7 @@ cdef vectorised plan_task(
         last = min(first + run_length, X.n_rows)
         for i in range(first, last):
             record, order[n] = records + i * n_lanes, i
-            needs = needs_of(record, n_lanes)
+            needs = needs_of(record, 1) if n_lanes == 1 else needs_of(record, n_lanes)  # inlined
             # The row stays in the list if n moves past it. A branch would often be mispredicted.
             n += (needs.cost != 0) & (
                 (needs.curvature >= by.least_curvature) | ((i + by.epoch) % SHRUNK == 0)
