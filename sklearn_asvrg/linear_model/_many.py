@@ -6,8 +6,9 @@ pass over X. Memory goes with the responses that are being solved, and not with 
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
@@ -23,10 +24,14 @@ from .._solvers.linear import route
 from .._solvers.linear.lanes.ascent import ascend
 from .._solvers.linear.lanes.block import Block, LaneEnd
 from .._solvers.linear.lanes.descent import Covariance, descend
+from .._solvers.linear.problem import LinearProblem
 from .._solvers.linear.solver import Solution, solve
 from .._solvers.progress import Progress
 from ._model import Stored, as_stored
 from ._problem import Problem, Task, best_intercepts
+
+# It solves the responses at some positions as one block.
+BlockMethod = Callable[[list[int]], list[LaneEnd]]
 
 
 class Solved(NamedTuple):
@@ -50,8 +55,6 @@ class Many:
     l1_ratio: float
     start: np.ndarray | None
     settings: Any
-    covariance: Covariance | None = None  # if blocks of the responses take L-CommDir's steps
-    in_dual: bool = False  # whether they take the dual stage's
     own: threading.local = field(default_factory=threading.local)  # each thread's last problem
 
     def solve(self, positions: list[int]) -> Iterator[Solved]:
@@ -59,11 +62,9 @@ class Many:
         [X] = self.task.rows.gather(lambda shard: shard.operands[0])
         posed = self._problem(positions[0]).under(self.C, self.l1_ratio, self.settings)
         posed.start(None)
-        blocks = route.blocks_of(posed, len(positions))
-        width, self.in_dual = blocks
-        if width > 1 and not self.in_dual:
-            self.covariance = Covariance(posed.hessian(), len(positions))
-        if width > 1:
+        blocks, together = route.blocks_of(posed, len(positions)), None
+        if (width := blocks.width) > 1:
+            together = self._method_for(blocks, posed, len(positions))
             # Labels that are about as common take about as many iterations.
             positions.sort(key=lambda at: self.task.responses[at].best_intercepts()[0])
         n_groups = math.ceil(len(positions) / width)
@@ -74,7 +75,7 @@ class Many:
         if at_once > 1:
             self.task, self.own = self.task.on_threads(n_jobs), threading.local()
         with thread_map(at_once) as run_all:
-            for solved in run_all(self._solve_group, groups):
+            for solved in run_all(partial(self._solve_group, together), groups):
                 yield from solved
 
     def _problem(self, position: int) -> Problem:
@@ -85,8 +86,9 @@ class Many:
             self.own.problem = last.retargeted(response)
         return self.own.problem
 
-    def _solve_group(self, positions: list[int]) -> list[Solved]:
-        if not (ends := self._together(positions)):
+    def _solve_group(self, together: BlockMethod | None, positions: list[int]) -> list[Solved]:
+        ends = together(positions) if together else []
+        if not ends:
             return [
                 self._alone(at, self._problem(at).start_from(self.start), []) for at in positions
             ]
@@ -101,17 +103,20 @@ class Many:
                 solved.append(self._alone(at, solution.point, history))
         return solved
 
-    def _together(self, positions: list[int]) -> list[LaneEnd] | None:
-        """Solve a group as one block, if its route allows."""
-        max_iter, problem = self.settings.max_iter, self._problem(positions[0])
-        if self.covariance:
-            return descend(self._block(positions), self.covariance, max_iter)
-        if not self.in_dual:
-            return None
-        posed, warm = problem.under(self.C, self.l1_ratio, self.settings), self.start is not None
-        if caps := route.lane_caps(posed, len(positions)):
-            return ascend(self._block(positions), posed.hessian(), caps, warm, max_iter)
-        return None
+    def _method_for(self, blocks: route.Blocks, posed: LinearProblem, count: int) -> BlockMethod:
+        """The objective stands at the model that ignores X."""
+        if blocks.in_dual:
+            return self._ascend
+        covariance = Covariance(posed.hessian(), count)
+        return lambda group: descend(self._block(group), covariance, self.settings.max_iter)
+
+    def _ascend(self, positions: list[int]) -> list[LaneEnd]:
+        """Return no ends if these responses' own weights rule the dual stage out."""
+        posed = self._problem(positions[0]).under(self.C, self.l1_ratio, self.settings)
+        if not (caps := route.lane_caps(posed, len(positions))):
+            return []
+        block, warm = self._block(positions), self.start is not None
+        return ascend(block, posed.hessian(), caps, warm, self.settings.max_iter)
 
     def _alone(self, position: int, start: np.ndarray | None, history: list[Progress]) -> Solved:
         """Go on from the iterations of `history`."""

@@ -170,7 +170,7 @@ def test_the_tasks_of_a_wide_matrix_share_their_sums(n_threads, n_outputs):
     rng = np.random.default_rng(0)
     X = sp.random_array((30, 40_000), density=0.01, format="csr", rng=rng)
     matrix, factors = SparseMatrix([X[:9], X[9:]], n_threads), rng.normal(size=(n_outputs, 30))
-    assert matrix._packing(n_outputs).n_groups == 1
+    assert matrix._packing(n_outputs).sums.shape[0] == (n_outputs > 1)  # or else in place
     assert len(matrix._packing(n_outputs).ranges) == n_threads + 1
     whole = with_ones(X.toarray())
     expected = whole.T @ factors.T, (whole**2).T @ factors.T

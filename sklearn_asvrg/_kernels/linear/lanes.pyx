@@ -121,8 +121,8 @@ cdef class LaneLosses:
         return self.losses.sum()
 
     def second_derivatives(self):
-        """They last until the `new` directions are written."""
-        return self.new
+        """Return those of the last `update`, before any `new` directions are written."""
+        return self.new.copy()
 
     def descend(self, const uint8_t[::1] moving, const double[:, :, ::1] penalties):
         """Minimise the `moving` lanes' objectives within their spans, and return the steps.

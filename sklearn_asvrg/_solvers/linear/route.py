@@ -87,7 +87,7 @@ class Blocks(NamedTuple):
         """
         unit = SPARSE_LANES if self.in_dual and n_problems >= SPARSE_LANES * n_groups else 1
         n_units = math.ceil(n_problems / unit)
-        ends = (unit * math.ceil(n_units * group / n_groups) for group in range(n_groups + 1))
+        ends = (unit * (n_units * group // n_groups) for group in range(n_groups + 1))
         return [min(end, n_problems) for end in ends]
 
 
