@@ -1,8 +1,9 @@
 """The dual of C * loss + ||W||^2 / 2, on sparse rows that one process holds.
 
 Each row has a margin t of its own, and so a residual u = s l'(t). These define the weights
-w(u) = -C X'u. The dual's value is the rows' entropy, C sum(s l(t) - t u), less ||w(u)||^2 / 2.
-No value of the objective is below it. Under softmax a row keeps its probabilities q = l'(t) + y.
+w(u) = -C X'u. The dual's value is the rows' entropy, C sum(s l(t) - (t - offset) u), less
+||w(u)||^2 / 2. No value of the objective is below it. Under softmax a row keeps its probabilities
+q = l'(t) + y.
 The lanes of a `LaneObjective` are separate problems, whose sum is treated as one.
 """
 
@@ -325,7 +326,7 @@ class Dual:
 
     def _add_up(self) -> None:
         stripe = self.stripe if self.shares is None else MOST_RUNS * RUN
-        rows = self.losses.loss, self.targets, self.records, self.state
+        rows = self.losses.loss, self.targets, self.offsets, self.records, self.state
         self.totals = Totals(*dual.totals(*rows, stripe, self.n_threads))
 
 

@@ -60,7 +60,8 @@ class ChunkProblem:
         problem = LinearProblem(objective, penalty, blind, *options, self.loss.is_quadratic)
         if (start := self._first_point()) is not None:
             start = self.columns.part(start)
-        return solve(problem, start, Gap(settings.tol), settings.max_iter, observe)
+        gap = Gap(settings.tol, negligible=self.response.negligible_loss)
+        return solve(problem, start, gap, settings.max_iter, observe)
 
     def moved(self, step: np.ndarray) -> np.ndarray:
         """Return the model's point after a solver's step."""

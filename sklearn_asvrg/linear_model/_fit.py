@@ -171,7 +171,7 @@ class CommDirModel(LinearModel):
         return terms_of(self)
 
     def _gap(self, problem: Problem) -> Gap:
-        return Gap(self.tol)
+        return Gap(self.tol, negligible=problem.response.negligible_loss)
 
     def _reporter(self, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]) -> Reporter:
         """Only a logistic model of classes is one problem, with at most `max_iter` iterations."""

@@ -5,6 +5,7 @@ model together, one class against the rest, or one target of a regression. `Targ
 holds, and splits the model into its responses. Both kinds of object travel to the workers.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ from .._model.losses import ABSENT
 
 # It gives the loss for so many outputs. It must pickle, as each worker calls it.
 LossOf = Callable[[int], Loss]
+# A margin is exact to this fraction, which is its last few bits.
+MARGIN_ROUNDING = 2.0**-48
 
 
 def logistic_loss(n_outputs: int) -> Loss:
@@ -43,6 +46,7 @@ class Response(ABC):
     outputs: np.ndarray  # those of the model's that the problem solves for
     weight: float  # of all the rows
     has_optimum: bool  # whether a free intercept has a finite one
+    negligible_loss = 0.0  # what the margins' rounding alone may cause
 
     @abstractmethod
     def loss(self) -> Loss: ...
@@ -147,6 +151,11 @@ class Amount(Response):
     def __init__(self, power: float, column: int, weight: float, mean: float) -> None:
         self.power, self.outputs, self.weight, self.mean = power, np.array([column]), weight, mean
         self.has_optimum = weight > 0 and (power == 0 or mean > 0)
+        if self.has_optimum:
+            margin = max(abs(math.log(mean)), 1) if power else mean
+            curvature = mean ** (2 - power) if power else 1
+            error = MARGIN_ROUNDING * margin
+            self.negligible_loss = weight * curvature * error * error / 2
 
     def loss(self) -> Loss:
         return Tweedie(self.power) if self.power else SquaredError()

@@ -300,12 +300,40 @@ def test_a_target_without_noise_is_no_trouble(loss, C):
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "poisson", "gamma"])
-def test_a_constant_target_ends_at_once(loss):
-    X = case_of(loss).X
-    for amount in np.exp(3 * np.random.default_rng(0).normal(size=30)):
-        model = model_for(loss).fit(X, np.full(len(X), amount))
-        assert np.max(model.n_iter_) < 10
-        assert_allclose(model.predict(X), amount, rtol=1e-12)
+@pytest.mark.parametrize("C", [1, np.inf])
+def test_a_constant_target_ends_at_once(loss, C):
+    for X in (case_of(loss).X, clicks(2000, 3000)[0]):
+        for amount in np.exp(3 * np.random.default_rng(0).normal(size=10)):
+            model = model_for(loss, C=C).fit(X, np.full(X.shape[0], amount))
+            assert np.max(model.n_iter_) < 10
+            assert_allclose(model.predict(X), amount, rtol=1e-12)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("unit", [1e-12, 1e6, 1e15])
+def test_the_proof_of_least_squares_does_not_depend_on_the_units_of_y(unit, l1_ratio):
+    rng = np.random.default_rng(0)
+    for X in (clicks(2000, 3000)[0], *(draw_case(seed)[0].X for seed in range(6))):
+        y = rng.normal(size=X.shape[0])
+        plain = model_for("squared_error", l1_ratio=l1_ratio).fit(X, y)
+        scaled = model_for("squared_error", l1_ratio=l1_ratio, C=unit**-l1_ratio).fit(X, unit * y)
+        assert scaled.dual_gap_ <= scaled.tol
+        assert np.max(scaled.n_iter_) <= 2 + 1.3 * np.max(plain.n_iter_)
+        assert_allclose(scaled.predict(X) / unit, plain.predict(X), atol=5e-3)
+
+
+@pytest.mark.parametrize("loss", [*LOSSES, "softmax"])
+def test_the_dual_stage_ends_once_a_fit_with_offsets_is_proven(loss):
+    X, rng = clicks(3000, 3000)[0], np.random.default_rng(0)
+    if loss == "softmax":
+        y, model = rng.integers(3, size=3000), model_for("logistic", C=0.1)
+    else:
+        y, model = targets(loss, rng.normal(size=3000), rng), model_for(loss, C=0.1)
+    spread = 1 if loss in ("poisson", "gamma", "tweedie") else 5
+    offset = spread * rng.normal(size=(3000, 3 if loss == "softmax" else 1)) - 4
+    model.fit(X, y, offset=offset)
+    assert set(model.history_["stage"]) == {"dual"}
+    assert model.tol / 100 < model.dual_gap_ <= model.tol
 
 
 def test_separable_classes_have_a_finite_machine():

@@ -14,6 +14,7 @@ is a capped column that comes after all the others.
 import numpy as np
 
 from cython.parallel cimport parallel
+from libc.float cimport FLT_MIN
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy, memset
@@ -215,7 +216,7 @@ cdef inline const double* intercepts_for(const Ascent* a, int64_t reader) noexce
 
 cdef inline float marked(double gap) noexcept nogil:
     """A row that comes twice in a batch is solved once. A negative gap marks it until the end."""
-    return -fabs(gap) - 1e-30
+    return -fabs(gap) - FLT_MIN
 
 
 cdef inline void solve_group(

@@ -30,6 +30,7 @@ def margins(records: np.ndarray, state: np.ndarray, out: np.ndarray, n_threads: 
 def totals(
     loss: Loss,
     targets: np.ndarray,
+    offsets: np.ndarray | None,
     records: np.ndarray,
     state: np.ndarray,
     stripe: int,

@@ -155,8 +155,8 @@ cdef enum:
 
 
 cdef vectorised total_rows(
-    ScalarLoss loss, const double* targets, const Record* records, const double* state,
-    int64_t n_outputs, int64_t first, int64_t last, double* totals,
+    ScalarLoss loss, const double* targets, const double* offsets, const Record* records,
+    const double* state, int64_t n_outputs, int64_t first, int64_t last, double* totals,
 ) noexcept nogil:
     cdef double terms[N_TOTALS][BLOCK]
     cdef double costs[BLOCK]
@@ -165,6 +165,7 @@ cdef vectorised total_rows(
     cdef double curvatures[BLOCK]
     cdef double squares
     cdef const double* q
+    cdef const double* own
     cdef const Record* record
     cdef int64_t start, i, k, n
     for start from first <= start < last by BLOCK:
@@ -179,6 +180,8 @@ cdef vectorised total_rows(
             for i in range(n):
                 terms[ENTROPY][i] -= margins[i] * slopes[i]
                 terms[CONDITION][i] *= terms[CURVATURE][i] * terms[CURVATURE][i]
+            for i in range(n if offsets else 0):
+                terms[ENTROPY][i] += offsets[start + i] * slopes[i]
         else:
             for i in range(n):
                 q, squares = state + (2 * (start + i) + 1) * n_outputs, 0
@@ -186,27 +189,31 @@ cdef vectorised total_rows(
                     squares += q[k] * q[k] * (1 - q[k]) * (1 - q[k])
                 terms[ENTROPY][i] = -dot_doubles(q, q - n_outputs, n_outputs)
                 terms[CONDITION][i] *= squares
+                if offsets:
+                    own, k = offsets + (start + i) * n_outputs, <int64_t> targets[start + i]
+                    terms[ENTROPY][i] += dot_doubles(q, own, n_outputs) - own[k]
         for i in range(N_TOTALS):
             totals[i] += dot_doubles(terms[i], costs, n)
 
 
 def totals(
-    loss, const double[:, ::1] targets, const Record[:, ::1] records,
+    loss, const double[:, ::1] targets, const double[:, ::1] offsets, const Record[:, ::1] records,
     const double[:, :, ::1] state, int64_t stripe, int n_threads,
 ):
     """Return the sums of the records' entropies, gaps, curvatures d, and d^2 times the norm.
 
-    An entropy is l(t) - t l'(t). Each sum is weighted by the costs, and so is d. Tasks take stripes
-    of the rows in turn.
+    An entropy is l(t) - (t - offset) l'(t). Each sum is weighted by the costs, and so is d. Tasks
+    take stripes of the rows in turn.
     """
     cdef ScalarLoss scalar = loss if state.shape[2] == 1 else None
+    cdef const double* fixed = NULL if offsets is None else <double*> &offsets[0, 0]
     cdef int64_t task, first, n = targets.shape[0], n_lanes = targets.shape[1]
     cdef double[:, ::1] parts = np.zeros((n_threads, N_TOTALS + PADDING))
     for task in prange(n_threads, nogil=True, num_threads=n_threads):
         first = task * stripe
         while first < n:
             total_rows(
-                scalar, &targets[0, 0], &records[0, 0], &state[0, 0, 0], state.shape[2],
+                scalar, &targets[0, 0], fixed, &records[0, 0], &state[0, 0, 0], state.shape[2],
                 first * n_lanes, min(first + stripe, n) * n_lanes, &parts[task, 0],
             )
             first = first + n_threads * stripe

@@ -27,8 +27,9 @@ from .curvature.hessian import ColumnMoments, Hessian
 # An entry of X'u is exact to this fraction of its terms' sizes. The bound is that of an X whose
 # values differ by so much, which is their last few bits.
 ROUNDING = 2.0**-48
-# The sum of u counts as 0 below this fraction of the rows' curvature, and this one of its terms'
-# sizes. The bound errs by that sum times the intercept's distance from its optimum.
+# The sum of u counts as 0 below the second fraction of its terms' sizes, and below the first of
+# either those or the rows' curvature. The bound errs by that sum times the intercept's distance
+# from its optimum.
 BALANCE, BALANCE_OF_TERMS = 2.0**-40, 2.0**-26
 # Refinement goes on while each round divides the block's error by this.
 LEAST_GAIN = 4
@@ -99,20 +100,21 @@ def _imbalance(products: np.ndarray, penalty: Penalty) -> float:
 
 def balances(products: np.ndarray, penalty: Penalty, total_curvature: float, loss: float) -> bool:
     """Whether the residuals' imbalance is within the rounding of their sum."""
-    size = _size_of_terms(total_curvature, total_curvature, loss)
-    return _imbalance(products, penalty) <= min(BALANCE * total_curvature, BALANCE_OF_TERMS * size)
+    size = _size_of_terms(total_curvature, loss)
+    allowed = min(BALANCE * max(total_curvature, size), BALANCE_OF_TERMS * size)
+    return _imbalance(products, penalty) <= allowed
 
 
-def rounding_in_products(moments: ColumnMoments, loss: float = np.inf) -> np.ndarray:
+def rounding_in_products(moments: ColumnMoments, loss: float) -> np.ndarray:
     """Of each column's X'u."""
     squares = moments.variances[:-1] + moments.totals * moments.means[:-1] ** 2
-    return ROUNDING * _size_of_terms(squares, moments.totals, loss).max(axis=1)
+    return ROUNDING * _size_of_terms(squares, loss).max(axis=1)
 
 
-def _size_of_terms(squares: Any, total_curvature: Any, loss: float) -> Any:
+def _size_of_terms(squares: Any, loss: float) -> Any:
     """Return about sum(|u x|), for residuals u with curvatures d, where `squares` is sum(d x^2).
 
     By Cauchy and Schwarz, sum(|u x|)^2 <= sum(u^2 / d) sum(d x^2). The first sum is taken to be
-    sum(d), or twice the `loss` if that is less, as it is where a quadratic fits its rows closely.
+    twice the `loss`, as it is for a quadratic. So all that follows from it goes with y's units.
     """
-    return np.minimum(total_curvature, max(2 * loss, 0)) ** 0.5 * squares**0.5
+    return max(2 * loss, 0) ** 0.5 * squares**0.5

@@ -9,12 +9,13 @@ class Gap:
 
     tol: float
     unit: float | None = None
+    negligible: float = 0.0  # an f that is 0 but for rounding, as under a constant target
     bound: float = 0.0
     unbounded: bool = False  # whether the weights can grow for ever, so that there is no optimum
 
     def scaled(self, difference: float, value: float) -> float:
         """Return a difference of objectives in the units of `tol`, where f is `value`."""
-        return difference / (self.unit or value) if value else 0.0
+        return difference / (self.unit or value) if not value <= self.negligible else 0.0
 
     def at(self, value: float) -> float:
         return self.scaled(max(value - self.bound, 0), value)

@@ -159,12 +159,10 @@ def first_pull(problem: LinearProblem, max_iter: int) -> float:
         )
         solution = solve(replace(problem, penalty=held), None, Gap(REST_TOL), max_iter)
         point = solution.own_point(problem.columns)
-    anchor = _Anchor(1, point.reshape(-1, problem.n_outputs))
 
     def pulls_beyond_rounding() -> np.ndarray:
-        anchor.products = None
-        products = _products_of(anchor, problem)
-        noise = rounding_in_products(problem.hessian().moments())
+        loss, products = _gradient_at(point.reshape(-1, problem.n_outputs), problem)
+        noise = rounding_in_products(problem.hessian().moments(), loss)
         products[:-1][abs(products[:-1]) <= noise[:, np.newaxis]] = 0
         return penalty.shrinkage.pulls_from_zero(products)
 
@@ -175,7 +173,13 @@ def first_pull(problem: LinearProblem, max_iter: int) -> float:
 
 def _products_of(anchor: _Anchor, problem: LinearProblem) -> np.ndarray:
     if anchor.products is None:
-        problem.objective.restrict(None)
-        problem.objective.move_to(anchor.point.ravel())
-        anchor.products = problem.objective.gradient().gradient.reshape(anchor.point.shape).copy()
+        _, anchor.products = _gradient_at(anchor.point, problem)
     return anchor.products
+
+
+def _gradient_at(point: np.ndarray, problem: LinearProblem) -> tuple[float, np.ndarray]:
+    """Return the loss, and its gradient in all columns."""
+    problem.objective.restrict(None)
+    problem.objective.move_to(point.ravel())
+    loss, gradient = problem.objective.gradient()
+    return loss, gradient.reshape(point.shape).copy()

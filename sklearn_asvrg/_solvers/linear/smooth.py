@@ -78,7 +78,7 @@ def _in_row_space(
     smaller = replace(problem, objective=span.objective, penalty=penalty)
     if start is not None:
         start = span.project(start.reshape(-1, problem.n_outputs)).ravel()
-    for last in iterations(smaller, Gap(gap.tol, gap.unit), start):
+    for last in iterations(smaller, replace(gap, bound=0.0), start):
         yield replace(last, stage="rows", passes=1, point=partial(lifted, last))
     return lifted(last)
 

@@ -1,7 +1,4 @@
-"""When L-CommDir tries to prove its gap, and on which columns.
-
-A fit ends only on a proof, or where its objective is 0 but for rounding.
-"""
+"""When L-CommDir tries to prove its gap, and on which columns."""
 
 from dataclasses import dataclass
 
@@ -126,10 +123,6 @@ class PrimalStopping:
             allowed=self.gap.allowed(iterate.value),
         )
         self.gap.raise_to(certificate.bound)
-        last_bit = np.spacing(abs(self.space.point[-hessian.n_outputs :]).max())
-        if iterate.value <= block.totals.max() * last_bit**2 / 2:
-            # The intercept's rounding outweighs all that is left, as under a constant target.
-            self.gap.raise_to(iterate.value)
         cost = self._cost(len(columns), hessian.costs.stored(columns))
         if moments and len(columns) == hessian.columns.size:
             self.newton.adopt(block, moments, cost)

@@ -133,7 +133,8 @@ def vanishing_ridge(
         gap.bound = 0  # The last step's says nothing of weights that outgrow it.
         # While the ridge is much of the objective, the weights grow and its share barely falls.
         expected_share = share * np.clip(share, 1 / FALL, SLOWEST_FALL)
-        own_gap = Gap(max(ROUGHNESS * expected_share, min(gap.tol, ROUGHNESS) / FALL**2))
+        own_tol = max(ROUGHNESS * expected_share, min(gap.tol, ROUGHNESS) / FALL**2)
+        own_gap = Gap(own_tol, negligible=gap.negligible)
         steps = method(replace(problem, penalty=penalty), own_gap, point)
         if not has_vanished:
             vanished = gap.allowed(blind_loss) if n_steps else 0
@@ -174,7 +175,7 @@ def vanishing_ridge(
             gap.unit = gap.unit or blind_loss  # No gap relative to a loss of 0 can be proven.
         if gap.is_met(loss) and (has_settled or ridge <= least_ridge):
             break
-        if ridge <= least_ridge / FALL**3:
+        if loss <= gap.negligible or ridge <= least_ridge / FALL**3:
             break
         ridge /= FALL
     if problem.penalty.intercept_l2 == 0 and not problem.penalty.is_bounded:

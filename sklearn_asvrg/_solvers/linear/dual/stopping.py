@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...._objectives.dual import LEAST_DIVISOR
 from ..certificate import certify, rounding_in_products
 from ..curvature.hessian import Hessian
 from ..gap import Gap
@@ -47,13 +48,14 @@ class DualStopping:
 
     def after(self, estimate: float, objective: float) -> Reached:
         """Take an epoch's estimates of f - f* and of f."""
-        rate = min(estimate / self.estimates[-1], 1) if self.estimates else 1
+        # The first epoch's estimate is a guess, as the rows had no margins of their own.
+        rate = min(estimate / self.estimates[-1], 1) if len(self.estimates) > 1 else 1
         self.estimates.append(estimate)
         expected = self.gap.scaled(rate * estimate, objective)  # at the epoch's end
         if not (self.correction * expected <= self.gap.tol and objective < np.inf):
             return Reached(np.nan, self.correction * expected, self._failure())
         value, proven = self.prove(self.gap.allowed(objective))
-        self.correction = proven / expected
+        self.correction = proven / max(expected, LEAST_DIVISOR)
         return Reached(value, proven, End.PROVEN if proven <= self.gap.tol else self._failure())
 
     def _failure(self) -> End | None:

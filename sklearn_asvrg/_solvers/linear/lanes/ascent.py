@@ -21,7 +21,8 @@ def ascend(block: Block, hessian: Hessian, caps: Caps, warm: bool, max_iter: int
     if warm:
         block.objective.move_to(block.points)
     proof = _Proof(block, Catalyst(block.objective, hessian, caps, block.points, warm))
-    stopping = DualStopping(Gap(block.gaps[0].tol), proof.attempt)
+    of_sum = Gap(block.gaps[0].tol, negligible=sum(gap.negligible for gap in block.gaps))
+    stopping = DualStopping(of_sum, proof.attempt)
     history: list[Progress] = []
     end = None
     while not end and len(history) < max_iter:
