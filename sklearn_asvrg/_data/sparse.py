@@ -50,10 +50,12 @@ class SparseMatrix(Matrix):
         self._packings: dict[int, _Packing] = {}
         for name in ("slots", "counts", "_sample"):
             vars(self).pop(name, None)
-        # A fit has four vectors of float64 for every column, in which each used one has its own
-        # cache line. A copy of the indices, where it is smaller, saves a quarter of the time.
+        # A fit has four vectors of float64 for every column, and more threads take more. Each used
+        # column has its own cache line there. A copy of the indices, where it is smaller, saves a
+        # quarter of the time.
+        n_vectors = 3 + max(self.n_threads // 2, 1)
         n_bytes = sum(X.nnz * X.indices.itemsize for X in self.sources)
-        if columns is not None and n_bytes < 4 * 8 * self.n_features:
+        if columns is not None and n_bytes < n_vectors * 8 * self.n_features:
             self._renumber(columns)
 
     def _renumber(self, columns: np.ndarray) -> None:

@@ -19,11 +19,11 @@ WAIT_COST, DOUBLING_COST = 600, 200
 # What one thread does between two epochs. Copies double it, as they cap more columns.
 SERIAL_COST = 5e5
 # Ranges of columns are uneven. Beyond two, each further task adds this fraction to the longest.
-STRAGGLING = 0.35
+STRAGGLING = 0.2
 # A division must gain at least this fraction of its number of threads.
-LEAST_EFFICIENCY = 0.35
-# Each of several copies adds this fraction to the epochs, or twice that at this condition number.
-# From about three times that, even two copies can take several times the epochs.
+LEAST_EFFICIENCY = 0.4
+# Each further copy adds this fraction to the epochs, and every copy as much again at this condition
+# number. From about three times that, even two copies can take several times the epochs.
 MORE_EPOCHS, STIFF = 0.1, 10
 # The copies take at most this fraction of the memory.
 COPIES_MEMORY = 1 / 4
@@ -37,7 +37,6 @@ def divide(
     `condition` is a usual row's. `batch_rows` gives a copy's batch, for a number of tasks.
     """
     stiffness = condition * sizes.unevenness / STIFF
-    more_epochs = MORE_EPOCHS * (1 + stiffness * stiffness)
 
     @cache
     def per_row(n_tasks: int) -> float:
@@ -56,7 +55,7 @@ def divide(
         if n_copies == 1:
             return epoch
         epoch += COPY_COST * sizes.width / n_tasks + SERIAL_COST
-        return epoch * (1 + more_epochs * n_copies)
+        return epoch * (1 + MORE_EPOCHS * (n_copies - 1 + n_copies * stiffness * stiffness))
 
     # A second task gains as much as a second copy, in less memory. Under softmax, copies take
     # several times the epochs.
