@@ -75,7 +75,8 @@ class _WeightedClass(OneClass):
     def __init__(self, loss_of: LossOf, totals: np.ndarray, label: int, factor: float) -> None:
         weighted = totals.copy()
         weighted[label] *= factor
-        super().__init__(loss_of, weighted, label)
+        # As in LIBLINEAR, a class whose factor is 0 keeps the intercept that its problem gives.
+        super().__init__(loss_of, weighted, label, may_come=True)
         self.factor = factor
 
     def row_weights(self, shard: Shard) -> np.ndarray:

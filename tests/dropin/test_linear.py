@@ -43,6 +43,10 @@ def test_support_vectors(penalty, n_classes, class_weight, form):
     assert_fits_as_the_parent(model, form(X[:, :4]), CLASSES % n_classes)
 
 
+def test_a_class_with_a_weight_of_zero_keeps_its_solved_intercept():
+    assert_fits_as_the_parent(dropin.LinearSVC(C=0.05, class_weight={0: 0}), X[:, :4], CLASSES)
+
+
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_liblinears_logistic_regression(l1_ratio, fit_intercept):
