@@ -36,6 +36,7 @@ MECHANISMS = {
     "dual stage": ("logs", {ROUTE + "MIN_DUAL_COLUMNS": np.inf}),
     "importance sampling": ("logs with contradictions", {DUAL + "EXTRA_WORK": 0}),
     "shrinking": ("logs whose labels are all but sure", {DUAL + "LEAST_CURVATURE": 0}),
+    "lanes of the dual stage": ("many labels on text", {ROUTE + "lane_caps": lambda *_: None}),
     "rows' span": ("few wide rows", {ROUTE + "MAX_SPAN_ROWS": 0}),
     "support vectors": ("separable tables", {ROUTE + "SUPPORT_ITERATIONS": np.inf}),
     "compression": ("dense dummies", {ROUTE + "MIN_COMPRESSED_VALUES": np.inf}),
@@ -88,6 +89,11 @@ def with_contradictions(X, y):
     return sp.vstack([X, X[:50]], "csr"), np.r_[y, (y[:50] + 1) % (y.max() + 1)]
 
 
+def tagged(X, y):
+    """Each class becomes a label."""
+    return X, 1 * (y[:, np.newaxis] == np.unique(y))
+
+
 @cache
 def inputs(kind):
     """Return triples of X, y and the fit's parameters."""
@@ -101,6 +107,10 @@ def inputs(kind):
         "logs whose labels are all but sure": lambda: [
             (*labelled(X, 2, rng, signal=30), {"C": 10})
             for X in (purchases()[0], generated.purchases(400_000)[0])
+        ],
+        "many labels on text": lambda: [
+            (*articles(n_topics=30), {"kind": LinearSVCCommDir}),
+            (*tagged(*articles(n_topics=60)), {"C": 10}),
         ],
         "few wide rows": lambda: [
             (*correlated(rng, *shape), {}) for shape in [(120, 6000, 2), (400, 5000, 4)]

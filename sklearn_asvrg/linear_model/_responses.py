@@ -46,7 +46,6 @@ class Response(ABC):
     outputs: np.ndarray  # those of the model's that the problem solves for
     weight: float  # of all the rows
     has_optimum: bool  # whether a free intercept has a finite one
-    negligible_loss = 0.0  # what the margins' rounding alone may cause
 
     @abstractmethod
     def loss(self) -> Loss: ...
@@ -67,6 +66,11 @@ class Response(ABC):
     def is_constant(self) -> bool:
         """Whether it is a label that no row has, or that all have."""
         return False
+
+    @property
+    def negligible_loss(self) -> float:
+        """What the margins' rounding alone would leave of the loss of a constant y."""
+        return 0.0
 
     def own_y(self, y: Any) -> np.ndarray:
         """Return as much of y as `targets` and the scorers need."""
@@ -151,11 +155,16 @@ class Amount(Response):
     def __init__(self, power: float, column: int, weight: float, mean: float) -> None:
         self.power, self.outputs, self.weight, self.mean = power, np.array([column]), weight, mean
         self.has_optimum = weight > 0 and (power == 0 or mean > 0)
-        if self.has_optimum:
-            margin = max(abs(math.log(mean)), 1) if power else mean
-            curvature = mean ** (2 - power) if power else 1
-            error = MARGIN_ROUNDING * margin
-            self.negligible_loss = weight * curvature * error * error / 2
+
+    @property
+    def negligible_loss(self) -> float:
+        if not self.has_optimum:
+            return 0.0
+        margin, curvature = float(self.mean), 1.0
+        if self.power:
+            margin, curvature = max(abs(math.log(margin)), 1), margin ** (2 - self.power)
+        error = MARGIN_ROUNDING * margin
+        return self.weight * curvature * error * error / 2
 
     def loss(self) -> Loss:
         return Tweedie(self.power) if self.power else SquaredError()

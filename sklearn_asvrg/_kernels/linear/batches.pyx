@@ -60,7 +60,7 @@ cdef struct Ascent:  # of one copy of the weights
     void* loss  # a `ScalarLoss`, or NULL for softmax
     const double* targets  # for each record
     int64_t n_rows, n_tasks, n_outputs
-    int64_t n_lanes  # a row's records: one for each output of a scalar loss
+    int64_t n_lanes  # a row's records: one for each output of a scalar loss, and up to GROUP
     int64_t width  # of a column's weights: the outputs, in whole lanes if there are several
     int64_t size  # of a task's slice of a batch
     int64_t n_batches

@@ -27,10 +27,11 @@ from .curvature.hessian import ColumnMoments, Hessian
 # An entry of X'u is exact to this fraction of its terms' sizes. The bound is that of an X whose
 # values differ by so much, which is their last few bits.
 ROUNDING = 2.0**-48
-# The sum of u counts as 0 below the second fraction of its terms' sizes, and below the first of
-# either those or the rows' curvature. The bound errs by that sum times the intercept's distance
-# from its optimum.
-BALANCE, BALANCE_OF_TERMS = 2.0**-40, 2.0**-26
+# The sum of u counts as 0 below this fraction of the rows' curvature, or of its terms' sizes if
+# those are larger. The bound errs by that sum times the intercept's distance from its optimum.
+BALANCE = 2.0**-40
+# However small the terms are, it must be below this fraction of them.
+BALANCE_OF_TERMS = 2.0**-26
 # Refinement goes on while each round divides the block's error by this.
 LEAST_GAIN = 4
 # The block's error is negligible below this fraction of the gap.

@@ -15,7 +15,9 @@ class Gap:
 
     def scaled(self, difference: float, value: float) -> float:
         """Return a difference of objectives in the units of `tol`, where f is `value`."""
-        return difference / (self.unit or value) if not value <= self.negligible else 0.0
+        if value <= self.negligible:
+            return 0.0
+        return difference / (self.unit or value)
 
     def at(self, value: float) -> float:
         return self.scaled(max(value - self.bound, 0), value)

@@ -64,9 +64,10 @@ def copies_folds(X: object, n_outputs: int) -> bool:
 SPARSE_LANES, DENSE_LANES = 8, 32
 # The dual stage keeps a row's sums in registers for up to this many.
 DUAL_LANES = 3 * SPARSE_LANES
-# Beyond this condition number of a usual row, the dual stage beats L-CommDir in a block, and beats
-# it even one problem at a time beyond the second.
-LEAST_SHARED_CONDITION, MAX_DESCENT_CONDITION = 0.04, 0.5
+# Beyond this condition number of a usual row, the dual stage is a block's quicker method.
+LEAST_SHARED_CONDITION = 0.04
+# Beyond this one, the dual stage is quicker even if it takes the problems one by one.
+MAX_DESCENT_CONDITION = 0.5
 # A block's vectors leave the caches at so many columns. From there they take longer than the passes
 # save, unless each column has this many stored values.
 CACHED_COLUMNS, MIN_VALUES_PER_COLUMN = 2**17, 8
@@ -91,30 +92,39 @@ class Blocks(NamedTuple):
         return [min(end, n_problems) for end in ends]
 
 
+ONE_BY_ONE = Blocks(1)
+
+
 @np.errstate(all="ignore")
 def blocks_of(problem: LinearProblem, n_problems: int) -> Blocks:
     """Return how to solve so many problems like this one."""
     if n_problems < SPARSE_LANES or not _may_have_first_stage(problem):
-        return Blocks(1)
+        return ONE_BY_ONE
     if problem.penalty.has_free_columns:
-        return Blocks(1)
-    costs, caps = problem.hessian().costs, dual_caps(problem)
-    if caps and costs.n_columns > max(CACHED_COLUMNS, costs.n_stored / MIN_VALUES_PER_COLUMN):
-        return Blocks(1)
-    condition = caps.condition if caps else 0
-    # Unless X is wide, L-CommDir's lanes have its covariance, and stay ahead for longer.
-    least_condition = LEAST_SHARED_CONDITION if costs.wide else MAX_DESCENT_CONDITION
-    if in_dual := condition > least_condition and bool(lane_caps(problem, DUAL_LANES)):
-        width = DUAL_LANES
-    elif condition > MAX_DESCENT_CONDITION:
-        return Blocks(1)
-    elif costs.dense:  # A lane's lines of rows take as much memory as eight columns of X.
-        width = int(np.clip(costs.n_columns // 8, SPARSE_LANES, DENSE_LANES))
-    else:
-        width = SPARSE_LANES
+        return ONE_BY_ONE
+    costs = problem.hessian().costs
     lane_bytes = 8 * (LINES_OF_ROWS * costs.n_rows + LINES_OF_COLUMNS * costs.n_columns)
-    width = min(width, SPARSE_LANES * int(memory_limit() / 4 / lane_bytes / SPARSE_LANES))
-    return Blocks(width, in_dual) if width else Blocks(1)
+    most_lanes = SPARSE_LANES * int(memory_limit() / 4 / lane_bytes / SPARSE_LANES)
+    if not most_lanes:
+        return ONE_BY_ONE
+    width, in_dual = _quickest_blocks(problem, costs)
+    return Blocks(min(width, most_lanes), in_dual)
+
+
+def _quickest_blocks(problem: LinearProblem, costs: Costs) -> Blocks:
+    if caps := dual_caps(problem):
+        if costs.n_columns > max(CACHED_COLUMNS, costs.n_stored / MIN_VALUES_PER_COLUMN):
+            return ONE_BY_ONE
+        # Unless X is wide, L-CommDir's lanes have its covariance, and stay ahead for longer.
+        least_condition = LEAST_SHARED_CONDITION if costs.wide else MAX_DESCENT_CONDITION
+        if caps.condition > least_condition and lane_caps(problem, DUAL_LANES):
+            return Blocks(DUAL_LANES, in_dual=True)
+        if caps.condition > MAX_DESCENT_CONDITION:
+            return ONE_BY_ONE
+    if not costs.dense:
+        return Blocks(SPARSE_LANES)
+    # A lane's lines of rows take as much memory as eight columns of X.
+    return Blocks(int(np.clip(costs.n_columns // 8, SPARSE_LANES, DENSE_LANES)))
 
 
 @np.errstate(all="ignore")
