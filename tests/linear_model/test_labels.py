@@ -100,6 +100,13 @@ def test_labels_share_the_dual_stage_with_weights_and_offsets(kind, parameters):
     assert is_shared(model)
 
 
+def test_a_block_is_proven_where_the_step_on_an_intercept_meets_the_hinges_kink():
+    X, Y = wide_sparse_labels(24)
+    model = LinearSVCCommDir(C=0.05, tol=1e-3).fit(X, Y)
+    assert is_shared(model)
+    assert model.tol / 30 < model.dual_gap_ <= model.tol
+
+
 def test_targets_share_the_dual_stage_from_a_cold_and_a_warm_start():
     X, Y = wide_sparse_labels(33)
     model, whole = LinearRegressorCommDir(tol=1e-12, warm_start=True), X.toarray() - X.mean(axis=0)

@@ -14,6 +14,8 @@ from ..solver import Solution
 
 # A lane's solution, and its way there.
 LaneEnd = tuple[Solution, list[Progress]]
+# Each step takes the imbalance down by the fraction of the rows that it has misjudged.
+MAX_BALANCING_STEPS = 6
 
 
 @dataclass
@@ -48,19 +50,35 @@ class Block:
         ridge, min_w [R(w) + v'w] = -||v||^2 / (2 ridge).
         """
         objective, rows, penalty = self.objective, self.objective.rows, self.penalty
-        slopes = rows.residuals.sum(axis=1) + penalty.intercept_curvature * self.points[-1]
-        shifts = -slopes / (rows.totals + penalty.intercept_l2)
-        divergences = rows.tangent_residuals(np.nan_to_num(shifts))
+        divergences, is_balanced = self._balance()
         objective.products(products := np.empty_like(self.points))
         products[-1] = rows.residuals.sum(axis=1)
         along = _by_lane(products, self.points) if at_points else objective.along_margins()
         entropies = rows.losses - along - divergences
         bounds = entropies - _by_lane(products[:-1], products[:-1]) / (2 * penalty.l2)
-        for lane, gap in enumerate(self.gaps):
-            own, loss = products[:, lane, np.newaxis], rows.losses[lane] + divergences[lane]
-            if balances(own, penalty, rows.totals[lane], loss):
-                intercept = self.points[-1, lane, np.newaxis]
-                gap.raise_to(bounds[lane] + penalty.intercept_bound(own[-1], intercept))
+        for lane in np.flatnonzero(is_balanced):
+            of_intercept = penalty.intercept_bound(products[-1:, lane], self.points[-1:, lane])
+            self.gaps[lane].raise_to(bounds[lane] + of_intercept)
+
+    def _balance(self) -> tuple[np.ndarray, list[bool]]:
+        """Move the residuals along their tangents. Return the divergences, and which lanes balance.
+
+        One step misses if some residuals reach the end of their range, as at the hinge's kink.
+        """
+        rows, penalty = self.objective.rows, self.penalty
+        sums, shifts = rows.residuals.sum(axis=1), np.zeros(len(self.gaps))
+        for turn in range(MAX_BALANCING_STEPS):
+            if turn:
+                rows.update()
+            slopes = sums + penalty.intercept_curvature * self.points[-1]
+            shifts -= np.nan_to_num(slopes / (rows.totals + penalty.intercept_l2))
+            divergences = rows.tangent_residuals(shifts)
+            sums = rows.residuals.sum(axis=1)
+            lanes = zip(sums.reshape(-1, 1, 1), rows.totals, rows.losses + divergences, strict=True)
+            is_balanced = [balances(own, penalty, total, loss) for own, total, loss in lanes]
+            if all(is_balanced):
+                break
+        return divergences, is_balanced
 
 
 def _by_lane(first: np.ndarray, second: np.ndarray) -> np.ndarray:
