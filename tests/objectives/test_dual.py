@@ -19,9 +19,12 @@ from strategies import (
     thread_counts,
 )
 
+from sklearn_asvrg._data.sparse import SparseMatrix
 from sklearn_asvrg._kernels.linear import dual as kernel
 from sklearn_asvrg._kernels.linear import visits
+from sklearn_asvrg._kernels.linear.lanes import LaneLosses
 from sklearn_asvrg._objectives.dual import RUN, Division, Dual
+from sklearn_asvrg._objectives.lanes import LaneObjective
 from sklearn_asvrg._objectives.linear import LinearObjective
 from sklearn_asvrg.linear_model._responses import logistic_loss
 
@@ -80,6 +83,32 @@ def test_epochs_keep_the_weights_of_the_rows_probabilities(
         expected[rows] = 0
         found = dual.weights[: X.shape[1], : dual.n_outputs]
         assert_allclose(found, shares * expected[:-1], rtol, noise)
+
+
+@given(
+    matrices(sparse_layouts, scales=(1, 1e-3, 30)), st.sampled_from([1, 2, 8, 9, 24]),
+    thread_counts, st.integers(1, 9), generators,
+)  # fmt: skip
+def test_each_lane_keeps_the_weights_and_the_entropy_of_its_own_rows(
+    case, n_lanes, n_tasks, batch, rng
+):
+    (X, values), step = case, 0.3
+    targets = rng.integers(2, size=(n_lanes, len(values)))
+    offsets = rng.normal(size=(len(values), n_lanes))
+    weights = np.array([some_weights(rng, len(values)) for _ in targets])
+    rows = LaneLosses(logistic_loss(1), 1.0 * targets, weights, False, 1)
+    lanes = LaneObjective(matrix := SparseMatrix([X], 1), rows, offsets)
+    dual = Dual(lanes, matrix.counts, 1, *NO_CAPS, Division(1, n_tasks))
+    for _ in range(3):
+        dual.epoch(step, batch, np.zeros((1, n_lanes)))
+        slopes, margins = dual.records["slope"][:-1], dual.records["margin"][:-1]
+        residuals, q = weights.T * slopes, expit(margins)
+        assert_allclose(residuals, weights.T * (q - targets.T), atol=1e-12)
+        noise = 1e-12 * weights.sum() * abs(values).max(initial=1)
+        found = dual.weights[: X.shape[1], :n_lanes]
+        assert_allclose(found, -step * values.T @ residuals, atol=noise)
+        entropy = weights.T * (entr(q) + entr(1 - q)) + residuals * offsets
+        assert_allclose(dual.totals.entropy, entropy.sum(), atol=1e-10 * weights.sum())
 
 
 @given(
