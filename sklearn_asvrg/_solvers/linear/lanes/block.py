@@ -56,7 +56,7 @@ class Block:
         along = _by_lane(products, self.points) if at_points else objective.along_margins()
         entropies = rows.losses - along - divergences
         bounds = entropies - _by_lane(products[:-1], products[:-1]) / (2 * penalty.l2)
-        for lane in np.flatnonzero(is_balanced):
+        for lane in np.flatnonzero(is_balanced).tolist():
             of_intercept = penalty.intercept_bound(products[-1:, lane], self.points[-1:, lane])
             self.gaps[lane].raise_to(bounds[lane] + of_intercept)
 
