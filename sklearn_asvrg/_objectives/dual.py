@@ -43,6 +43,8 @@ CACHES = (3e4, 2), (2e6, 4)
 # How many columns a sample takes.
 SAMPLED_COLUMNS = 2**14
 
+DualObjective = LinearObjective | LaneObjective
+
 
 class ColumnSizes(NamedTuple):
     """The largest columns' weighted mean squares s and densities, and sums over the others."""
@@ -143,7 +145,7 @@ class Dual:
 
     def __init__(
         self,
-        objective: LinearObjective | LaneObjective,
+        objective: DualObjective,
         counts: np.ndarray,
         C: float,
         columns: np.ndarray,

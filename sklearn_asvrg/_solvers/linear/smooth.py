@@ -3,11 +3,10 @@
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import cast
 
 import numpy as np
 
-from ..._objectives.linear import LinearObjective
+from ..._objectives.dual import has_dual
 from ..._objectives.row_space import RowSpace
 from ..._objectives.support_vectors import SupportVectors
 from ..._runtime.columns import Columns
@@ -87,7 +86,8 @@ def _in_dual(
     problem: LinearProblem, hessian: Hessian, caps: Caps, gap: Gap, point: np.ndarray, warm: bool
 ) -> Generator[Progress, None, End]:
     """Improve `point` in place."""
-    stage = Catalyst(cast(LinearObjective, problem.objective), hessian, caps, point, warm)
+    assert has_dual(problem.objective)
+    stage = Catalyst(problem.objective, hessian, caps, point, warm)
     stopping = DualStopping(gap, partial(prove_one, stage, hessian, gap))
     end = None
     while not end:

@@ -17,9 +17,7 @@ import math
 import numpy as np
 
 from ...._kernels.linear.dual import momentum, recentre
-from ...._objectives.dual import LEAST_DIVISOR, Dual
-from ...._objectives.lanes import LaneObjective
-from ...._objectives.linear import LinearObjective
+from ...._objectives.dual import LEAST_DIVISOR, Dual, DualObjective
 from ...._runtime.memory import aligned_zeros
 from ..curvature.hessian import Hessian
 from .capping import Caps, balanced_step
@@ -46,12 +44,7 @@ class Catalyst:
     """
 
     def __init__(
-        self,
-        objective: LinearObjective | LaneObjective,
-        hessian: Hessian,
-        caps: Caps,
-        point: np.ndarray,
-        warm: bool,
+        self, objective: DualObjective, hessian: Hessian, caps: Caps, point: np.ndarray, warm: bool
     ) -> None:
         self.ridge = hessian.penalty.l2
         capped = caps.rows[:-1], caps.scales
