@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.sparse import SparseMatrix
 from .._kernels.linear.coordinates import Coordinates
-from .._runtime.memory import NEGLIGIBLE_BYTES, memory_limit
+from .._runtime.memory import count_affordable
 from .linear import LinearObjective
 from .protocols import LinearLoss, SubspaceLoss
 
@@ -22,8 +22,7 @@ def can_copy_columns(objective: LinearLoss, n_stored: float) -> bool:
     """The columns store `n_stored` values. A row's number is 32 bits wide."""
     if not (isinstance(objective, LinearObjective) and isinstance(objective.whole, SparseMatrix)):
         return False
-    n_bytes = BYTES_PER_VALUE * n_stored
-    has_room = n_bytes < NEGLIGIBLE_BYTES or n_bytes <= memory_limit() / 4
+    has_room = count_affordable(1, BYTES_PER_VALUE * n_stored) == 1
     return objective.n_outputs == 1 and objective.whole.n_rows < 2**31 and has_room
 
 

@@ -32,6 +32,13 @@ def require_memory(n_bytes: float, purpose: str) -> None:
     )
 
 
+def count_affordable(wanted: int, each_bytes: float) -> int:
+    """Return how many of the `wanted` things, which only save time, fit a quarter of the memory."""
+    if wanted * each_bytes < NEGLIGIBLE_BYTES:
+        return wanted
+    return min(wanted, int(memory_limit() / 4 // each_bytes))
+
+
 def aligned_empty(shape: tuple[int, ...]) -> np.ndarray:
     """An array that starts a cache line, so that a random access of 8 values fetches one line."""
     memory = np.empty(math.prod(shape) + 8)

@@ -140,9 +140,9 @@ class Many:
         task, settings, problem = self.task, self.settings, self._problem(positions[0])
         responses = [task.responses[at] for at in positions]
         shard, objective = cast(Local, task.rows).value, cast(LinearObjective, problem.objective)
-        n_rows, columns = len(shard.weights), problem.columns
-        size = route.LINES_OF_ROWS * n_rows + route.LINES_OF_COLUMNS * columns.size
-        require_memory(8 * len(responses) * size, f"a block of {len(responses)} outputs")
+        columns = problem.columns
+        n_bytes = len(responses) * route.lane_bytes(len(shard.weights), columns.size)
+        require_memory(n_bytes, f"a block of {len(responses)} outputs")
 
         targets = np.array([response.targets(shard.y) for response in responses], float)
         weights = np.array([response.row_weights(shard) for response in responses])

@@ -22,11 +22,10 @@ from .._kernels.loss.logistic import LogLoss
 from .._kernels.loss.row_losses import Loss
 from .._kernels.loss.softmax import Softmax
 from .._model.losses import ABSENT
+from .._solvers.linear.certificate import ROUNDING
 
 # It gives the loss for so many outputs. It must pickle, as each worker calls it.
 LossOf = Callable[[int], Loss]
-# A margin is exact to this fraction, which is its last few bits.
-MARGIN_ROUNDING = 2.0**-48
 
 
 def logistic_loss(n_outputs: int) -> Loss:
@@ -163,7 +162,7 @@ class Amount(Response):
         margin, curvature = float(self.mean), 1.0
         if self.power:
             margin, curvature = max(abs(math.log(margin)), 1), margin ** (2 - self.power)
-        error = MARGIN_ROUNDING * margin
+        error = ROUNDING * margin
         return self.weight * curvature * error * error / 2
 
     def loss(self) -> Loss:

@@ -102,8 +102,7 @@ def test_coordinate_descent_takes_fewer_steps_to_the_same_optimum(settings, monk
     X, y = clicks(8000, 15_000)
     X.data[::5000] = 1e7
     model = Model(C=2, l1_ratio=1, n_jobs=1, **settings).fit(X, y)
-    monkeypatch.setattr("sklearn_asvrg._objectives.column_copy.memory_limit", lambda: 0)
-    monkeypatch.setattr("sklearn_asvrg._objectives.column_copy.NEGLIGIBLE_BYTES", 0)
+    monkeypatch.setattr("sklearn_asvrg._objectives.column_copy.count_affordable", lambda *_: 0)
     plain = Model(C=2, l1_ratio=1, n_jobs=1, **settings).fit(X, y)
     assert l1_objective(X, y, model) == pytest.approx(l1_objective(X, y, plain), rel=1e-6)
     assert 2 * model.n_iter_ < plain.n_iter_

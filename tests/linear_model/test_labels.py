@@ -141,7 +141,8 @@ def test_labels_go_on_by_themselves_if_a_shared_dual_stage_diverges(monkeypatch)
 
 
 def test_labels_are_solved_one_by_one_if_a_block_is_too_large_for_memory(monkeypatch):
-    monkeypatch.setattr("sklearn_asvrg._solvers.linear.route.memory_limit", lambda: 2**22)
+    monkeypatch.setattr("sklearn_asvrg._runtime.memory.memory_limit", lambda: 2**22)
+    monkeypatch.setattr("sklearn_asvrg._runtime.memory.NEGLIGIBLE_BYTES", 2**21)
     model = LogisticRegressionCommDir().fit(*wide_sparse_labels())
     assert model.dual_gap_ <= model.tol
     assert not is_shared(model)

@@ -303,7 +303,7 @@ def test_a_target_without_noise_is_no_trouble(loss, C):
 @pytest.mark.parametrize("C", [1, np.inf])
 def test_a_constant_target_ends_at_once(loss, C):
     for X in (case_of(loss).X, clicks(2000, 3000)[0]):
-        for amount in np.exp(3 * np.random.default_rng(0).normal(size=10)):
+        for amount in np.exp(3 * np.random.default_rng(0).normal(size=30)):
             model = model_for(loss, C=C).fit(X, np.full(X.shape[0], amount))
             assert np.max(model.n_iter_) < 10
             assert_allclose(model.predict(X), amount, rtol=1e-12)

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_asvrg import LinearRegressorCommDir, LinearSVCCommDir, LogisticRegressionCommDir
 from sklearn_asvrg._objectives.dual import ColumnSizes, Division, Dual
 from sklearn_asvrg._solvers.linear import route
-from sklearn_asvrg._solvers.linear.dual import capping, tasks
+from sklearn_asvrg._solvers.linear.dual import capping
 from sklearn_asvrg._solvers.linear.dual.tasks import divide
 
 N_ROWS = 10**6
@@ -57,7 +57,8 @@ def test_copies_need_one_output_and_many_values_for_each_column():
 
 def test_copies_take_only_a_part_of_the_memory(monkeypatch):
     plenty = division(300, 30, 1000).n_copies
-    monkeypatch.setattr(tasks, "memory_limit", lambda: 12 * 8 * 1000)
+    monkeypatch.setattr("sklearn_asvrg._runtime.memory.memory_limit", lambda: 12 * 8 * 1000)
+    monkeypatch.setattr("sklearn_asvrg._runtime.memory.NEGLIGIBLE_BYTES", 0)
     assert plenty > division(300, 30, 1000).n_copies == 3
 
 

@@ -308,12 +308,12 @@ cdef inline void solve_slice(
     const Ascent* a, const uint32_t* order, const double* factors, int64_t task, double* changes
 ) noexcept nogil:
     """Write the letter of a slice's changes, which ends with their totals."""
-    cdef int64_t i, k, width = a.width, n = a.size, n_together = GROUP // a.n_lanes
+    cdef int64_t i, k, width = a.width, n_together, n = a.size
     cdef double* totals = changes + n * width
     if width == 1:  # The call is inlined, so that no loop over the lanes is left.
         for i from 0 <= i < n by GROUP:
             solve_group(
-                a, order + i, factors + i, task, i, min(n_together, n - i), 1, 1, changes + i
+                a, order + i, factors + i, task, i, min(<int64_t> GROUP, n - i), 1, 1, changes + i
             )
         totals[0] = sum_doubles(changes, n)
         for i in range(n):
@@ -321,6 +321,7 @@ cdef inline void solve_slice(
         return
     memset(changes, 0, 8 * (n + 1) * width)
     if a.loss:
+        n_together = GROUP // a.n_lanes
         for i from 0 <= i < n by n_together:
             solve_group(
                 a, order + i, factors + i, task, i, min(n_together, n - i), a.n_lanes, width,

@@ -15,7 +15,7 @@ from ..._objectives.dual import column_sizes, has_dual
 from ..._objectives.linear import ARRAYS_OF_ROWS, LinearObjective
 from ..._objectives.row_space import RowSpace, dense_rows
 from ..._objectives.support_vectors import SupportVectors
-from ..._runtime.memory import memory_limit
+from ..._runtime.memory import count_affordable
 from ..._runtime.threads import thread_count
 from ..._runtime.work import DENSE_VALUE
 from ..commdir.directions import kept_directions
@@ -103,12 +103,14 @@ def blocks_of(problem: LinearProblem, n_problems: int) -> Blocks:
     if problem.penalty.has_free_columns:
         return ONE_BY_ONE
     costs = problem.hessian().costs
-    lane_bytes = 8 * (LINES_OF_ROWS * costs.n_rows + LINES_OF_COLUMNS * costs.n_columns)
-    most_lanes = SPARSE_LANES * int(memory_limit() / 4 / lane_bytes / SPARSE_LANES)
-    if not most_lanes:
-        return ONE_BY_ONE
     width, in_dual = _quickest_blocks(problem, costs)
-    return Blocks(min(width, most_lanes), in_dual)
+    if (affordable := count_affordable(width, lane_bytes(costs.n_rows, costs.n_columns))) < width:
+        width = affordable - affordable % SPARSE_LANES
+    return Blocks(width, in_dual) if width else ONE_BY_ONE
+
+
+def lane_bytes(n_rows: float, n_columns: int) -> float:
+    return 8 * (LINES_OF_ROWS * n_rows + LINES_OF_COLUMNS * n_columns)
 
 
 def _quickest_blocks(problem: LinearProblem, costs: Costs) -> Blocks:
@@ -147,7 +149,7 @@ def fits_at_once(X: Any, n_outputs: int, count: int, n_jobs: int | None) -> tupl
     if (at_once := min(count, n_threads // each_wants)) <= 1:
         return 1, n_threads
     each_takes = 3 * 8 * ARRAYS_OF_ROWS * n_outputs * sum(X.shape)  # bytes, generously
-    at_once = max(1, min(at_once, memory_limit() // 4 // each_takes))
+    at_once = max(1, count_affordable(at_once, each_takes))
     return at_once, n_threads // at_once
 
 

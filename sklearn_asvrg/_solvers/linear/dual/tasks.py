@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cache
 
 from ...._objectives.dual import ColumnSizes, Division
-from ...._runtime.memory import memory_limit
+from ...._runtime.memory import count_affordable
 
 # What a step takes, in visits to a stored value: to solve a row, to handle a task's part of a row,
 # to read what another task has sent, and to copy a weight and merge it later.
@@ -25,8 +25,6 @@ LEAST_EFFICIENCY = 0.4
 # Each further copy adds this fraction to the epochs, and every copy as much again at this condition
 # number. From about three times that, even two copies can take several times the epochs.
 MORE_EPOCHS, STIFF = 0.1, 10
-# The copies take at most this fraction of the memory.
-COPIES_MEMORY = 1 / 4
 
 
 def divide(
@@ -59,10 +57,8 @@ def divide(
 
     # A second task gains as much as a second copy, in less memory. Under softmax, copies take
     # several times the epochs.
-    most_copies = 1
-    if n_threads >= 4 and sizes.n_outputs == 1:
-        affordable = int(COPIES_MEMORY * memory_limit() / (8 * sizes.width))
-        most_copies = max(min(n_threads // 2, affordable), 1)
+    wanted = n_threads // 2 if sizes.n_outputs == 1 else 1
+    most_copies = max(count_affordable(wanted, 8 * sizes.width), 1)
     candidates = (
         Division(n_copies, n_tasks)
         for n_copies in range(1, most_copies + 1)
